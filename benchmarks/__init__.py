@@ -1,0 +1,1 @@
+"""Speed and memory, measured through the public functions beside the peers."""

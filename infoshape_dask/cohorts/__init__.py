@@ -1,0 +1,1 @@
+"""Making cohorts from arrays, simulations and files, and writing them out."""

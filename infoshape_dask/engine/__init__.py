@@ -1,0 +1,1 @@
+"""The task graphs (blocks and the sweep), their progress and their checkpoints."""

@@ -1,0 +1,1 @@
+"""Metrics, geodesics, warps and superimposition, on NumPy arrays."""

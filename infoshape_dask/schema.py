@@ -1,0 +1,159 @@
+"""The stored layout: every variable of a cohort, declared once, and the attributes of all datasets."""
+
+import logging
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask.config
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from infoshape_dask.errors import InfoshapeError
+
+FORMAT_VERSION = 1
+LEFT_OUT = -1  # the label of a specimen with missing landmarks
+AXES = ("x", "y", "z")
+MAX_LANDMARKS = 100_000
+MAX_SPECIMENS = 1_000_000_000
+# Up to here ids are held in memory and indexed, so that `.sel(specimen=...)` works.
+INDEXED_SPECIMENS = 200_000
+
+log = logging.getLogger("infoshape_dask")
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A stored variable. Calling it on data gives the xarray variable."""
+
+    name: str
+    dims: tuple[str, ...]
+    meaning: str
+
+    def __call__(self, data: Any) -> dict[str, xr.Variable]:
+        return {self.name: xr.Variable(self.dims, data, {"long_name": self.meaning})}
+
+
+_EACH = ("specimen",)
+_MATRICES = ("landmark", "axis", "other_axis")
+
+COORDINATES = Variable("coordinates", ("specimen", "landmark", "axis"), "positions, NaN where missing")
+COVARIANCE = Variable("covariance", ("specimen", *_MATRICES), "each specimen's own landmark covariances")
+SOURCE_FILE = Variable("source_file", _EACH, "the file that the specimen came from")
+ORIGINAL_ID = Variable("original_id", _EACH, "the id as read, where ids repeat")
+
+MEAN_SHAPE = Variable("mean_shape", ("landmark", "axis"), "the mean shape, which fixes the frame")
+LANDMARK_COVARIANCE = Variable("landmark_covariance", _MATRICES, "the cohort's covariance at each landmark")
+CENTROID_SIZE = Variable("centroid_size", _EACH, "size before alignment")
+INCOMPLETE = Variable("incomplete", _EACH, "left out, because landmarks are missing")
+ESTIMATED = Variable("estimated", _EACH, "missing landmarks were estimated")
+MIRRORED = Variable("mirrored", _EACH, "a mirror image of the majority, and so reflected")
+OUTLIER = Variable("outlier", _EACH, "isolated, and so kept out of means, variances and centres")
+ASYMMETRY = Variable("asymmetry", _EACH, "distance from the specimen's symmetric component")
+REPLICATES = Variable("replicates", _EACH, "how many specimens were averaged")
+
+COHORT = tuple(value for value in list(globals().values()) if isinstance(value, Variable))
+RESERVED = frozenset(name for variable in COHORT for name in (variable.name, *variable.dims))
+
+
+def block_rows(landmarks: int, dim: int) -> int:
+    """Specimens in a chunk: a power of two that depends on the shapes alone, so sums are reproducible."""
+    limit: int = dask.config.get("infoshape.block-bytes", 6 << 20)
+    return min(1 << max((limit // (landmarks * dim * 8)).bit_length() - 1, 0), 1 << 16)
+
+
+def input_name(name: str, taken: Iterable[Hashable] = ()) -> str:
+    """The name under which a user's column is kept: `<name>_input` if it is one of ours or `taken`."""
+    used = RESERVED.union(taken)
+    while name in used:
+        name += "_input"
+    return name
+
+
+def dataset(
+    kind: str, variables: Mapping[str, Any], like: xr.Dataset | None = None, **attrs: Any
+) -> xr.Dataset:
+    """A cohort or a result, with the labels that `like` has along its dimensions."""
+    made = xr.Dataset(variables, attrs={"format_version": FORMAT_VERSION, "kind": kind, **attrs})
+    if like is None:
+        return made
+    kept = [
+        name for name, labels in like.coords.items() if labels.dims and set(labels.dims) <= set(made.dims)
+    ]
+    indexes = {name: like.xindexes[name] for name in kept if name in like.xindexes}
+    return made.assign_coords(xr.Coordinates({name: like.variables[name] for name in kept}, indexes))
+
+
+def labelled(dataset: xr.Dataset, dim: str, ids: Any) -> xr.Dataset:
+    """`dataset` with `ids` along `dim`: indexed if they are few, and otherwise left as they are, maybe lazy."""
+    if len(ids) <= INDEXED_SPECIMENS:
+        return dataset.assign_coords({dim: np.asarray(ids).astype(object)})
+    return dataset.assign_coords(xr.Coordinates({dim: xr.Variable(dim, ids)}, indexes={}))
+
+
+def cohort(
+    coordinates: Any,
+    ids: Any,
+    variables: Mapping[str, Any] | None = None,
+    landmarks: Sequence[str] | None = None,
+) -> xr.Dataset:
+    """A raw cohort from (n, K, d) coordinates, n text ids and further variables."""
+    made = dataset("cohort", {**COORDINATES(coordinates), **(variables or {})})
+    made = labelled(made, "specimen", ids)
+    names = landmarks or [str(number + 1) for number in range(coordinates.shape[1])]
+    return labelled(labelled(made, "landmark", names), "axis", AXES[: coordinates.shape[2]])
+
+
+def require_cohort(value: Any, what: str = "cohort") -> xr.Dataset:
+    """`value` with its specimens first, or an error if it is not a cohort with specimens."""
+    if not isinstance(value, xr.Dataset) or COORDINATES.name not in value:
+        raise InfoshapeError(f"{what} is not a cohort: make one with read_landmarks, from_array or load")
+    if set(value[COORDINATES.name].dims) != set(COORDINATES.dims):
+        raise InfoshapeError(
+            f"{what} needs coordinates over {COORDINATES.dims}; select one specimen as .isel(specimen=[0])"
+        )
+    if not value.sizes["specimen"]:
+        raise InfoshapeError(f"{what} has no specimens")
+    if value[COORDINATES.name].dims == COORDINATES.dims:
+        return value
+    return value.transpose(*COORDINATES.dims, ...)
+
+
+def is_aligned(cohort: xr.Dataset) -> bool:
+    """Whether analyses may take the coordinates as they are."""
+    return bool(cohort.attrs.get("aligned")) and MEAN_SHAPE.name in cohort
+
+
+def frame(cohort: xr.Dataset) -> xr.Dataset:
+    """All that was learnt from an aligned cohort, without its specimens. A model carries this."""
+    return cohort.drop_dims([dim for dim in ("specimen", "replicate") if dim in cohort.dims])
+
+
+def user_columns(cohort: xr.Dataset) -> list[str]:
+    """The names of the variables with one value for each specimen that are not ours."""
+    return [
+        str(name) for name, item in cohort.data_vars.items() if item.dims == _EACH and name not in RESERVED
+    ]
+
+
+def column(cohort: xr.Dataset, name: str) -> NDArray[Any]:
+    """The values of a variable over `specimen`, or an error that lists those there are."""
+    names = [str(key) for key, item in cohort.variables.items() if item.dims == _EACH]
+    if name not in names:
+        raise InfoshapeError(f"the cohort has no column {name!r}; it has: {', '.join(names)}")
+    return np.asarray(cohort.variables[name].values)
+
+
+def named(cohort: xr.Dataset, rows: Sequence[int] | NDArray[np.intp], most: int = 5) -> str:
+    """The ids of the first few `rows`, for a message."""
+    ids = cohort["specimen"].variable[np.asarray(rows[:most])].values
+    more = f" and {len(rows) - most:,} more" if len(rows) > most else ""
+    return ", ".join(str(item) for item in ids) + more
+
+
+def noted(dataset: xr.Dataset, *notes: str) -> xr.Dataset:
+    """Tell the user something about their data now, and keep it in `attrs["notes"]` for the report."""
+    for note in notes:
+        log.warning(note)
+    return dataset.assign_attrs(notes=[*dataset.attrs.get("notes", []), *notes]) if notes else dataset
