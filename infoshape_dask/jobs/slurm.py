@@ -1,0 +1,124 @@
+"""Workers as Slurm jobs, through dask-jobqueue."""
+
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
+
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.options import Options
+
+if TYPE_CHECKING:
+    from distributed import Security
+
+    from infoshape_dask.jobs.clusters import Capacity
+
+# These end up in a job script, where a space or a new line would start another directive or command.
+Word = Annotated[str, Field(pattern=r"^\w[\w.,:@+-]*$")]
+Flag = Annotated[str, Field(pattern=r"^--[a-z][a-z-]*(=[^\r\n]+)?$")]
+
+
+class Slurm(Options):
+    """What each worker's job asks of Slurm, besides its threads and memory."""
+
+    partition: Word | None = None
+    """The partition of the worker jobs."""
+    account: Word | None = None
+    """The account that they are charged to."""
+    walltime: Word = "01:00:00"
+    """The time limit of each, in quotes. A worker that reaches it is replaced."""
+    interface: Word | None = None
+    """The network interface that the scheduler and the workers listen on, such as `ib0`, or `lo` on a
+    single node. By default, the one that this node's host name leads to."""
+    flags: tuple[Flag, ...] = ()
+    """More flags for `sbatch`, such as `--qos=long`."""
+    logs: str | None = None
+    """A shared folder for the workers' logs. By default they are dropped."""
+
+
+@contextmanager
+def slurm_cluster(
+    options: Slurm, size: "Capacity", security: "Security", scheduler_options: Mapping[str, Any]
+) -> Iterator[Any]:
+    """A scheduler in this process, and worker jobs that are replaced when lost and cancelled at the end."""
+    if not shutil.which("sbatch"):
+        raise InfoshapeError("cluster: slurm needs the sbatch command, which is not on the PATH")
+    try:
+        from dask_jobqueue.slurm import SLURMCluster, SLURMJob
+    except ImportError:
+        raise InfoshapeError("cluster: slurm needs dask-jobqueue; install the `slurm` extra") from None
+
+    sbatch = ["sbatch", "--export=ALL", "--no-requeue", f"--output={_log_pattern(options)}", *options.flags]
+    environment = _worker_environment(security)
+
+    class WorkerJob(SLURMJob):  # type: ignore[misc]
+        async def _submit_job(self, script: str) -> Any:
+            return await self._call([*sbatch, script], env=environment)
+
+    class Cluster(SLURMCluster):  # type: ignore[misc]
+        job_cls = WorkerJob
+
+        def _get_worker_security(self, security: "Security") -> None:
+            """Writes no key files, which a killed driver would leave behind."""
+
+    place = {"interface": options.interface} if options.interface else {"host": socket.gethostname()}
+    with Cluster(
+        cores=size.threads,
+        processes=1,
+        memory=size.memory,
+        queue=options.partition,
+        account=options.account,
+        walltime=options.walltime,
+        interface=options.interface,
+        job_name="infoshape-worker",
+        python=shlex.quote(sys.executable),
+        security=security,
+        scheduler_options={**scheduler_options, **place},
+        worker_extra_args=["--no-dashboard", "--dashboard-address", scheduler_options["dashboard_address"]],
+    ) as cluster:
+        # Jobs are submitted in the background, where a refusal would look like a long queue.
+        trial = subprocess.run(
+            [*sbatch, "--test-only"],
+            input=cluster.job_script(),
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        if trial.returncode:
+            raise InfoshapeError(f"Slurm refuses the workers' jobs: {' '.join(trial.stderr.split())}")
+        cluster.adapt(minimum_jobs=size.workers, maximum_jobs=size.workers)  # scale() replaces no lost job
+        yield cluster
+
+
+def _log_pattern(options: Slurm) -> str:
+    if options.logs is None:
+        return os.devnull
+    folder = Path(options.logs).expanduser().absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    return f"{str(folder).replace('%', '%%')}/worker-%j.log"
+
+
+def _worker_environment(security: "Security") -> dict[str, str]:
+    """This process's environment and the cluster's keys, which Slurm shows only to the job's owner."""
+    # Inside a batch job, its own requests would otherwise pass to the workers' jobs.
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("SLURM_") or name in ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS")
+    }
+    keys = security.get_tls_config_for_role("worker")
+    return inherited | {
+        "DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True",
+        "DASK_DISTRIBUTED__COMM__TLS__CA_FILE": keys["ca_file"],
+        "DASK_DISTRIBUTED__COMM__TLS__WORKER__CERT": keys["cert"],
+        "DASK_DISTRIBUTED__COMM__TLS__WORKER__KEY": keys["key"],
+        "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
+    }
