@@ -1,0 +1,1 @@
+"""Jobs: their spec, plan and run, the clusters they run on and the queue they wait in."""

@@ -1,0 +1,229 @@
+"""The job spec. YAML, flags and the client all build it."""
+
+import html
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
+
+import yaml
+from pydantic import Field, PlainSerializer, SerializationInfo, field_validator, model_validator
+
+from infoshape_dask.analyses import ANALYSES, analysis_class
+from infoshape_dask.analyses.align import Align
+from infoshape_dask.analyses.base import Analysis
+from infoshape_dask.cohorts.reading import Read
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.location import Location
+from infoshape_dask.jobs.clusters import Execution
+from infoshape_dask.jobs.documents import assign, read_document
+from infoshape_dask.options import Options, Source
+from infoshape_dask.schema import MAX_LANDMARKS, MAX_SPECIMENS, RESERVED
+
+Model = TypeVar("Model", bound=Options)
+
+# An analysis's name becomes a Zarr group, a column and a file's name.
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
+_TAKEN = RESERVED | {"cohort", "job", "report", "result", "specimens"}
+
+
+class Simulation(Options):
+    """A simulated cohort, with its true labels in the column `group`."""
+
+    n: int = Field(ge=1, le=MAX_SPECIMENS)
+    """The number of specimens."""
+    clusters: int = Field(3, ge=1)
+    """The number of groups."""
+    landmarks: int = Field(21, ge=3, le=MAX_LANDMARKS)
+    """The number of landmarks."""
+    dim: Literal[2, 3] = 2
+    """The number of axes."""
+    seed: int | None = Field(None, ge=0)
+    """The seed; by default the job's."""
+
+
+class Simulated(Options):
+    """An input that is made, not read."""
+
+    simulate: Simulation
+    """What to simulate."""
+
+
+def analysis_name(analysis: Analysis) -> str:
+    """The public name of an analysis, such as "kmeans"."""
+    return next(name for name, (kind, _) in ANALYSES.items() if kind == type(analysis).__name__)
+
+
+def _dump_analysis(analysis: Analysis, info: SerializationInfo) -> dict[str, Any]:
+    options = analysis.model_dump(mode=info.mode, by_alias=True, exclude_unset=info.exclude_unset)
+    return {"analysis": analysis_name(analysis), **options}
+
+
+class Job(Options):
+    """What to read, what to compute and where to put it. Relative paths start at the working directory."""
+
+    input: Annotated[tuple[str, ...], Source] | Simulated
+    """A landmark file, folder, glob or Zarr cohort, or a list of them; or `{simulate: {n: 3000}}`."""
+    output: str | None = Field(None, min_length=1)
+    """The folder or URL for the results. `{date}` in it stands for the day of the job's first attempt."""
+    seed: int = Field(0, ge=0)
+    """The seed of every analysis that does not set its own."""
+    read: Read = Field(default_factory=Read)
+    """How to read the input."""
+    select: dict[str, Any] = Field(default_factory=dict)
+    """Keep the specimens whose columns have these values: `{sex: f, site: [north, east]}`."""
+    drop_landmarks: tuple[int | str, ...] = ()
+    """Landmarks to leave out, by name or by number from 1."""
+    align: Align = Field(default_factory=Align)
+    """How to align, or `false` for coordinates that are already registered or not geometric."""
+    analyses: dict[str, Annotated[Analysis, PlainSerializer(_dump_analysis)]] = Field(default_factory=dict)
+    """The analyses, in order, each with its options. Under a name of your own, add `analysis: NAME`."""
+    execution: Execution = Field(default_factory=Execution)
+    """Where the work runs. It may change between the attempts of a job."""
+
+    @classmethod
+    def load(cls, job: "JobLike", settings: Sequence[str] = ()) -> "Job":
+        """The job in a YAML or JSON file, a mapping or a spec, with `KEY.SUBKEY=VALUE` settings applied."""
+        if isinstance(job, Job) and not settings:
+            return job
+        if isinstance(job, str | os.PathLike):
+            return cls.load(read_document(Location(os.fspath(job))), settings)
+        if not isinstance(job, Job | Mapping):
+            raise InfoshapeError(f"a job is a path, a mapping or a Job, not {type(job).__name__}")
+        values = job.document() if isinstance(job, Job) else _plain(job)
+        for setting in settings:
+            values = assign(values, setting)
+        return cls.parse(values)
+
+    def document(self) -> dict[str, Any]:
+        """What the user set, as JSON values that `load` accepts."""
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+    def sources(self) -> list[str]:
+        """Every path, glob and URL that the job reads."""
+        found: list[str] = []
+
+        def note(path: str) -> str:
+            found.append(path)
+            return path
+
+        self.with_sources(note)
+        return list(dict.fromkeys(found))
+
+    def with_sources(self, change: Callable[[str], str]) -> Self:
+        """This job with `change` applied to every path that it reads."""
+        return _with_sources(self, change)
+
+    def absolute(self) -> Self:
+        """This job with absolute paths, so that it means the same in any directory."""
+        job = self.with_sources(_absolute)
+        return job.model_copy(update={"output": _absolute(self.output)}) if self.output else job
+
+    def _repr_html_(self) -> str:
+        text = yaml.safe_dump(self.document(), sort_keys=False, allow_unicode=True, default_flow_style=None)
+        return f"<strong>infoshape job</strong><pre>{html.escape(text)}</pre>"
+
+    @field_validator("input", mode="before")
+    @classmethod
+    def _list_input(cls, value: Any) -> Any:
+        if isinstance(value, Mapping | Simulated):
+            return value
+        paths = value if isinstance(value, list | tuple) else [value]
+        if not paths or not all(path and isinstance(path, str) for path in paths):
+            raise ValueError(f"give a path, a list of paths or {{simulate: ...}}, not {value!r:.80}")
+        return paths
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_shorthand(cls, values: Any) -> Any:
+        """Parse here what pydantic would report under the name of each member of a union."""
+        if not isinstance(values, Mapping):
+            return values
+        values = {key: value for key, value in values.items() if value is not None}
+        if isinstance(values.get("align"), bool):
+            values["align"] = {"enabled": values["align"]}
+        if isinstance(values.get("input"), Mapping):
+            values["input"] = Simulated.parse(values["input"], "input")
+        if isinstance(values.get("analyses"), Mapping):
+            seed = values.get("seed")
+            values["analyses"] = {
+                name: _parse_analysis(str(name), options, seed if isinstance(seed, int) else None)
+                for name, options in values["analyses"].items()
+            }
+        return values
+
+    @model_validator(mode="after")
+    def _refuse_credentials(self) -> Self:
+        for path in (*self.sources(), self.output or ""):
+            if re.match(r"\w+://[^/]*:[^/]*@", path):
+                raise ValueError("a URL holds a password; give credentials in the environment instead")
+        return self
+
+
+JobLike = Job | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def _parse_analysis(name: str, options: Any, seed: int | None) -> Analysis:
+    where = f"analyses.{name}"
+    if not _NAME.fullmatch(name) or name.lower() in _TAKEN:
+        cause = "is in use" if name.lower() in _TAKEN else "takes letters, digits, _ and -, a letter first"
+        raise InfoshapeError(f"{where}: this name {cause}; choose another")
+    if isinstance(options, Analysis):
+        options = {
+            "analysis": analysis_name(options),
+            **options.model_dump(by_alias=True, exclude_unset=True),
+        }
+    if not isinstance(options, Mapping | None):
+        raise InfoshapeError(f"{where}: give its options as a mapping, or {{}}, not {options!r:.80}")
+    values = dict(options or {})
+    kind = values.pop("analysis", name)
+    if not isinstance(kind, str) or kind not in ANALYSES:
+        raise InfoshapeError(
+            f"{where}: unknown analysis {kind!r}; use one of {', '.join(ANALYSES)}, "
+            "or add `analysis: NAME` under a name of your own"
+        )
+    model = analysis_class(kind)
+    if seed is not None and "seed" in model.model_fields:
+        values.setdefault("seed", seed)
+    return model.parse(values, where)
+
+
+def _plain(value: Any) -> Any:
+    """`value` with path objects as text, at any depth."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _absolute(path: str) -> str:
+    return path if "://" in path else os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
+
+
+def _parts(annotation: Any) -> Iterator[Any]:
+    """All that a type is made of, with its markers and literal values."""
+    yield annotation
+    if get_origin(annotation):
+        for part in get_args(annotation):
+            yield from _parts(part)
+
+
+def _with_sources(options: Model, change: Callable[[str], str]) -> Model:
+    def changed(value: Any, marks: list[Any]) -> Any:
+        if isinstance(value, Options):
+            return _with_sources(value, change)
+        if isinstance(value, dict):
+            return {key: changed(item, marks) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(changed(item, marks) for item in value)
+        # In `Literal["auto"] | Annotated[str, Source]`, "auto" is no path.
+        return change(value) if isinstance(value, str) and Source in marks and value not in marks else value
+
+    fields = type(options).model_fields
+    return options.model_copy(
+        update={
+            name: changed(getattr(options, name), [*fields[name].metadata, *_parts(fields[name].annotation)])
+            for name in options.model_fields_set
+        }
+    )
