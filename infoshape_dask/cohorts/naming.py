@@ -1,0 +1,107 @@
+"""Each specimen's id, source file and other columns, as one table of text."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from infoshape_dask import schema
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.formats.base import Cells, Specimens, file_name
+
+ID, IMAGE, RECORD_ID = "specimen", "image", "tps_id"
+_EXTENSION = re.compile(r"(?<=.)(\.mrk)?\.\w+$", re.IGNORECASE)
+
+
+def described(files: Mapping[str, Specimens], id_column: str | None) -> dict[str, pa.Array]:
+    """The columns of all the files' specimens. Their ids may still repeat."""
+    parts = list(files.values())
+    sizes = [len(part.coordinates) for part in parts]
+    owner = np.repeat(np.arange(len(parts)), sizes)
+    folder = os.path.commonprefix(list(files)).rpartition("/")[0]  # noqa: RUF071
+    sources = pa.array([name.removeprefix(f"{folder}/") for name in files]).take(owner)
+    given, images = (
+        stacked([part.ids for part in parts], sizes),
+        stacked([part.images for part in parts], sizes),
+    )
+
+    columns = {ID: given, schema.SOURCE_FILE.name: sources}
+    if images.null_count < len(images):
+        columns[IMAGE] = images
+        if _prefers_images(given, images, id_column):
+            columns |= {ID: images} | ({RECORD_ID: given} if given.null_count < len(given) else {})
+        columns[ID] = pc.coalesce(columns[ID], given, images)
+    elif len(parts) == len(given) > 1 and not id_column and _distinct(given) == 1:
+        # Digitised one to a file, every specimen is the first of its file.
+        columns[ID] = pa.nulls(len(given), pa.string())
+    if columns[ID].null_count:
+        columns[ID] = pc.coalesce(columns[ID], _from_file_names(list(files), sizes))
+    for name in dict.fromkeys(name for part in parts for name in part.columns):
+        columns[schema.input_name(name, columns)] = stacked([part.columns.get(name) for part in parts], sizes)
+    return columns
+
+
+def stacked(pieces: list[Cells | None], sizes: list[int]) -> pa.Array:
+    """One column from its pieces, null where a piece is absent."""
+    return pa.concat_arrays(
+        [
+            pa.nulls(size, pa.string())
+            if piece is None
+            else piece
+            if isinstance(piece, pa.Array)
+            else pa.array(piece, pa.string())
+            for piece, size in zip(pieces, sizes, strict=True)
+        ]
+    )
+
+
+def _distinct(cells: pa.Array) -> int:
+    return int(pc.count_distinct(cells).as_py())
+
+
+def _prefers_images(ids: pa.Array, images: pa.Array, id_column: str | None) -> bool:
+    if id_column and id_column.lower() in ("id", IMAGE):
+        return id_column.lower() == IMAGE
+    if id_column:
+        raise InfoshapeError(f"`id_column` must be ID or IMAGE for this input, not {id_column!r}")
+    counts = (
+        pc.all(pc.match_substring_regex(ids, r"^(0|[1-9]\d*)$")).as_py()
+        and pc.any(pc.is_in(ids, pa.array(["0", "1"]))).as_py()
+    )
+    return _distinct(images) > _distinct(ids) or (bool(counts) and _distinct(images) == _distinct(ids))
+
+
+def _from_file_names(names: list[str], sizes: list[int]) -> pa.Array:
+    stems = (_EXTENSION.sub("", file_name(name)) for name in names)
+    return pa.array(
+        (
+            f"{stem}_{number + 1}" if size > 1 else stem
+            for stem, size in zip(stems, sizes, strict=True)
+            for number in range(size)
+        ),
+        pa.string(),
+    )
+
+
+def made_unique(ids: pa.Array) -> tuple[pa.Array, list[str]]:
+    """`ids`, the repeats of each followed by #2, #3 and so on; and the ids that repeat."""
+    if _distinct(ids) == len(ids):
+        return ids, []
+    unique: dict[str, None] = {}
+    repeats: Counter[str] = Counter()
+    for original in ids.to_pylist():
+        name = original
+        while name in unique:
+            repeats[original] += 1
+            name = f"{original}#{repeats[original] + 1}"
+        unique[name] = None
+    return pa.array(list(unique), pa.string()), list(repeats)
+
+
+def few(ids: pa.Array | list[str], most: int = 5) -> str:
+    """The first few ids, for a message."""
+    return ", ".join(str(item) for item in ids[:most]) + f" and {len(ids) - most:,} more" * (len(ids) > most)

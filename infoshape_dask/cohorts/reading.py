@@ -1,0 +1,161 @@
+"""Landmark files to a cohort."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from os import PathLike, fspath
+from typing import Annotated, Any
+
+import pyarrow as pa
+import xarray as xr
+
+from infoshape_dask import schema
+from infoshape_dask.cohorts.metadata import joined
+from infoshape_dask.cohorts.naming import ID, IMAGE, RECORD_ID, described, few, made_unique
+from infoshape_dask.cohorts.pooling import Pool, pooled
+from infoshape_dask.engine import progress
+from infoshape_dask.engine.blocks import run
+from infoshape_dask.engine.scheduling import threads
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.formats import read_file
+from infoshape_dask.io.formats.base import Specimens
+from infoshape_dask.io.inputs import PIECE_BYTES, FileOptions, InputFile, NotLandmarksError, in_turn
+from infoshape_dask.io.listing import Paths, is_store, listed_files
+from infoshape_dask.io.listing import input_files as input_files
+from infoshape_dask.io.location import Location
+from infoshape_dask.io.numerals import as_text, texts, typed
+from infoshape_dask.io.scratch import Scratch
+from infoshape_dask.options import Source, takes
+
+_MOST_PIECES_HELD = 32
+_MOST_FILES_PER_TASK = 128
+_TEXT_COLUMNS = (IMAGE, RECORD_ID)
+
+
+class Read(FileOptions):
+    """How to read landmark files."""
+
+    metadata: Annotated[str, Source] | None = None
+    """A table whose columns are joined to the specimens by id."""
+    metadata_id: str | None = None
+    """The column of that table that holds the ids."""
+
+
+@takes(Read)
+def read_landmarks(paths: Paths, **options: Any) -> xr.Dataset:
+    """One cohort, in memory, from a file, folder, glob or URL, or a list of them, in any supported format."""
+    if isinstance(options.get("metadata"), PathLike):
+        options["metadata"] = fspath(options["metadata"])
+    return read_cohort(paths, Read.parse(options))
+
+
+def read_cohort(paths: Paths, options: Read) -> xr.Dataset:
+    """As `read_landmarks`."""
+    scratch = Scratch()
+    files, columns, notes = read_files(paths, options, scratch)
+    pool = pooled(files, options, scratch)
+    return as_cohort(pool, pool.coordinates, columns, notes)
+
+
+def read_files(
+    paths: Paths, options: Read, scratch: Scratch
+) -> tuple[dict[str, Specimens], dict[str, pa.Array], list[str]]:
+    """Each file's specimens, the columns of them all, and notes for the user."""
+    listed = listed_files(paths)
+    if options.metadata and listed.get(Location(options.metadata)):
+        del listed[Location(options.metadata)]
+    files, skipped = {}, []
+    for location, result in progress.track(
+        _each_file(list(listed), options, scratch), "reading", len(listed)
+    ):
+        if isinstance(result, Specimens):
+            files[str(location)] = replace(result, coordinates=scratch.keep(result.coordinates))
+        elif listed[location] and len(skipped) + 1 < len(listed):
+            skipped.append(location.name)
+        else:
+            raise result
+    if not files:
+        raise InfoshapeError("the input holds no landmark files")
+    columns = described(files, options.id_column)
+    notes = [f"passed over, as they hold no landmarks: {few(skipped)}"] if skipped else []
+    for name, cells in _metadata(columns, options, notes).items():
+        columns[schema.input_name(name, columns)] = cells
+    return files, columns, notes
+
+
+def _metadata(columns: Mapping[str, pa.Array], options: Read, notes: list[str]) -> dict[str, pa.Array]:
+    if not options.metadata:
+        return {}
+    file = InputFile(Location(options.metadata), FileOptions(encoding=options.encoding))
+    added, more = joined(columns, file, options.metadata_id)
+    notes += more
+    return added
+
+
+def with_metadata(cohort: xr.Dataset, options: Read) -> xr.Dataset:
+    """A cohort that is already stored, with the columns of `options.metadata` joined to it."""
+    if not options.metadata:
+        return cohort
+    notes: list[str] = []
+    for name, cells in _metadata(id_columns(cohort), options, notes).items():
+        cohort = cohort.assign({schema.input_name(name, cohort.variables): (ID, typed(cells))})
+    return schema.noted(cohort, *notes)
+
+
+def id_columns(cohort: xr.Dataset) -> dict[str, pa.Array]:
+    """A cohort's ids as they were read, before repeats got a suffix."""
+    names = {ID: schema.ORIGINAL_ID.name if schema.ORIGINAL_ID.name in cohort else ID}
+    names |= {name: name for name in _TEXT_COLUMNS if name in cohort}
+    return {key: as_text(schema.column(cohort, name)) for key, name in names.items()}
+
+
+def as_cohort(pool: Pool, coordinates: Any, columns: Mapping[str, pa.Array], notes: list[str]) -> xr.Dataset:
+    """The cohort of pooled `coordinates`, with unique ids and with numbers as numbers."""
+    ids, repeated = made_unique(columns[ID])
+    variables = schema.SOURCE_FILE(texts(columns[schema.SOURCE_FILE.name]))
+    if repeated:
+        variables |= schema.ORIGINAL_ID(texts(columns[ID]))
+        notes = [*notes, f"ids that repeat are kept, with #2, #3 and so on added: {few(repeated)}"]
+    for name, cells in columns.items():
+        if name not in (ID, *variables) and cells.null_count < len(cells):
+            variables[name] = xr.Variable(ID, texts(cells) if name in _TEXT_COLUMNS else typed(cells))
+    cohort = schema.cohort(coordinates, ids.to_numpy(zero_copy_only=False), variables, pool.landmarks)
+    return schema.noted(cohort.assign_attrs(pool.attrs), *pool.notes, *notes)
+
+
+def _each_file(
+    locations: list[Location], options: Read, scratch: Scratch
+) -> Iterator[tuple[Location, Specimens | NotLandmarksError]]:
+    """Small files are read by tasks, many to each. A large one is cut up here, and tasks parse its pieces."""
+    small: Iterable[Specimens | NotLandmarksError | None] = [None] * len(locations)
+    if len(locations) > 1:
+        size = len(InputFile(locations[0], options).head) + 1
+        step = min(max(PIECE_BYTES // size, 1), _MOST_FILES_PER_TASK)
+        calls = (
+            partial(_read_small, locations[at : at + step], options) for at in range(0, len(locations), step)
+        )
+        small = (result for results in _in_waves(calls) for result in results)
+    for location, result in zip(locations, small, strict=True):
+        yield location, result or _attempt(InputFile(location, options, _in_waves, scratch))
+
+
+def _read_small(locations: list[Location], options: Read) -> list[Specimens | NotLandmarksError | None]:
+    files = (InputFile(location, options) for location in locations)
+    return [_attempt(file) if len(file.head) < PIECE_BYTES else None for file in files]
+
+
+def _attempt(file: InputFile) -> Specimens | NotLandmarksError:
+    if is_store(file.location):
+        raise file.fault("is a Zarr store: open it alone, with `load`")
+    try:
+        return read_file(file)
+    except NotLandmarksError as error:
+        return error
+
+
+def _in_waves(calls: Iterable[Callable[[], Any]]) -> Iterator[Any]:
+    """Each call holds a piece of a file, so only a few are made ahead. A lone one is not worth a task."""
+    remaining = iter(calls)
+    while wave := list(islice(remaining, min(4 * threads(), _MOST_PIECES_HELD))):
+        yield from (run if len(wave) > 1 else in_turn)(wave)

@@ -1,0 +1,112 @@
+"""Tables as text, with cells between tabs, semicolons, commas, bars or spaces."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from infoshape_dask.io.inputs import InputFile, Origin, Piece
+from infoshape_dask.io.rows import HEAD_ROWS, Body, Row, Rows, Table, head_of, is_numeral, usual
+
+_DELIMITERS = "\t;,|"
+_SPACES = " "
+_WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+_DECIMAL_COMMA = re.compile(r"(?<!\S)[-+]?\d+,\d+([eE][-+]?\d+)?(?!\S)")
+
+
+def delimited(file: InputFile) -> Table:
+    """The table in a text file."""
+    if "\0" in file.start:
+        raise file.origin.foreign("is not text, and not of a binary format that can be read")
+    delimiter = _delimiter(file.start, file.origin)
+
+    def loaders(body: Body) -> Iterator[Callable[[], Rows]]:
+        return (partial(_load, piece, delimiter, body, file.origin) for piece in file.pieces(_last_row))
+
+    return Table(head_of(_rows(Piece(file.start, 1), delimiter, file.origin)), loaders)
+
+
+def _delimiter(text: str, origin: Origin) -> str:
+    """The one that gives most rows one width, and then the most numbers."""
+    lines = [found[0] for found, _ in zip(re.finditer(r".*\S.*", text), range(HEAD_ROWS), strict=False)]
+    lines = [re.sub(r'"[^"]*"', "q", line) for line in lines if not line.startswith("#")] or [""]
+
+    def merit(delimiter: str) -> tuple[bool, int, int]:
+        rows = [line.rstrip().split(delimiter) for line in lines]
+        widths = [line.count(delimiter) for line in lines]
+        width = usual(reversed(widths))
+        return width > 0, widths.count(width), sum(is_numeral(cell) for row in rows[-3:] for cell in row)
+
+    best = max(_DELIMITERS, key=merit)
+    only_decimals = best == "," and not any("," in _DECIMAL_COMMA.sub("", line) for line in lines[-3:])
+    return _SPACES if not merit(best)[0] or (only_decimals and len(lines[-1].split()) > 1) else best
+
+
+def _last_row(text: str) -> int:
+    """After the last line end that is outside quotes. A stray quote is no reason to hold a whole file."""
+    last = end = text.rfind("\n") + 1
+    quotes = text.count('"', 0, end)
+    for _ in range(HEAD_ROWS):
+        if quotes % 2 == 0:
+            return end
+        start = text.rfind("\n", 0, end - 1) + 1
+        quotes, end = quotes - text.count('"', start, end), start
+    return last
+
+
+def _rows(piece: Piece, delimiter: str, origin: Origin) -> Iterator[Row]:
+    lines = (found[0] for found in re.finditer(r".*\n|.+", piece.text))
+    if delimiter == _SPACES:
+        for number, line in enumerate(lines, piece.line):
+            quoted = '"' in line
+            yield (
+                number,
+                [a.replace('""', '"') or b for a, b in _WORD.findall(line)] if quoted else line.split(),
+            )
+        return
+    reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), piece.line
+    try:
+        for cells in reader:
+            yield number, cells
+            number = piece.line + reader.line_num
+    except csv.Error:
+        raise origin.fault("a cell is too long; is a quotation mark left open?", number) from None
+
+
+def _load(piece: Piece, delimiter: str, body: Body, origin: Origin) -> Rows:
+    skipped = max(body.line - piece.line, 0)
+    text = piece.text.split("\n", skipped)[-1] if piece.text.count("\n") >= skipped else ""
+    piece = Piece(text, piece.line + skipped)
+    columns = _regular(text, delimiter, body.width) if delimiter != _SPACES else None
+    if columns is None:
+        return Rows.of(_rows(piece, delimiter, origin), body, origin)
+    lines = np.arange(len(columns[0])) + piece.line
+    if pc.any(pc.equal(columns[0], "")).as_py():
+        used = reduce(pc.or_, (pc.not_equal(pc.utf8_trim_whitespace(column), "") for column in columns))
+        return Rows([column.filter(used) for column in columns], lines[used.to_numpy(zero_copy_only=False)])
+    return Rows(columns, lines)
+
+
+def _regular(text: str, delimiter: str, width: int) -> list[pa.Array] | None:
+    """Arrow's fast reading, if each line is one row of `width` cells, quoted in the standard way."""
+    if '"' in text and f'{delimiter} "' in text:
+        return None
+    raw, names = text.encode(), [str(index) for index in range(width)]
+    try:
+        table = arrow_csv.read_csv(
+            io.BytesIO(raw),
+            arrow_csv.ReadOptions(use_threads=False, column_names=names, block_size=len(raw) + 1),
+            arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if len(table) != raw.count(b"\n") + (not raw.endswith(b"\n")):
+        return None
+    return [column.combine_chunks() for column in table.columns]

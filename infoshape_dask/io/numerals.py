@@ -1,0 +1,123 @@
+"""Text to numbers, as people write them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from infoshape_dask.io.inputs import Origin
+
+MISSING = ("", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "?", ".", "-")
+NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_GROUPED = r"^[+-]?[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+(?:[{mark}]\d*)?$"
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def numbers(
+    cells: pa.Array | Sequence[str], origin: Origin, line: Callable[[int], int | None]
+) -> NDArray[np.float64]:
+    """Coordinates from cells of text or numbers, NaN where missing. `line` gives the line of a cell."""
+    cells = cells if isinstance(cells, pa.Array) else pa.array(cells, pa.string())
+    try:
+        if origin.options.decimal == "," and pa.types.is_string(cells.type):
+            raise pa.ArrowInvalid
+        values = cells.cast(pa.float64(), safe=False)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        values = _written_freely(cells.cast(pa.string()), origin, line)
+    result: NDArray[np.float64] = values.to_numpy(zero_copy_only=False, writable=True)
+    if np.isinf(result).any():
+        index = int(np.isinf(result).argmax())
+        raise origin.fault(f"{str(cells[index])!r:.40} is infinite", line(index))
+    return result
+
+
+def _written_freely(cells: pa.Array, origin: Origin, line: Callable[[int], int | None]) -> pa.Array:
+    cells = without_blanks(cells)
+    mark = origin.options.decimal or _decimal_mark(cells)
+    if mark is None:
+        index = pc.index(pc.match_substring(cells, ","), True).as_py()
+        raise origin.fault(
+            f"the comma in {str(cells[index])!r} may mark decimals or thousands; set `decimal` to , or .",
+            line(index),
+        )
+    plain = _plain(cells, mark)
+    index = pc.index(pc.match_substring_regex(plain, f"^(?:{NUMBER}|[+-]?(?i:inf|infinity))$"), False).as_py()
+    if index >= 0:
+        raise origin.fault(f"{str(cells[index])!r:.40} is not a number", line(index))
+    return plain.cast(pa.float64())
+
+
+def without_blanks(cells: pa.Array) -> pa.Array:
+    """Trimmed cells, null where they say that a value is missing."""
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), None, cells)
+
+
+def _decimal_mark(cells: pa.Array) -> str | None:
+    """The mark that the cells use, or None if their commas could be either."""
+    commas = cells.filter(pc.match_substring(cells, ","))
+    if not len(commas):
+        return "."
+    if not _all(commas, _GROUPED.format(group=",", mark=".")):
+        return ","
+    if pc.any(pc.match_substring(cells, ".")).as_py():
+        return "."
+    # Three decimals everywhere is a fixed format; 1,234 beside 987 is as likely to be pixels.
+    return "," if len(commas) == len(cells) - cells.null_count else None
+
+
+def _plain(cells: pa.Array, mark: str) -> pa.Array:
+    """Numbers as Arrow reads them. Other text stays text."""
+    group = _OTHER_MARK[mark] + " '\u2019\xa0\u202f"
+    grouped = pc.match_substring_regex(cells, _GROUPED.format(group=group, mark=mark))
+    if pc.any(grouped).as_py():
+        # Among decimal commas, a lone 1.234 could be a typing slip as well as a thousand.
+        sure = (
+            grouped
+            if mark == "."
+            else pc.and_not(grouped, pc.match_substring_regex(cells, r"^[^,]*\.[^,]*$"))
+        )
+        cells = pc.if_else(sure, pc.replace_substring_regex(cells, f"[{group}]", ""), cells)
+        cells = pc.if_else(pc.and_not(grouped, sure), pc.replace_substring(cells, ".", "_"), cells)
+    return pc.replace_substring(pc.replace_substring(cells, mark, "."), "\u2212", "-")
+
+
+def _all(cells: pa.Array, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(cells, pattern)).as_py())
+
+
+def typed(cells: pa.Array) -> NDArray[Any]:
+    """A user's column: integers or floats if every cell is a number, and otherwise text.
+
+    Codes with leading zeros, and integers too long for a float, stay text.
+    """
+    distinct = cells.dictionary_encode(null_encoding="encode")
+    given = without_blanks(distinct.dictionary)
+    plain = _plain(given, mark) if (mark := _decimal_mark(given)) else given
+    if (
+        _all(plain, f"^{NUMBER}$")
+        and not pc.any(pc.match_substring_regex(plain, r"^[+-]?(0\d|\d{16})")).as_py()
+    ):
+        values = plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        if not plain.null_count and _all(plain, r"^[+-]?\d+$"):
+            values = values.astype(np.int64)
+        if not np.isinf(values).any():
+            return np.asarray(values[distinct.indices.to_numpy()])
+    return texts(cells)
+
+
+def as_text(values: NDArray[Any]) -> pa.Array:
+    """Values of any type as text, null where missing. Numbers keep every digit."""
+    try:
+        return pa.array(values, from_pandas=True).cast(pa.string())
+    except pa.ArrowException:  # objects of mixed types
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def texts(cells: pa.Array) -> NDArray[np.object_]:
+    """Cells as Python strings, one object for each distinct value."""
+    distinct = cells.fill_null("").dictionary_encode()
+    return np.asarray(distinct.dictionary.to_numpy(zero_copy_only=False)[distinct.indices.to_numpy()])

@@ -1,0 +1,121 @@
+"""The rows of a table, whatever kind of file holds them."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from infoshape_dask.io.inputs import Origin
+from infoshape_dask.io.numerals import MISSING, numbers
+
+HEAD_ROWS = 60
+_NUMERAL = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+
+Row = tuple[int, list[str]]  # a line's number, and its cells
+
+
+@dataclass(frozen=True)
+class Body:
+    """Where a table's data are."""
+
+    line: int  # the first line of data
+    width: int
+    needed: int  # a row may end early, after this many cells
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of data, none of them empty."""
+
+    columns: list[pa.Array]
+    lines: NDArray[np.int64]
+
+    @staticmethod
+    def of(rows: Iterable[Row], body: Body, origin: Origin) -> "Rows":
+        """From rows of cells, which may be ragged where that loses nothing."""
+        lines, kept = [], []
+        for line, cells in rows:
+            if line < body.line or not filled(cells):
+                continue
+            if len(cells) < body.needed or filled(cells[body.width :]):
+                raise origin.fault(f"has {len(cells)} cells, but the table has {body.width} columns", line)
+            lines.append(line)
+            kept.append(cells[: body.width] + [""] * (body.width - len(cells)))
+        columns = zip(*kept, strict=True) if kept else [()] * body.width
+        return Rows([pa.array(column, pa.string()) for column in columns], np.array(lines, np.int64))
+
+    def numbers(self, columns: Sequence[int], origin: Origin) -> NDArray[np.floating]:
+        """These columns as (rows, columns), converted together so that they share one decimal mark."""
+        arrays = [self.columns[index] for index in columns]
+        types = {array.type for array in arrays}
+        cells = pa.concat_arrays([array.cast(pa.string()) for array in arrays] if len(types) > 1 else arrays)
+        values = numbers(cells, origin, lambda index: int(self.lines[index % len(self.lines)]))
+        dtype = np.float32 if types == {pa.float32()} else np.float64
+        return np.ascontiguousarray(values.reshape(len(columns), -1).T, dtype)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table's first rows, to find its layout in, and a way to load all of them."""
+
+    head: list[Row]  # trimmed, without empty rows
+    loaders: Callable[
+        [Body], Iterator[Callable[[], Rows]]
+    ]  # each loads some rows, and can be sent to a worker
+    headed: bool = False  # the first row is known to be the header
+
+    def first_full_row(self) -> int:
+        """The place in `head` of the first row that is not a title."""
+        if self.headed:
+            return 0
+        counts = [filled(cells) for _, cells in self.head]
+        width = usual(len(cells) for _, cells in self.head[len(self.head) // 2 :])
+        return next(
+            index
+            for index, (_, cells) in enumerate(self.head)
+            if counts[index] == max(counts) or (counts[index] > max(counts) / 2 and len(cells) >= width - 1)
+        )
+
+    def names(self, row: int) -> list[str]:
+        """A name for each column, from the row at this place in `head`."""
+        names, below = self.head[row][1], [cells for _, cells in self.head[row + 1 :]]
+        width = usual(map(len, below)) if below else 0
+        # R's write.table gives the column of row names no heading.
+        if width == len(names) + 1 and len({cells[0] for cells in below if cells[-1]}) == len(below):
+            return ["", *names]
+        return names + [""] * (width - len(names))
+
+
+def head_of(rows: Iterable[Row]) -> list[Row]:
+    """The first rows that are not empty, trimmed."""
+    head = []
+    for line, cells in rows:
+        if filled(cells):
+            head.append((line, [cell.strip() for cell in cells]))
+        if len(head) == HEAD_ROWS:
+            break
+    return head
+
+
+def filled(cells: Sequence[str]) -> int:
+    """How many cells hold something."""
+    return sum(1 for cell in cells if cell.strip())
+
+
+def usual(values: Iterable[int]) -> int:
+    """The most common value."""
+    return Counter(values).most_common(1)[0][0]
+
+
+def is_numeral(cell: str) -> bool:
+    """Whether a cell looks like a number, with either decimal mark."""
+    return bool(_NUMERAL.fullmatch(cell.strip()))
+
+
+def is_words(cell: str) -> bool:
+    """Whether a cell is neither a number nor missing."""
+    return not is_numeral(cell) and cell.lower() not in MISSING

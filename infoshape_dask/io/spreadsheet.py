@@ -1,0 +1,52 @@
+"""CSV that a spreadsheet opens without running any of it."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike
+
+from infoshape_dask.io.numerals import NUMBER, as_text
+
+# An apostrophe before such a cell makes it text. Cells that look guarded already get one more,
+# so that taking one away always gives the original.
+_FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
+
+
+def csv_bytes(columns: Mapping[str, ArrayLike], header: bool = True, delimiter: str = ",") -> bytes:
+    """Rows of UTF-8 CSV. A long table is the blocks of its rows joined, the first with `header`."""
+    rows = joined([cells(values, delimiter) for values in columns.values()], delimiter)
+    if not header:
+        return rows
+    return delimiter.join(cells(list(columns), delimiter).to_pylist()).encode() + b"\n" + rows
+
+
+def cells(values: ArrayLike, delimiter: str = ",") -> pa.Array:
+    """Values as cells of CSV. Numbers keep every digit, and missing values are empty."""
+    array = np.asarray(values)
+    text = as_text(array).fill_null("")
+    if array.dtype.kind in "biufM":
+        return text
+    risky = pc.and_not(
+        pc.match_substring_regex(text, f"^{_FORMULA}"), pc.match_substring_regex(text, f"^{NUMBER}$")
+    )
+    text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    # Semicolons and tabs too: where they are the delimiter, a formula could follow one.
+    return pc.if_else(pc.match_substring_regex(text, f'["\n\r;\t{re.escape(delimiter)}]'), quoted, text)
+
+
+def joined(columns: list[pa.Array], delimiter: str) -> bytes:
+    """Lines of text from columns of cells."""
+    lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*columns, delimiter), "", "\n")
+    return bytes(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer())
+
+
+def unguarded(text: pa.Array) -> pa.Array:
+    """Trimmed cells without the apostrophe that `cells` put before a formula. Empty ones are null."""
+    text = pc.utf8_trim_whitespace(text.cast(pa.string()))
+    if pc.any(pc.starts_with(text, "'")).as_py():
+        text = pc.replace_substring_regex(text, f"^'({_FORMULA})", r"\1")
+    return pc.if_else(pc.equal(text, ""), None, text)
