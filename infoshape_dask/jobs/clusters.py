@@ -1,6 +1,7 @@
 """Where a job runs: on threads, on worker processes, under Slurm or on a scheduler that is already up."""
 
 import logging
+import os
 import re
 import threading
 import time
@@ -14,11 +15,10 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_v
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.jobs.slurm import Slurm, slurm_cluster
 from infoshape_dask.options import Options
+from infoshape_dask.schema import log
 
 if TYPE_CHECKING:
     from distributed import Client, Security
-
-log = logging.getLogger(__name__)
 
 # The options that each kind of cluster heeds. Any other kind is a scheduler's address.
 _HEEDED = {
@@ -123,11 +123,10 @@ def started(execution: Execution) -> Iterator[Scheduler | None]:
     from distributed.system import MEMORY_LIMIT
 
     size, security = execution.capacity(), Security.temporary()
-    with dask.config.set(_NO_ROUTES):
+    with dask.config.set(_NO_ROUTES), _one_blas_thread():
         if execution.cluster == "slurm":
             cluster = slurm_cluster(execution.slurm or Slurm(), size, security, _NO_DASHBOARD)
         else:
-            # Nannies restart a worker that dies, and give each one a single BLAS thread.
             cluster = LocalCluster(
                 n_workers=size.workers,
                 threads_per_worker=size.threads,
@@ -139,6 +138,20 @@ def started(execution: Execution) -> Iterator[Scheduler | None]:
             )
         with cluster as running:
             yield Scheduler(running.scheduler_address, security)
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """For workers, which inherit the environment. Dask's own default yields to a value that is set there."""
+    names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+    before = {name: os.environ[name] for name in names if name in os.environ}
+    os.environ.update(dict.fromkeys(names, "1"))
+    try:
+        yield
+    finally:
+        for name in names:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 @contextmanager
@@ -190,7 +203,7 @@ def _staffed(client: "Client", patience: float) -> Iterator[None]:
                     client.cancel([Future(key, client) for key in list(client.futures)])
 
     if not client.nthreads():
-        log.info("Waiting up to %g s for a worker", patience)
+        log.info(f"Waiting up to {patience:g} s for a worker")
         try:
             client.wait_for_workers(1, timeout=patience)
         except TimeoutError:
