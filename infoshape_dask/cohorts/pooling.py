@@ -38,13 +38,14 @@ def pooled(files: Mapping[str, Specimens], options: FileOptions, scratch: Scratc
     shape = (count, len(landmarks) if landmarks else width, dim)
     require_extent(origin, *shape[:2])
     require_dense(
-        origin.name,
+        origin,
         count * shape[1],
         sum(len(part.coordinates) * part.coordinates.shape[1] for part in parts),
     )
 
     with_scale = sum(np.count_nonzero(part.scale > 0) for part in parts if part.scale is not None)
     frame = next((part.frame for part in parts if part.frame), None)
+    units = sorted({part.unit for part in parts if part.unit})
     dtype = np.result_type(*{part.coordinates.dtype for part in parts})
     coordinates, start = scratch.missing(shape, dtype), 0
     places = {name: place for place, name in enumerate(landmarks or ())}
@@ -59,7 +60,12 @@ def pooled(files: Mapping[str, Specimens], options: FileOptions, scratch: Scratc
             start += len(block)
 
     notes = [f"{name}: {note}" for name, part in files.items() for note in part.notes][:5]
-    attrs: dict[str, Any] = {"scaled": with_scale == count, "frame": frame, **_curves(parts, shape[1])}
+    attrs: dict[str, Any] = {
+        "scaled": with_scale == count,
+        "frame": frame,
+        "unit": units[0] if len(units) == 1 else None,
+        **_curves(parts, shape[1]),
+    }
     attrs = {key: value for key, value in attrs.items() if value}
     if 0 < with_scale < count:
         attrs["size_usable"] = False
@@ -67,6 +73,9 @@ def pooled(files: Mapping[str, Specimens], options: FileOptions, scratch: Scratc
             f"only {with_scale:,} of {count:,} specimens have a scale, so none is applied: shapes can be "
             "compared, but sizes cannot"
         )
+    if len(units) > 1:
+        attrs["size_usable"] = False
+        notes.append(f"the files are in different units ({', '.join(units)}), so sizes cannot be compared")
     if landmarks is None and len({tuple(part.landmarks) for part in parts if part.landmarks}) > 1:
         notes.append("the files name their landmarks differently, so these are matched by their order")
     named = landmarks or next((list(part.landmarks) for part in parts if part.landmarks), None)

@@ -29,7 +29,7 @@ def delimited(file: InputFile) -> Table:
     def loaders(body: Body) -> Iterator[Callable[[], Rows]]:
         return (partial(_load, piece, delimiter, body, file.origin) for piece in file.pieces(_last_row))
 
-    return Table(head_of(_rows(Piece(file.start, 1), delimiter, file.origin)), loaders)
+    return Table(head_of(split_rows(Piece(file.start, 1), delimiter, file.origin)), loaders)
 
 
 def _delimiter(text: str, origin: Origin) -> str:
@@ -60,7 +60,8 @@ def _last_row(text: str) -> int:
     return last
 
 
-def _rows(piece: Piece, delimiter: str, origin: Origin) -> Iterator[Row]:
+def split_rows(piece: Piece, delimiter: str, origin: Origin) -> Iterator[Row]:
+    """The cells of each row, one row at a time."""
     lines = (found[0] for found in re.finditer(r".*\n|.+", piece.text))
     if delimiter == _SPACES:
         for number, line in enumerate(lines, piece.line):
@@ -85,7 +86,7 @@ def _load(piece: Piece, delimiter: str, body: Body, origin: Origin) -> Rows:
     piece = Piece(text, piece.line + skipped)
     columns = _regular(text, delimiter, body.width) if delimiter != _SPACES else None
     if columns is None:
-        return Rows.of(_rows(piece, delimiter, origin), body, origin)
+        return Rows.of(split_rows(piece, delimiter, origin), body, origin)
     lines = np.arange(len(columns[0])) + piece.line
     if pc.any(pc.equal(columns[0], "")).as_py():
         used = reduce(pc.or_, (pc.not_equal(pc.utf8_trim_whitespace(column), "") for column in columns))

@@ -18,9 +18,12 @@ _FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
 def csv_bytes(columns: Mapping[str, ArrayLike], header: bool = True, delimiter: str = ",") -> bytes:
     """Rows of UTF-8 CSV. A long table is the blocks of its rows joined, the first with `header`."""
     rows = joined([cells(values, delimiter) for values in columns.values()], delimiter)
-    if not header:
-        return rows
-    return delimiter.join(cells(list(columns), delimiter).to_pylist()).encode() + b"\n" + rows
+    return header_row(list(columns), delimiter) + rows if header else rows
+
+
+def header_row(names: list[str], delimiter: str) -> bytes:
+    """One line of headings."""
+    return delimiter.join(cells(np.array(names, object), delimiter).to_pylist()).encode() + b"\n"
 
 
 def cells(values: ArrayLike, delimiter: str = ",") -> pa.Array:
@@ -38,7 +41,7 @@ def cells(values: ArrayLike, delimiter: str = ",") -> pa.Array:
     return pc.if_else(pc.match_substring_regex(text, f'["\n\r;\t{re.escape(delimiter)}]'), quoted, text)
 
 
-def joined(columns: list[pa.Array], delimiter: str) -> bytes:
+def joined(columns: list[pa.Array | str], delimiter: str) -> bytes:
     """Lines of text from columns of cells."""
     lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*columns, delimiter), "", "\n")
     return bytes(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer())

@@ -4,19 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.inputs import InputFile, Origin
-from infoshape_dask.io.numerals import numbers
 from infoshape_dask.io.scratch import Array
 from infoshape_dask.schema import MAX_LANDMARKS, MAX_SPECIMENS
 
 MAX_SPARSENESS = 20
+_NUMBERS = re.compile(r"[-+.,\deE]+")
 
 Cells = Sequence[str | None] | pa.Array
 
@@ -34,7 +32,8 @@ class Specimens:
     omits_missing: bool = False
     missing_code: float | None = None  # a landmark with this for every coordinate is missing
     scale: NDArray[np.float64] | None = None  # units for each unit stored, NaN where not given
-    frame: Literal["RAS", "LPS"] | None = None
+    unit: str | None = None
+    frame: str | None = None  # RAS or LPS
     curves: Sequence[int] = ()  # the number of points on each curve, which are the last landmarks
     ignored_curve_points: int = 0
     notes: list[str] = field(default_factory=list)
@@ -44,34 +43,46 @@ class Specimens:
 class Format:
     """A kind of file. Its content identifies it; `suffixes` only pick files out of a folder."""
 
-    name: str
     suffixes: tuple[str, ...]
     recognises: Callable[[InputFile], bool]
     read: Callable[[InputFile], Specimens]
 
 
+def has(pattern: str) -> Callable[[InputFile], bool]:
+    """Recognises text with `pattern` near its start, in any letter case."""
+    return lambda file: bool(re.search(pattern, file.start[: 1 << 13], re.IGNORECASE | re.MULTILINE))
+
+
 def begins(pattern: str) -> Callable[[InputFile], bool]:
-    """Recognises text with `pattern` at the start of one of its first lines, in any letter case."""
-    compiled = re.compile(rf"^[ \t]*(?:{pattern})", re.IGNORECASE | re.MULTILINE)
-    return lambda file: bool(compiled.search(file.start, 0, 1 << 14))
+    """Recognises text with `pattern` at the start of one of its first lines."""
+    return has(rf"^[ \t]*(?:{pattern})")
 
 
-def require_extent(origin: Origin, specimens: int, landmarks: int, line: int | None = None) -> None:
-    """Refuse counts past the limits, before anything is allocated for them."""
-    for count, limit, what in (
-        (specimens, MAX_SPECIMENS, "specimens"),
-        (landmarks, MAX_LANDMARKS, "landmarks"),
-    ):
-        if count > limit:
-            raise origin.fault(f"{count:,} {what} are more than the limit of {limit:,}", line)
+def declared_count(
+    origin: Origin, text: str, line: int, what: str = "landmarks", limit: int = MAX_LANDMARKS
+) -> int:
+    """A count that a header states, refused if past the limit, before anything is allocated for it."""
+    if not (text := text.strip(" \t,;")).isdecimal():
+        raise origin.fault(f"expected the number of {what}, but found {text!r:.40}", line)
+    if float(text) > limit:
+        raise origin.fault(f"declares {text:.20} {what}, but the limit is {limit:,}", line)
+    return int(float(text))
 
 
-def require_dense(place: str, cells: int, given: int) -> None:
+def require_extent(origin: Origin, specimens: int, landmarks: int) -> None:
+    """Refuse a cohort past the limits."""
+    if specimens > MAX_SPECIMENS or landmarks > MAX_LANDMARKS:
+        raise origin.fault(
+            f"has {specimens:,} specimens of {landmarks:,} landmarks, but the limits are "
+            f"{MAX_SPECIMENS:,} and {MAX_LANDMARKS:,}"
+        )
+
+
+def require_dense(origin: Origin, cells: int, given: int) -> None:
     """Refuse specimens whose landmarks hardly share names: their array would be huge, and nearly empty."""
     if cells > MAX_SPARSENESS * given:
-        raise InfoshapeError(
-            f"{place}: the specimens share few landmark names; if the names come from the wrong column, "
-            "set `landmark_column`"
+        raise origin.fault(
+            "the specimens share few landmark names; if those come from the wrong column, set `landmark_column`"
         )
 
 
@@ -99,20 +110,19 @@ def require_alike(origin: Origin, kinds: Sequence[Hashable], describe: Callable[
         raise origin.fault(f"{describe(odd)} has {kinds[odd]}, but {count:,} of {len(kinds):,} have {usual}")
 
 
-def points(origin: Origin, rows: Sequence[Sequence[str]], lines: Sequence[int] | None = None) -> NDArray[Any]:
-    """One specimen, (1, K, d), from the cells of each landmark and the lines that they stand on."""
-    if not rows:
-        raise origin.fault("holds no landmarks")
-    dim = len(rows[0])
-    for index, row in enumerate(rows):
-        if len(row) != dim or dim not in (2, 3):
-            cause = f"landmark {index + 1} has {len(row)} coordinates, not {dim if index else '2 or 3'}"
-            raise origin.fault(cause, lines[index] if lines else None)
-    cells = [cell for row in rows for cell in row]
-    return numbers(cells, origin, lambda index: lines[index // dim] if lines else None).reshape(1, -1, dim)
+def split_numbers(line: str) -> list[str]:
+    """The cells of a line of numbers. A comma parts them, unless it can be a decimal mark."""
+    if "," in line and ";" not in line and ("." in line or ", " in line or len(line.split()) == 1):
+        return [
+            cell
+            for word in line.split()
+            for cell in (word.split(",") if _NUMBERS.fullmatch(word) else [word])
+            if cell
+        ]
+    return line.replace(";", " ").split()
 
 
-def numbered_lines(text: str, comments: tuple[str, ...] = ()) -> list[tuple[int, str]]:
+def numbered_lines(text: str, comments: str | tuple[str, ...] = ()) -> list[tuple[int, str]]:
     """The trimmed lines that are neither empty nor comments, each with its number."""
     lines = enumerate((line.strip() for line in text.split("\n")), 1)
     return [(number, line) for number, line in lines if line and not line.startswith(comments)]

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import repeat
-from typing import Any, cast
+from itertools import pairwise, repeat
 
 import numpy as np
 import pyarrow as pa
@@ -93,7 +92,7 @@ def read_long(
         columns={name: cells for name, cells in columns.items() if cells is not None},
         landmarks=None if layout.landmark is None else pooled.landmarks,
         omits_missing=layout.landmark is not None,
-        frame=cast("Any", SLICER_AXES.get("".join(plain(layout.names[i]) for i in layout.coordinates))),
+        frame=SLICER_AXES.get("".join(plain(layout.names[i]) for i in layout.coordinates)),
         notes=notes,
     )
 
@@ -161,7 +160,7 @@ def _merged(pooled: _Pooled, name: str) -> pa.Array | None:
 def _by_name(file: InputFile, pooled: _Pooled, counts: Codes) -> tuple[Array | None, list[str]]:
     """The coordinates, or None if a specimen has a landmark twice."""
     shape, sample = (len(counts), len(pooled.landmarks)), pooled.parts[0].values
-    require_dense(file.origin.name, shape[0] * shape[1], int(counts.sum()))
+    require_dense(file.origin, shape[0] * shape[1], int(counts.sum()))
     coordinates, seen = file.scratch.missing((*shape, sample.shape[1]), sample.dtype), np.zeros(shape, bool)
     for part, (specimens, landmarks, _) in zip(pooled.parts, pooled.rows(), strict=True):
         coordinates[specimens, landmarks] = part.values[:]
@@ -196,7 +195,7 @@ def _require_plain_sequence(layout: Layout, varying: list[str], landmarks: int, 
     """Refuse where an unrecognised column seems to hold the ids, or to put the rows in another order."""
     for name in varying:
         cells = layout.cells(layout.others()[name])
-        runs = 1 + sum(a != b for a, b in zip(cells, cells[1:], strict=False))
+        runs = 1 + sum(a != b for a, b in pairwise(cells))
         if layout.specimen is None and runs <= len(cells) / 3 and (runs > 1 or len(cells) < landmarks):
             raise origin.fault(f"column {name} may hold the specimen ids; if so, set `id_column`")
         first, second = cells[:landmarks], cells[landmarks : 2 * landmarks]

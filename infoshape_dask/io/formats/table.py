@@ -15,6 +15,4 @@ def read(file: InputFile) -> Specimens:
     return (read_long if layout.long else read_wide)(file, table, layout)
 
 
-FORMAT = Format(
-    "table", (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".xls", ".parquet"), lambda _: True, read
-)
+FORMAT = Format((".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".xls", ".parquet"), lambda _: True, read)

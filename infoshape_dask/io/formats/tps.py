@@ -10,13 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from infoshape_dask.io.formats.base import Format, Specimens, begins, file_name, require_alike, require_extent
+from infoshape_dask.io.formats.base import Format, Specimens, begins, declared_count, file_name, require_alike
 from infoshape_dask.io.inputs import InputFile, Origin, Piece
 from infoshape_dask.io.numerals import numbers
 from infoshape_dask.io.scratch import Array
 
 _RECORD = re.compile(r"\n[ \t]*LM3?[ \t]*=", re.IGNORECASE)
-_COUNT = re.compile(r"(\d{1,18})(?:[\s,;]+(.*))?")
 _TEXT_KEYS = ("ID", "IMAGE", "SCALE", "COMMENT", "VARIABLES")
 # Outlines as radii or chain codes, and comments that run on: their lines are not points.
 _PASSED_OVER = ("RADII", "RADIIXY", "CHAIN", "COMMENT", "VARIABLES")
@@ -162,15 +161,12 @@ def _scan(keys: list[str], lines: list[int], below: list[int], origin: Origin) -
     return records
 
 
-def _check_count(key: str, value: str, rows: int, origin: Origin, line: int) -> str | None:
+def _check_count(key: str, value: str, rows: int, origin: Origin, line: int) -> str:
     """Some programs write the specimen's name after the count; this returns it."""
-    found = _COUNT.fullmatch(value)
-    if not found:
-        raise origin.fault(f"{key}= needs a count, not {value!r:.40}", line)
-    require_extent(origin, 1, int(found[1]), line)
-    if int(found[1]) != rows:
-        raise origin.fault(f"{key}={found[1]} is followed by {rows} lines of coordinates", line)
-    return found[2]
+    count, *name = re.split(r"[\s,;]+", value, maxsplit=1)
+    if declared_count(origin, count, line) != rows:
+        raise origin.fault(f"{key}={count} is followed by {rows} lines of coordinates", line)
+    return "".join(name)
 
 
 def _points(rows: pa.Array, lines: NDArray[np.intp], origin: Origin, three_d: bool) -> NDArray[np.float64]:
@@ -206,4 +202,4 @@ def _table(records: _Records, origin: Origin) -> pa.Table:
     return pa.table({**columns, "SCALE": np.where(scale > 0, scale, np.nan), "line": records.lines})
 
 
-FORMAT = Format("TPS", (".tps",), begins(r"LM3?[ \t]*="), read)
+FORMAT = Format((".tps",), begins(r"LM3?[ \t]*="), read)

@@ -1,0 +1,81 @@
+"""Keeping some of a cohort's specimens and landmarks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from infoshape_dask import schema
+from infoshape_dask.cohorts.naming import few
+from infoshape_dask.errors import InfoshapeError
+
+# YAML reads these words as booleans, though a user's column holds them as text.
+_BOOLEANS = {True: ("true", "yes", "on"), False: ("false", "no", "off")}
+
+
+def select(
+    cohort: xr.Dataset, where: Mapping[str, Any] | None = None, drop_landmarks: Sequence[int | str] = ()
+) -> xr.Dataset:
+    """The specimens whose columns have the values in `where` (one, or any of a list), less some landmarks.
+
+    A landmark is given by its name, or by its number from 1 where no landmark has that number as its name.
+    """
+    if where:
+        kept = np.logical_and.reduce([_matches(cohort, name, wanted) for name, wanted in where.items()])
+        if not kept.any():
+            raise InfoshapeError(f"select: no specimen meets the conditions on {' and '.join(where)} at once")
+        cohort = cohort.isel(specimen=np.flatnonzero(kept))
+    return _without(cohort, drop_landmarks) if drop_landmarks else cohort
+
+
+def _matches(cohort: xr.Dataset, name: str, wanted: Any) -> NDArray[np.bool_]:
+    import pandas as pd
+
+    codes, values = pd.factorize(schema.column(cohort, name), use_na_sentinel=False)
+    chosen = np.zeros(len(values), bool)
+    for item in wanted if isinstance(wanted, list | tuple | set) else [wanted]:
+        equal = np.array([_equals(value, item) for value in values.tolist()])
+        if not equal.any():
+            raise InfoshapeError(
+                f"select: no specimen has {name} = {item!r}; its values are: {few(values.tolist(), 10)}"
+            )
+        chosen |= equal
+    return np.asarray(chosen[codes])
+
+
+def _equals(value: Any, wanted: Any) -> bool:
+    if wanted is None:
+        return bool(value == "" or value != value)
+    if isinstance(value, str) and isinstance(wanted, bool):
+        return value.lower() in _BOOLEANS[wanted]
+    return bool(value == wanted or str(value) == str(wanted))
+
+
+def _without(cohort: xr.Dataset, landmarks: Sequence[int | str]) -> xr.Dataset:
+    names = [str(name) for name in cohort["landmark"].values]
+    dropped = {_place(names, str(landmark)) for landmark in landmarks}
+    kept = {old: new for new, old in enumerate(sorted(set(range(len(names))) - dropped))}
+    if len(kept) < 3:
+        raise InfoshapeError(f"drop_landmarks leaves {len(kept)} landmarks, and a shape needs at least 3")
+    smaller = cohort.isel(landmark=list(kept))
+    # The superimposition rested on the landmarks that are gone, so analyses must align again.
+    smaller.attrs = {key: value for key, value in cohort.attrs.items() if key != "aligned"}
+    if "curves" in cohort.attrs:
+        smaller.attrs["curves"] = [
+            [kept[old] for old in curve if old in kept] for curve in cohort.attrs["curves"]
+        ]
+    return smaller
+
+
+def _place(names: list[str], landmark: str) -> int:
+    if landmark in names:
+        return names.index(landmark)
+    numbers = [int(name) for name in names if name.isdecimal()]
+    if landmark.isdecimal():
+        if int(landmark) in numbers and len(numbers) == len(names):  # 7 for 07
+            return numbers.index(int(landmark))
+        if not numbers and 1 <= int(landmark) <= len(names):
+            return int(landmark) - 1
+    raise InfoshapeError(f"drop_landmarks: there is no landmark {landmark}; there are: {few(names, 10)}")

@@ -1,0 +1,23 @@
+"""MeshLab's picked points."""
+
+from infoshape_dask.io.formats.base import Format, Specimens, has
+from infoshape_dask.io.formats.markup import xml_root
+from infoshape_dask.io.formats.single import UNPLACED, Point, specimen
+from infoshape_dask.io.inputs import InputFile
+
+
+def read(file: InputFile) -> Specimens:
+    """One specimen. A point that was skipped is stored at the origin, and is not active."""
+    points = [
+        Point(
+            UNPLACED
+            if point.get("active") == "0"
+            else [point.attrib[axis] for axis in "xyz" if axis in point.attrib],
+            point.get("name", ""),
+        )
+        for point in xml_root(file).iter("point")
+    ]
+    return specimen(file.origin, points)
+
+
+FORMAT = Format((".pp",), has(r"<(!DOCTYPE\s+)?PickedPoints\b"), read)

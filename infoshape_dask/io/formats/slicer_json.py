@@ -1,0 +1,53 @@
+"""3D Slicer's markups in JSON: point lists and curves."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from infoshape_dask.io.formats.base import Format, Specimens, has
+from infoshape_dask.io.formats.single import UNPLACED, Point, specimen
+from infoshape_dask.io.inputs import InputFile
+
+_CURVES = ("Curve", "ClosedCurve")
+
+
+def read(file: InputFile) -> Specimens:
+    """One specimen, from all the file's point lists. Lines, angles, planes and regions are not landmarks."""
+    try:
+        document = json.loads(file.text(), strict=False)
+    except (ValueError, RecursionError) as error:
+        raise file.fault(f"is not valid JSON ({error})") from None
+    try:
+        markups = [
+            item for item in document["markups"] if item.get("type", "Fiducial") in ("Fiducial", *_CURVES)
+        ]
+        frames = {item.get("coordinateSystem", "LPS").upper() for item in markups}
+        units = [_unit(item["coordinateUnits"]) for item in markups if item.get("coordinateUnits")]
+        fixed = [point for item in markups if item.get("type") not in _CURVES for point in _points(item)]
+        curves = [_points(item) for item in markups if item.get("type") in _CURVES]
+    except (AttributeError, KeyError, TypeError) as error:
+        raise file.fault(f"does not follow Slicer's schema for markups ({error!r})") from None
+    found = specimen(file.origin, fixed, curves)
+    if frames not in ({"LPS"}, {"RAS"}) or found.coordinates.shape[2] != 3:
+        raise file.fault("its markups must be 3-D, and all in LPS or all in RAS")
+    return replace(found, frame=frames.pop(), unit=next(iter(units), None))
+
+
+def _unit(stated: Any) -> str:
+    """A unit is its code, alone or with its scheme and meaning."""
+    return str(stated[0] if isinstance(stated, list) else stated)
+
+
+def _points(markup: dict[str, Any]) -> list[Point]:
+    return [
+        Point(
+            [str(value) for value in point.get("position") or UNPLACED]
+            if point.get("positionStatus", "defined") == "defined"
+            else UNPLACED,
+            str(point.get("label", "")),
+        )
+        for point in markup.get("controlPoints", ())
+    ]
+
+
+FORMAT = Format((".json",), has(r'"markups"\s*:|"@schema"[^,]*markups-schema'), read)
