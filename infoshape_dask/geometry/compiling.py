@@ -1,0 +1,38 @@
+"""The one place that sets numba's options."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No fastmath: reordered sums would make a pair's value depend on its tile.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use. The kernel releases the GIL and starts no threads, since Dask owns the cores."""
+    # numba would give the specialisations that one factory makes the same symbol and cache file.
+    for cell in function.__closure__ or ():
+        function.__qualname__ += f"_{getattr(cell.cell_contents, '__name__', cell.cell_contents)}"
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # nowhere to write the cache: compile in each process
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+def inline(function: Function) -> Function:
+    """A plain Python function that kernels may also call, at no cost for the call."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def read_only(array: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
+    """numba compiles a kernel again for each kind of array; arrays that crossed the network are read-only."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view

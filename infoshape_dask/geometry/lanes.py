@@ -1,0 +1,170 @@
+"""A numba type for many numbers worked on at once, one for each specimen of a panel.
+
+Left to itself, LLVM vectorises only loops without branches, and at half width on many processors. With
+explicit vectors a kernel can skip a rare case with one test, and every lane runs the same instructions, so a
+pair's value is the same in any tile. The functions here exist only inside kernels.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+WIDTH = 32  # specimens in a panel
+
+Lanes = Any  # in annotations: a vector, or a plain number standing for the same value in every lane
+
+
+class _Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(f"lanes({element})")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(
+            manager, vector, ir.VectorType(manager.lookup(vector.element).get_value_type(), WIDTH)
+        )
+
+
+_MASK = _Vector(types.boolean)
+
+
+def _common(kinds: Any) -> _Vector | None:
+    return next((kind for kind in kinds if isinstance(kind, _Vector) and kind != _MASK), None)
+
+
+def _widened(context: Any, builder: Any, sig: Any, values: Any) -> list[Any]:
+    """The arguments as vectors; numbers take the vectors' precision."""
+    vector = _common(sig.args)
+    assert vector is not None
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    zeros = ir.Constant(ir.VectorType(cgutils.int32_t, WIDTH), None)
+
+    def widen(value: Any, kind: Any) -> Any:
+        number = context.cast(builder, value, kind, vector.element)
+        return builder.shuffle_vector(builder.insert_element(empty, number, cgutils.int32_t(0)), empty, zeros)
+
+    return [
+        v if isinstance(kind, _Vector) else widen(v, kind) for v, kind in zip(values, sig.args, strict=True)
+    ]
+
+
+def _define(function: Any, emit: Callable[..., Any], arity: int, result: Any = None) -> None:
+    """Teach numba `function` on any mix of vectors and numbers."""
+
+    @infer_global(function)
+    class _Typing(AbstractTemplate):  # type: ignore[misc]
+        def generic(self, args: Any, _keywords: Any) -> Any:
+            vector = _common(args)
+            return signature(result or vector, *args) if vector else None
+
+    def lower(context: Any, builder: Any, sig: Any, values: Any) -> Any:
+        return emit(builder, *_widened(context, builder, sig, values))
+
+    for first in range(arity):
+        lower_builtin(function, *[types.Number] * first, _Vector, *[types.Any] * (arity - first - 1))(lower)
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *values: Any) -> Any:
+        vector = values[0].type
+        suffix = f"v{WIDTH}{vector.element.intrinsic_name}"
+        kind = ir.FunctionType(vector, [vector] * len(values))
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}"), values
+        )
+
+    return emit
+
+
+def _only_in_kernels(name: str) -> Callable[..., Lanes]:
+    def function(*_: Lanes) -> Lanes:
+        raise TypeError(f"{name} works on lanes, inside a kernel")
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+fma, sqrt, select = map(_only_in_kernels, ("fma", "sqrt", "select"))
+
+for _name, _method in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _prefix in ("", "i"):
+        _define(getattr(operator, _prefix + _name), getattr(ir.IRBuilder, _method), 2)
+_define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), 2, _MASK)
+_define(fma, _llvm("fmuladd"), 3)  # a * b + c
+_define(sqrt, _llvm("sqrt"), 1)
+_define(select, ir.IRBuilder.select, 3)  # b where the mask a is set, else c
+
+
+@intrinsic
+def anywhere(_context: Any, mask: Any) -> Any:
+    """Whether any lane of a comparison is true."""
+
+    def emit(_: Any, builder: Any, _sig: Any, values: Any) -> Any:
+        bits = ir.IntType(WIDTH)
+        return builder.icmp_unsigned("!=", builder.bitcast(values[0], bits), bits(0))
+
+    return types.boolean(mask), emit
+
+
+def _pointer(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    first = builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+    return builder.bitcast(first, context.get_value_type(_Vector(array_type.dtype)).as_pointer())
+
+
+@intrinsic
+def load(_context: Any, array: Any, offset: Any) -> Any:
+    """The lanes that start `offset` numbers into an array's memory."""
+
+    def emit(context: Any, builder: Any, _sig: Any, values: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, *values), align=1)
+
+    return _Vector(array.dtype)(array, types.intp), emit
+
+
+@intrinsic
+def repeat(_context: Any, array: Any, offset: Any) -> Any:
+    """In every lane, the number at `offset` in an array's memory."""
+    vector = _Vector(array.dtype)
+
+    def emit(context: Any, builder: Any, _sig: Any, values: Any) -> Any:
+        number = builder.load(
+            builder.gep(context.make_array(array)(context, builder, values[0]).data, values[1:])
+        )
+        return _widened(context, builder, vector(array.dtype, vector), [number, None])[0]
+
+    return vector(array, types.intp), emit
+
+
+@intrinsic
+def zeros(_context: Any, array: Any) -> Any:
+    """Lanes of 0, in an array's precision."""
+    vector = _Vector(array.dtype)
+    return vector(array), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
+
+
+@intrinsic
+def store(_context: Any, array: Any, offset: Any, lanes: Any, count: Any) -> Any:
+    """Write the first `count` lanes, or all of them, from `offset` in an array's memory."""
+
+    def emit(context: Any, builder: Any, _sig: Any, values: Any) -> None:
+        pointer, vector, wanted = _pointer(context, builder, array, *values[:2]), *values[2:]
+        with builder.if_else(builder.icmp_signed(">=", wanted, wanted.type(WIDTH)), likely=True) as (
+            whole,
+            part,
+        ):
+            with whole:
+                builder.store(vector, pointer, align=1)
+            with part:
+                spill = cgutils.alloca_once(builder, vector.type)
+                builder.store(vector, spill)
+                cgutils.raw_memcpy(builder, pointer, spill, wanted, array.dtype.bitwidth // 8)
+
+    return (types.void(array, types.intp, lanes, types.intp), emit) if lanes.element == array.dtype else None

@@ -1,0 +1,122 @@
+"""The Fisher-Rao distance between landmark Gaussians, summed over landmarks (De Sanctis and Gattone 2020).
+
+Each form is a constant times √(Σ asinh²(√t)), over one t for each axis (diagonal) or a single one. With shared
+covariances t is a squared distance between whitened coordinates; otherwise σ is one more coordinate, and t is
+divided by 4σσ′.
+"""
+
+import math
+
+import numpy as np
+
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.compiling import inline
+from infoshape_dask.geometry.covariance import Array, matrix_power, variances
+from infoshape_dask.geometry.hyperbolic import DOUBLE, SINGLE, Fit, squared_asinh
+from infoshape_dask.geometry.lanes import Lanes, fma, sqrt, zeros
+from infoshape_dask.geometry.metrics.base import Setting
+from infoshape_dask.geometry.metrics.panels import (
+    Pair,
+    PanelMetric,
+    Panels,
+    difference,
+    feature,
+    squared_norm,
+)
+
+
+class FisherRao(PanelMetric):
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        form, dim = setting.model.form, setting.mean_shape.shape[1]
+        if form == "full" and setting.unequal:
+            raise InfoshapeError(
+                "the Fisher-Rao distance between unequal full covariances (as in Type 2) has no closed form: "
+                "use covariance='diagonal' or 'round', or metric='wasserstein'"
+            )
+        shared = setting.model.carried(setting.scatter)
+        if not variances(shared).min() > 0:
+            raise InfoshapeError(
+                "the specimens do not vary in shape, so the Fisher-Rao distance has no variances to work with: "
+                "give sigma, or use metric='wasserstein' or 'procrustes'"
+            )
+        # In units of a typical σ, no product overflows float32 whatever the unit of length.
+        self.unit = math.sqrt(variances(shared).mean())
+        scale = self.whitening / self.unit if setting.unequal else matrix_power(shared, -0.5) / 2
+        self.whitening = scale / math.sqrt(2 * dim if form == "round" else 2)
+
+    def spread(self, covariance: Array) -> Array:
+        variance = variances(covariance)
+        if self.setting.model.form == "round":
+            variance = variance.mean(axis=-1, keepdims=True)
+        sigma = np.sqrt(variance) / self.unit
+        return np.concatenate([sigma, 0.5 / sigma], axis=-1)
+
+    def tile(self, rows: Panels, columns: Panels, upper: bool = False) -> tuple[Array, None]:
+        single = self.dtype == np.float32
+        if self.setting.model.form == "diagonal":
+            return self.evaluate(_diagonal32 if single else _diagonal64, rows, columns, upper), None
+        distances = self.evaluate(_isotropic32 if single else _isotropic64, rows, columns, upper)
+        if self.setting.model.form == "round":
+            with np.errstate(all="ignore"):  # below the diagonal of an upper tile lies stale memory
+                distances *= math.sqrt(self.setting.mean_shape.shape[1])
+        return distances, None
+
+
+@inline
+def _with_sigma(pair: Pair, t: Lanes, sigma: int, reciprocal: int) -> Lanes:
+    gap = difference(pair, sigma)
+    one, many = feature(pair, reciprocal)
+    return fma(gap, gap, t) * (one * many)
+
+
+@inline
+def _axis(pair: Pair, index: int, dim: int, width: int, fit: Fit) -> tuple[Lanes, Lanes]:
+    t = squared_norm(pair, index, 1)
+    return squared_asinh(_with_sigma(pair, t, index + dim, index + 2 * dim) if width > dim else t, fit)
+
+
+@inline
+def _plus(left: tuple[Lanes, Lanes], right: tuple[Lanes, Lanes]) -> tuple[Lanes, Lanes]:
+    return fma(left[0], right[1], right[0] * left[1]), left[1] * right[1]
+
+
+@inline
+def _diagonal(pair: Pair, dim: int, width: int, fit: Fit) -> Lanes:
+    total = zeros(pair[0])
+    for first in range(0, pair[0].shape[1] * width, width):
+        ratio = _plus(_axis(pair, first, dim, width, fit), _axis(pair, first + 1, dim, width, fit))
+        if dim == 3:
+            ratio = _plus(ratio, _axis(pair, first + 2, dim, width, fit))
+        total += sqrt(ratio[0] / ratio[1])
+    return total * math.sqrt(8 * fit.gain)
+
+
+@inline
+def _isotropic(pair: Pair, dim: int, width: int, fit: Fit) -> Lanes:
+    total = zeros(pair[0])
+    for first in range(0, pair[0].shape[1] * width, width):
+        t = squared_norm(pair, first, dim)
+        ratio = squared_asinh(_with_sigma(pair, t, first + dim, first + dim + 1) if width > dim else t, fit)
+        total += sqrt(ratio[0] / ratio[1])
+    return total * math.sqrt(8 * fit.gain)
+
+
+@inline
+def _diagonal32(pair: Pair, dim: int, width: int) -> Lanes:
+    return _diagonal(pair, dim, width, SINGLE)
+
+
+@inline
+def _diagonal64(pair: Pair, dim: int, width: int) -> Lanes:
+    return _diagonal(pair, dim, width, DOUBLE)
+
+
+@inline
+def _isotropic32(pair: Pair, dim: int, width: int) -> Lanes:
+    return _isotropic(pair, dim, width, SINGLE)
+
+
+@inline
+def _isotropic64(pair: Pair, dim: int, width: int) -> Lanes:
+    return _isotropic(pair, dim, width, DOUBLE)

@@ -1,0 +1,160 @@
+"""The layout and the loop that all closed-form metrics share.
+
+Features are stored in panels of `WIDTH` specimens with the specimen innermost, so a kernel measures one shape
+against a whole panel at a time. A metric supplies only the formula for that.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infoshape_dask.geometry.compiling import inline, kernel, read_only
+from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.lanes import WIDTH, Lanes, fma, load, repeat, store
+from infoshape_dask.geometry.metrics.base import Metric, Rows, Setting, Shapes
+
+# One shape and one panel: the rows' features, the shape's offset in them, the columns' features, the panel's.
+Pair = tuple[Array, int, Array, int]
+
+_CACHED_FEATURES = 1 << 16  # of the columns, reused by every row before the loop moves on
+
+
+@dataclass(frozen=True)
+class Panels:
+    """Features (panels, K, features of a landmark, WIDTH) of `count` shapes."""
+
+    values: Array
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def take(self, rows: Rows) -> Self:
+        if isinstance(rows, slice):
+            start, stop, step = rows.indices(self.count)
+            if step == 1 and start % WIDTH == 0:
+                return type(self)(self.values[start // WIDTH : -(-stop // WIDTH)], stop - start)
+            rows = np.arange(start, stop, step)
+        panel, lane = np.divmod(np.resize(rows, (-(-len(rows) // WIDTH), WIDTH)), WIDTH)
+        return type(self)(np.moveaxis(self.values[panel, :, :, lane], 1, -1).copy(), len(rows))
+
+
+def _on_cache_lines(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    size = int(np.prod(shape)) * dtype.itemsize
+    memory = np.empty(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+class PanelMetric(Metric[Panels]):
+    """A metric whose features are linear in the coordinates, with further ones from a shape's own covariance."""
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        landmarks, dim = setting.mean_shape.shape
+        self.dtype = setting.dtype  # of the features and the arithmetic
+        self.whitening: Array = np.broadcast_to(np.eye(dim), (landmarks, dim, dim))
+
+    @classmethod
+    def pair_seconds(cls, landmarks: int, dim: int) -> float:
+        return 1e-10 * landmarks * dim
+
+    def spread(self, covariance: Array) -> Array:
+        """The features (m, K, s) that come from covariances (m, K, d, d), where these are unequal."""
+        return np.empty((*covariance.shape[:2], 0))
+
+    def features(self, shapes: Shapes) -> Panels:
+        count, landmarks, dim = shapes.coordinates.shape
+        spread: Array = np.empty((1, landmarks, 0))
+        carrier: NDArray[Any] = np.zeros(count, np.int32)
+        if self.setting.unequal and shapes.covariance is None:
+            spread = self.spread(self.setting.model.carried(self.setting.scatter)[None])
+        elif self.setting.unequal and shapes.covariance is not None:
+            spread = self.spread(shapes.covariance)
+            carrier = np.arange(count) if shapes.carrier is None else shapes.carrier
+        values = _on_cache_lines((-(-count // WIDTH), landmarks, dim + spread.shape[2], WIDTH), self.dtype)
+        values[-1:] = 0
+        inputs = (shapes.coordinates, self.setting.mean_shape, self.whitening, spread)
+        _packer(dim)(
+            *(read_only(array, np.float64) for array in inputs), read_only(carrier, np.int32), values
+        )
+        return Panels(values, count)
+
+    def evaluate(self, formula: Callable[..., Lanes], rows: Panels, columns: Panels, upper: bool) -> Array:
+        """The tile that an inline `formula(pair, dim, features of a landmark)` gives."""
+        out = np.empty((len(rows), len(columns)), self.dtype)
+        loop = _tiler(formula, self.setting.mean_shape.shape[1], rows.values.shape[2])
+        loop(read_only(rows.values), read_only(columns.values), upper, out)
+        return out
+
+
+@cache
+def _packer(dim: int) -> Callable[..., None]:
+    @kernel
+    def pack(
+        x: Array, mean: Array, whitening: Array, spread: Array, carrier: NDArray[Any], out: Array
+    ) -> None:
+        for panel in range(len(out)):
+            first = panel * WIDTH
+            count = min(WIDTH, len(x) - first)
+            for k in range(x.shape[1]):
+                for b in range(dim):
+                    for lane in range(count):
+                        # Subtracting the mean in float64 leaves float32 all its digits for the differences.
+                        value = 0.0
+                        for a in range(dim):
+                            value += (x[np.uintp(first + lane), k, a] - mean[k, a]) * whitening[k, a, b]
+                        out[panel, k, b, lane] = value
+                for extra in range(spread.shape[2]):
+                    for lane in range(count):
+                        out[panel, k, dim + extra, lane] = spread[
+                            np.uintp(carrier[np.uintp(first + lane)]), k, extra
+                        ]
+
+    return pack
+
+
+@cache
+def _tiler(formula: Callable[..., Lanes], dim: int, width: int) -> Callable[..., None]:
+    """The loop around one formula, compiled with its sizes as constants so that their loops unroll."""
+
+    @kernel
+    def tile(rows: Array, columns: Array, upper: bool, out: Array) -> None:
+        size = columns.shape[1] * width * WIDTH
+        step = max(_CACHED_FEATURES // size, 1)
+        count, others = out.shape
+        for first in range(0, len(columns), step):
+            for row in range(count):
+                offset = row // WIDTH * size + row % WIDTH
+                for panel in range(max(first, upper * row // WIDTH), min(first + step, len(columns))):
+                    distance = formula((rows, offset, columns, panel * size), dim, width)
+                    store(out, row * others + panel * WIDTH, distance, others - panel * WIDTH)
+
+    return tile
+
+
+@inline
+def feature(pair: Pair, index: int) -> tuple[Lanes, Lanes]:
+    """One feature, counted through all landmarks, of the shape and of the panel."""
+    return repeat(pair[0], pair[1] + index * WIDTH), load(pair[2], pair[3] + index * WIDTH)
+
+
+@inline
+def difference(pair: Pair, index: int) -> Lanes:
+    one, many = feature(pair, index)
+    return many - one
+
+
+@inline
+def squared_norm(pair: Pair, first: int, count: int) -> Lanes:
+    """The squared distance over `count` features from `first`."""
+    gap = difference(pair, first)
+    total = gap * gap
+    for index in range(first + 1, first + count):
+        gap = difference(pair, index)
+        total = fma(gap, gap, total)
+    return total

@@ -1,0 +1,50 @@
+"""The 2-Wasserstein distance between landmark Gaussians, summed over landmarks."""
+
+import numpy as np
+
+from infoshape_dask.geometry.compiling import inline
+from infoshape_dask.geometry.covariance import Array, matrix_power, variances
+from infoshape_dask.geometry.lanes import Lanes, sqrt, zeros
+from infoshape_dask.geometry.metrics.panels import Pair, PanelMetric, Panels, squared_norm
+from infoshape_dask.geometry.metrics.residual import planar_residual, spatial_residual
+
+
+class Wasserstein(PanelMetric):
+    def spread(self, covariance: Array) -> Array:
+        form = self.setting.model.form
+        if form == "full":
+            return matrix_power(covariance, 0.5).reshape(*covariance.shape[:2], -1)
+        variance = variances(covariance)
+        return np.sqrt(variance.sum(axis=-1, keepdims=True) if form == "round" else variance)
+
+    def tile(self, rows: Panels, columns: Panels, upper: bool = False) -> tuple[Array, None]:
+        formula = _commuting
+        if self.setting.unequal and self.setting.model.form == "full":
+            formula = _bures_planar if self.setting.mean_shape.shape[1] == 2 else _bures_spatial
+        return self.evaluate(formula, rows, columns, upper), None
+
+
+@inline
+def _commuting(pair: Pair, dim: int, width: int) -> Lanes:
+    """Where covariances commute, their term is the squared distance between the standard deviations."""
+    total = zeros(pair[0])
+    for first in range(0, pair[0].shape[1] * width, width):
+        total += sqrt(squared_norm(pair, first, width))
+    return total
+
+
+# In general it is the least ‖Σ^½ − Σ′^½ R‖² over rotations R; the usual traces would cancel.
+@inline
+def _bures_planar(pair: Pair, dim: int, width: int) -> Lanes:
+    total = zeros(pair[0])
+    for first in range(0, pair[0].shape[1] * width, width):
+        total += sqrt(squared_norm(pair, first, dim) + planar_residual(pair, first + dim, dim))
+    return total
+
+
+@inline
+def _bures_spatial(pair: Pair, dim: int, width: int) -> Lanes:
+    total = zeros(pair[0])
+    for first in range(0, pair[0].shape[1] * width, width):
+        total += sqrt(squared_norm(pair, first, dim) + spatial_residual(pair, first + dim, dim))
+    return total

@@ -1,0 +1,42 @@
+"""Numbering and comparing partitions of specimens. A negative label is no group."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Labels = NDArray[np.integer[Any]]
+
+
+def largest_first(labels: Labels, clusters: int) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
+    """The labels renumbered from 0 by falling size, and the old number of each new cluster."""
+    sizes = np.bincount(labels + 1, minlength=clusters + 1)[1:]
+    order = np.argsort(-sizes, kind="stable")
+    if (
+        len(np.unique(sizes)) < clusters
+    ):  # equal sizes go by first member, so that the old numbers do not matter
+        first = np.full(clusters + 1, len(labels))
+        np.minimum.at(first, labels, np.arange(len(labels)))
+        order = np.lexsort((first[:-1], -sizes))
+    return np.append(np.argsort(order), -1).astype(np.int32)[labels], order
+
+
+def adjusted_rand_index(first: Labels, second: Labels) -> float:
+    """Hubert and Arabie's (1985) agreement, over the specimens that both partitions place.
+
+    scikit-learn has it too, but importing that takes longer than a whole small job's arithmetic.
+    """
+    placed = (first >= 0) & (second >= 0)
+    first, second = first[placed].astype(np.int64), second[placed].astype(np.int64)
+
+    def pairs(labels: Labels) -> float:
+        sizes = (
+            np.bincount(labels) if labels.max(initial=0) <= len(labels) else np.unique_counts(labels).counts
+        )
+        return float((sizes * (sizes - 1.0)).sum() / 2)
+
+    both, one, other = pairs(first * (second.max(initial=0) + 1) + second), pairs(first), pairs(second)
+    if one == other == both:
+        return 1.0
+    chance = one * other / (len(first) * (len(first) - 1) / 2)
+    return (both - chance) / ((one + other) / 2 - chance)
