@@ -1,12 +1,15 @@
 """The base of every set of options, whether it comes from Python, YAML or flags."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from infoshape_dask.errors import InfoshapeError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Source:
@@ -54,3 +57,22 @@ def _describe(fault: Mapping[str, Any], where: str) -> str:
     else:
         cause = f"{fault['msg'][0].lower()}{fault['msg'][1:]}, not {fault['input']!r:.80}"
     return f"{place}: {cause}" if place else cause
+
+
+def takes(model: type[Options]) -> Callable[[Function], Function]:
+    """Show `model`'s fields as the `**options` of a function, in its signature and its docstring."""
+
+    def document(function: Function) -> Function:
+        signature = inspect.signature(function)
+        own = [item for item in signature.parameters.values() if item.kind is not item.VAR_KEYWORD]
+        lines = [inspect.cleandoc(function.__doc__ or ""), "", "Options:"]
+        for name, field in model.model_fields.items():
+            lines.append(f"    {name}: {' '.join((field.description or '').split())}")
+            if name not in signature.parameters:
+                default = inspect.Parameter.empty if field.is_required() else field.default
+                own.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default))
+        function.__doc__ = "\n".join(lines)
+        function.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
+        return function
+
+    return document

@@ -1,12 +1,14 @@
 """The stored layout: every variable of a cohort, declared once, and the attributes of all datasets."""
 
 import logging
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import dask.config
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -45,16 +47,22 @@ ORIGINAL_ID = Variable("original_id", _EACH, "the id as read, where ids repeat")
 
 MEAN_SHAPE = Variable("mean_shape", ("landmark", "axis"), "the mean shape, which fixes the frame")
 LANDMARK_COVARIANCE = Variable("landmark_covariance", _MATRICES, "the cohort's covariance at each landmark")
+HANDEDNESS = Variable("handedness", ("landmark", "axis"), "the shape against which mirror images are found")
 CENTROID_SIZE = Variable("centroid_size", _EACH, "size before alignment")
-INCOMPLETE = Variable("incomplete", _EACH, "left out, because landmarks are missing")
+INCOMPLETE = Variable("incomplete", _EACH, "left out for missing landmarks")
 ESTIMATED = Variable("estimated", _EACH, "missing landmarks were estimated")
-MIRRORED = Variable("mirrored", _EACH, "a mirror image of the majority, and so reflected")
-OUTLIER = Variable("outlier", _EACH, "isolated, and so kept out of means, variances and centres")
+MIRRORED = Variable("mirrored", _EACH, "reflected as mirror images")
+OUTLIER = Variable("outlier", _EACH, "kept out of means, variances and centres as isolated outliers")
 ASYMMETRY = Variable("asymmetry", _EACH, "distance from the specimen's symmetric component")
 REPLICATES = Variable("replicates", _EACH, "how many specimens were averaged")
 
 COHORT = tuple(value for value in list(globals().values()) if isinstance(value, Variable))
 RESERVED = frozenset(name for variable in COHORT for name in (variable.name, *variable.dims))
+
+# What every clustering has.
+LABEL = Variable("label", _EACH, "the cluster: from 0, largest first; -1 if left out")
+DISTANCE = Variable("distance", _EACH, "the distance to the cluster's centre")
+CENTRE = Variable("centre", ("cluster", "landmark", "axis"), "each cluster's mean shape")
 
 
 def block_rows(landmarks: int, dim: int) -> int:
@@ -63,9 +71,15 @@ def block_rows(landmarks: int, dim: int) -> int:
     return min(1 << max((limit // (landmarks * dim * 8)).bit_length() - 1, 0), 1 << 16)
 
 
+def storable(name: str) -> str:
+    """`name` as a Zarr array can have it: an array's name is also a folder's."""
+    name = re.sub(r"[/\\\x00-\x1f]", "_", name)[:60]
+    return f"column{name}" if name.startswith(("__", "zarr.json")) or not name.strip(".") else name
+
+
 def input_name(name: str, taken: Iterable[Hashable] = ()) -> str:
     """The name under which a user's column is kept: `<name>_input` if it is one of ours or `taken`."""
-    used = RESERVED.union(taken)
+    name, used = storable(name), RESERVED.union(taken)
     while name in used:
         name += "_input"
     return name
@@ -122,12 +136,53 @@ def require_cohort(value: Any, what: str = "cohort") -> xr.Dataset:
 
 def is_aligned(cohort: xr.Dataset) -> bool:
     """Whether analyses may take the coordinates as they are."""
-    return bool(cohort.attrs.get("aligned")) and MEAN_SHAPE.name in cohort
+    return (
+        bool(cohort.attrs.get("aligned"))
+        and getattr(cohort.get(MEAN_SHAPE.name), "dims", None) == MEAN_SHAPE.dims
+    )
 
 
 def frame(cohort: xr.Dataset) -> xr.Dataset:
     """All that was learnt from an aligned cohort, without its specimens. A model carries this."""
     return cohort.drop_dims([dim for dim in ("specimen", "replicate") if dim in cohort.dims])
+
+
+def frame_variables(source: xr.Dataset) -> dict[str, xr.Variable]:
+    """The frame's variables in an aligned cohort or a model, to give to other specimens."""
+    names = (str(name) for name in frame(source).data_vars)
+    return {name: source.variables[name] for name in names if name in RESERVED}
+
+
+def model(kind: str, variables: Mapping[str, Any], cohort: xr.Dataset, **attrs: Any) -> xr.Dataset:
+    """A result that carries its aligned cohort's frame, so that new specimens can be put into it."""
+    learnt = {
+        key: value for key, value in cohort.attrs.items() if key not in ("format_version", "kind", "notes")
+    }
+    return dataset(kind, {**frame_variables(cohort), **variables}, cohort, **(learnt | attrs))
+
+
+def fitted(cohort: xr.Dataset, clusters: int = 1) -> NDArray[np.bool_]:
+    """The specimens of an aligned cohort that shape a fit. Outliers do only if `clusters` need them."""
+    complete = ~column(cohort, INCOMPLETE.name)
+    require_specimens(int(complete.sum()), clusters)
+    usual = complete & ~column(cohort, OUTLIER.name)
+    return usual if usual.sum() >= clusters else complete
+
+
+def require_specimens(count: int, clusters: int) -> None:
+    if clusters > count:
+        raise InfoshapeError(
+            f"cannot make {counted(clusters, 'cluster')} of {counted(count, 'complete specimen')}"
+        )
+
+
+def codes(values: Any) -> tuple[NDArray[np.int32], NDArray[Any]]:
+    """Labels of any type as numbers from 0, and their sorted names. Blank, NaN and -1 are `LEFT_OUT`."""
+    series = pd.Series(np.asarray(values))
+    numbers, names = pd.factorize(series[~series.isin(["", LEFT_OUT])], sort=True)
+    found = np.full(len(series), LEFT_OUT, np.int32)
+    found[~series.isin(["", LEFT_OUT])] = numbers
+    return found, np.asarray(names)
 
 
 def user_columns(cohort: xr.Dataset) -> list[str]:
@@ -157,3 +212,23 @@ def noted(dataset: xr.Dataset, *notes: str) -> xr.Dataset:
     for note in notes:
         log.warning(note)
     return dataset.assign_attrs(notes=[*dataset.attrs.get("notes", []), *notes]) if notes else dataset
+
+
+def flagged(cohort: xr.Dataset, flag: Variable) -> xr.Dataset:
+    """`cohort` with a note that names the specimens with this flag, if there are any."""
+    rows = np.flatnonzero(cohort[flag.name].values)
+    if not len(rows):
+        return cohort
+    return noted(cohort, f"{counted(len(rows), 'specimen')} {flag.meaning}: {named(cohort, rows)}.")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def cluster_sizes(result: xr.Dataset, most: int = 12) -> str:
+    """Such as "2 clusters, of 945 and 934 specimens"."""
+    sizes = [f"{size:,}" for size in np.bincount(result[LABEL.name].values + 1)[1:]]
+    listed = sizes if len(sizes) <= most else [*sizes[:most], "fewer"]
+    text = " and ".join(filter(None, [", ".join(listed[:-1]), listed[-1]]))
+    return f"{counted(len(sizes), 'cluster')}, of {text} specimens"

@@ -1,19 +1,17 @@
 """What every analysis offers to Python callers and to jobs."""
 
-import inspect
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar
 
 from infoshape_dask.options import Options
+from infoshape_dask.options import takes as takes
 
 if TYPE_CHECKING:
     import xarray as xr
 
     from infoshape_dask.io.location import Location
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -48,6 +46,7 @@ class Context:
 
     store: "Location"  # the analysis's own group in the result
     cohort: Callable[[str], "xr.Dataset"]  # reads a `Source` option as the job reads its input
+    raw: "xr.Dataset"  # the job's cohort as read and selected, before alignment
 
 
 class Analysis(Options):
@@ -77,25 +76,6 @@ class Analysis(Options):
         """Columns for `specimens.csv`, by suffix; the one under "" takes the analysis's own name."""
         return {"": result["label"]} if "label" in result else {}
 
-    def files(self, result: "xr.Dataset") -> dict[str, str]:
-        """Text files for the output folder, by ending: `{".nwk": ...}` follows the analysis's name."""
+    def files(self, result: "xr.Dataset") -> dict[str, str | bytes]:
+        """Files for the output folder, by ending: `{".nwk": ...}` follows the analysis's name."""
         return {}
-
-
-def takes(model: type[Options]) -> Callable[[Function], Function]:
-    """Show `model`'s fields as the `**options` of a function, in its signature and its docstring."""
-
-    def document(function: Function) -> Function:
-        signature = inspect.signature(function)
-        own = [item for item in signature.parameters.values() if item.kind is not item.VAR_KEYWORD]
-        lines = [inspect.cleandoc(function.__doc__ or ""), "", "Options:"]
-        for name, field in model.model_fields.items():
-            lines.append(f"    {name}: {' '.join((field.description or '').split())}")
-            if name not in signature.parameters:
-                default = inspect.Parameter.empty if field.is_required() else field.default
-                own.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default))
-        function.__doc__ = "\n".join(lines)
-        function.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
-        return function
-
-    return document

@@ -1,0 +1,130 @@
+"""Running tasks: on the active `distributed.Client`, and otherwise on Dask's threads."""
+
+import sys
+import uuid
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import dask
+import dask.threaded
+from dask.base import get_scheduler
+from dask.system import CPU_COUNT
+from dask.task_spec import DataNode, GraphNode, Task
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+# Tasks by key; a value may also be a future of a task that has been submitted.
+Graph = Mapping[Any, Any]
+
+_TASKS_PER_THREAD = 16  # in one submission: enough to stay busy, few enough to spare the scheduler
+_WORKER_BASELINE = 400 << 20  # imports, compiled kernels and one task
+_SPARE_SHARE = 0.4  # of the memory beyond that, which cached blocks may fill
+
+
+def active_client() -> "Client | None":
+    """The client that Dask itself would use. Without one, `distributed` is never imported."""
+    if "distributed" not in sys.modules:
+        return None
+    client: Client | None = getattr(get_scheduler(), "__self__", None)
+    return client
+
+
+def threads() -> int:
+    """How many tasks can run at once."""
+    if client := active_client():
+        return max(sum(client.nthreads().values()), 1)
+    return int(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+def fits_in_memory(size: int) -> bool:
+    """Whether `size` bytes can stay in the workers' memory between passes."""
+    if size < 32 << 20:
+        return True
+    from distributed.system import MEMORY_LIMIT
+
+    limits = [MEMORY_LIMIT]
+    if client := active_client():
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        limits = [worker["memory_limit"] or MEMORY_LIMIT for worker in workers]
+    return size < _SPARE_SHARE * sum(max(limit - _WORKER_BASELINE, 0) for limit in limits)
+
+
+def _keyed(tasks: Iterable[Task]) -> list[Task]:
+    name = uuid.uuid4().hex
+    return [
+        Task((f"{getattr(task.func, '__name__', 'task').strip('_')}-{name}", index), task.func, *task.args)
+        for index, task in enumerate(tasks)
+    ]
+
+
+def _with_ancestors(tasks: Sequence[Task], graph: Graph) -> dict[Any, Any]:
+    needed: dict[Any, Any] = {task.key: task for task in tasks}
+    pending: list[Any] = list(tasks)
+    while pending:
+        node = pending.pop()
+        for key in node.dependencies if isinstance(node, GraphNode) else ():
+            if key not in needed and key in graph:
+                needed[key] = graph[key]
+                pending.append(graph[key])
+    return needed
+
+
+def _submit(client: "Client", tasks: Sequence[Task], graph: Graph) -> list[Any]:
+    with warnings.catch_warnings():
+        # An in-memory cohort goes in the graph on purpose: scattered data would die with its worker.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return list(client.get(_with_ancestors(tasks, graph), [task.key for task in tasks], sync=False))
+
+
+@cache
+def _blas(_scipy_loaded: bool) -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def _on_threads(tasks: Sequence[Task], graph: Graph) -> Sequence[Any]:
+    keys = [task.key for task in tasks]
+    # Dask owns the cores. SciPy brings a BLAS of its own, which an older controller would not know.
+    with _blas("scipy.linalg" in sys.modules).limit(limits=1):
+        get = dask.get if len(tasks) == 1 or threads() == 1 else dask.threaded.get
+        results: Sequence[Any] = get(_with_ancestors(tasks, graph), keys)
+    return results
+
+
+def stream(tasks: Iterable[Task], graph: Graph) -> Iterator[Any]:
+    """The results of `tasks`, in order, with only a bounded window of them submitted at a time."""
+    client, remaining = active_client(), iter(tasks)
+    running: deque[Any] = deque()
+    while wave := _keyed(islice(remaining, _TASKS_PER_THREAD * threads())):
+        if client is None:
+            yield from _on_threads(wave, graph)
+            continue
+        running.extend(_submit(client, wave, graph))
+        # The next wave is submitted before this one ends, so that no worker idles between them.
+        yield from _gathered(client, running, keep=len(wave))
+    if client:
+        yield from _gathered(client, running, keep=0)
+
+
+def _gathered(client: "Client", running: deque[Any], keep: int) -> Iterator[Any]:
+    while len(running) > keep:
+        ready = [running.popleft()]
+        ready[0].exception()  # waits; one round trip then fetches all that have finished
+        while len(running) > keep and running[0].done():
+            ready.append(running.popleft())
+        yield from client.gather(ready)
+
+
+def hold(tasks: Iterable[Task], graph: Graph) -> Graph:
+    """Start `tasks` and keep their results where they ran, for as long as the returned graph lives."""
+    keyed = _keyed(tasks)
+    if client := active_client():
+        return {future.key: future for future in _submit(client, keyed, graph)}
+    results = _on_threads(keyed, graph)
+    return {task.key: DataNode(task.key, result) for task, result in zip(keyed, results, strict=True)}

@@ -1,0 +1,119 @@
+"""Strips of shapes, and the tiles of distances between two of them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.shapes import bytes_of, shape_blocks
+from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.metrics.base import Metric, Shapes
+from infoshape_dask.geometry.transposition import mirror_upper
+
+_TILE_SECONDS = 8.0  # at most: the work that a killed task can lose
+_STRIP_VALUES = 1 << 21  # coordinates in a strip, at most
+_CACHED_PAIRS = 1 << 17  # a tile that is still in the processor's cache when it is reduced
+
+
+@dataclass(frozen=True)
+class Strip:
+    """Consecutive specimens, ready to be measured."""
+
+    start: int
+    features: Any
+    state: Any = None  # the reducer's data for these specimens, such as labels; never changed in place
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @property
+    def specimens(self) -> slice:
+        return slice(self.start, self.start + len(self))
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The distances from `rows` to `columns`, computed on first use.
+
+    So a reducer can skip a tile, or measure only some of its pairs with `metric`. It must not change
+    `distances`, which the transposed tile shares.
+    """
+
+    metric: Metric[Any]
+    rows: Strip
+    columns: Strip
+    transpose_of: "Tile | None" = None
+
+    @property
+    def diagonal(self) -> bool:
+        """Whether this is a strip against itself."""
+        return self.rows is self.columns
+
+    @cached_property
+    def measured(self) -> tuple[Array, NDArray[np.bool_] | None]:
+        """The distances, and the pairs' flags under a metric that has them."""
+        if self.transpose_of:
+            distances, flags = self.transpose_of.measured
+            return distances.T, None if flags is None else flags.T
+        distances, flags = self.metric.tile(self.rows.features, self.columns.features, upper=self.diagonal)
+        if self.diagonal:
+            mirror_upper(distances)
+            flags = None if flags is None else np.triu(flags) | np.triu(flags).T
+        return distances, flags
+
+    @property
+    def distances(self) -> Array:
+        """NaN where either specimen is incomplete. A transposed tile's are in Fortran order."""
+        return self.measured[0]
+
+    def transposed(self) -> "Tile":
+        return Tile(self.metric, self.columns, self.rows, self)
+
+
+@dataclass(frozen=True)
+class Strips:
+    """A whole cohort of `count` specimens, in strips of `side`."""
+
+    blocks: Blocks[Strip]
+    count: int
+    side: int
+    size: int  # bytes, roughly
+
+
+def tile_side(metric: type[Metric[Any]], landmarks: int, dim: int, most: int) -> int:
+    """A power of two up to `most`; smaller for a costly metric or large shapes."""
+    affordable = min(
+        math.sqrt(_TILE_SECONDS / metric.pair_seconds(landmarks, dim)), _STRIP_VALUES / landmarks / dim
+    )
+    return 1 << int(math.log2(max(min(most, affordable), 1)))
+
+
+def strips(
+    cohort: xr.Dataset, metric: Metric[Any], most: int = 512, state: NDArray[Any] | None = None
+) -> Strips:
+    """An aligned cohort's features in strips of at `most` so many, each with its rows of `state`."""
+    count = cohort.sizes["specimen"]
+    side = tile_side(type(metric), cohort.sizes["landmark"], cohort.sizes["axis"], most)
+    extras = [
+        (start, None if state is None else state[start : start + side]) for start in range(0, count, side)
+    ]
+    blocks = shape_blocks(cohort, side).zip(Blocks.holding(extras)).map(_strip, metric)
+    return Strips(blocks, count, side, bytes_of(cohort))
+
+
+def _strip(block: tuple[Shapes, tuple[int, Any]], metric: Metric[Any]) -> Strip:
+    shapes, (start, state) = block
+    return Strip(start, metric.features(shapes), state)
+
+
+def tiles_along(metric: Metric[Any], few: Any, block: Any) -> Iterator[Tile]:
+    """Inside a task: the tiles from the features of a `few` shapes to successive parts of a block's."""
+    rows, step = Strip(0, few), max(_CACHED_PAIRS // len(few) // 256, 1) * 256
+    for start in range(0, len(block), step):
+        yield Tile(metric, rows, Strip(start, block.take(slice(start, start + step))))
