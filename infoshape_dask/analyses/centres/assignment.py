@@ -1,0 +1,136 @@
+"""The work on one block in a K-means iteration: label its specimens by a rule, and tally those that moved."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infoshape_dask.engine.tiles import tiles_along
+from infoshape_dask.geometry.compiling import kernel
+from infoshape_dask.geometry.covariance import Array, variances
+from infoshape_dask.geometry.metrics.base import Metric, Shapes
+from infoshape_dask.geometry.tallies import Labels, tally
+from infoshape_dask.schema import LEFT_OUT
+
+
+class Members(NamedTuple):
+    """A block of specimens."""
+
+    start: int
+    shapes: Shapes
+    features: Any  # under the cohort's variances, or the specimens' own
+    fitted: NDArray[np.bool_]  # those that shape the centres: complete, and no outliers
+
+
+class Assignment(NamedTuple):
+    """A block's state, which stays with it."""
+
+    labels: Labels
+    distances: NDArray[np.float32]  # to the specimen's centre
+
+
+class Tally(NamedTuple):
+    """All that travels: sums over each cluster's members, or their change in one step."""
+
+    counts: NDArray[np.int64]
+    sums: Array  # (clusters, K, d) of offsets from the mean shape
+    products: Array  # (clusters, K, d, d) of those offsets under Type 2, or of the specimens' own covariances
+    moved: int = 0
+    digest: int = 0  # of the labels, to notice a cycle
+
+    def merge(self, other: "Tally") -> "Tally":
+        """With the tally of the next block."""
+        digest = hash((self.digest, other.digest))
+        return Tally(*(mine + theirs for mine, theirs in zip(self[:4], other[:4], strict=True)), digest)  # type: ignore[call-arg, arg-type]
+
+    def after(self, step: "Tally") -> "Tally":
+        return self.merge(step)._replace(moved=step.moved, digest=step.digest)
+
+
+Rule = Callable[[Members, Assignment], Assignment]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """How shapes are compared with centres."""
+
+    clusters: int
+    metric: Metric[Any]  # Type 1: under the cohort's variances, or the specimens' own
+    type2: Metric[Any] | None = None  # under the clusters' variances
+
+    def members(self, block: tuple[Shapes, NDArray[np.bool_], int]) -> Members:
+        shapes, fitted, start = block
+        return Members(start, shapes, self.metric.features(shapes), fitted)
+
+    def centres(self, total: Tally) -> Shapes:
+        """The arithmetic means of the members' parameters."""
+        setting, counts = self.metric.setting, total.counts[:, None, None]
+        shift = total.sums / counts
+        if not len(total.products):
+            return Shapes(setting.mean_shape + shift)
+        covariance = total.products / counts[..., None]
+        if self.type2:
+            scatter = covariance - shift[..., :, None] * shift[..., None, :]
+            # What the subtraction leaves of a cluster of copies is rounding. It takes the cohort's variances.
+            flat = variances(scatter).mean(axis=(1, 2)) <= 1e-10 * variances(setting.scatter).mean()
+            scatter[flat] = setting.scatter
+            covariance = setting.model.carried(scatter)
+        return Shapes(setting.mean_shape + shift, covariance)
+
+    def nearest(self, centres: Shapes, members: Members, _before: Assignment | None = None) -> Assignment:
+        """The Type 1 rule."""
+        plain = Shapes(centres.coordinates) if self.type2 else centres
+        return _nearest(self.metric, plain, members.features)
+
+    def nearest_in_turn(self, centres: Shapes, members: Members, before: Assignment) -> Assignment:
+        """The algorithm's own rule. Under Type 2 a shape carries the variances of the cluster that it is in now."""
+        if self.type2 is None:
+            return self.nearest(centres, members)
+        carrying = Shapes(members.shapes.coordinates, centres.covariance, np.maximum(before.labels, 0))
+        return _nearest(self.type2, centres, self.type2.features(carrying))
+
+    def step(self, block: tuple[Members, Assignment | None], rule: Rule) -> tuple[Assignment, Tally]:
+        members, before = block
+        before = before or unmeasured(np.full(len(members.fitted), LEFT_OUT, np.int32))
+        after = rule(members, before)
+        old, new = before.labels, after.labels
+        if not members.fitted.all():
+            old, new = (np.where(members.fitted, labels, np.int32(LEFT_OUT)) for labels in (old, new))
+        shapes, mean = members.shapes, self.metric.setting.mean_shape
+        counts, sums, products = tally(
+            shapes.coordinates, mean, old, new, self.clusters, self.type2 is not None
+        )
+        if shapes.covariance is not None and self.metric.setting.unequal:
+            rows = shapes.covariance.reshape(len(shapes), -1, mean.shape[1])
+            own = tally(rows, np.zeros(rows.shape[1:]), old, new, self.clusters, False)[1]
+            products = own.reshape(self.clusters, *shapes.covariance.shape[1:])
+        moved = int(np.count_nonzero(before.labels != after.labels))
+        return after, Tally(counts, sums, products, moved, zlib.crc32(after.labels.data))
+
+
+def unmeasured(labels: NDArray[Any]) -> Assignment:
+    """Labels that did not come from distances."""
+    return Assignment(np.ascontiguousarray(labels, np.int32), np.zeros(len(labels), np.float32))
+
+
+def _nearest(metric: Metric[Any], centres: Shapes, features: Any) -> Assignment:
+    found = Assignment(np.empty(len(features), np.int32), np.empty(len(features), np.float32))
+    for tile in tiles_along(metric, metric.features(centres), features):
+        _least(tile.distances, found.labels[tile.columns.specimens], found.distances[tile.columns.specimens])
+    return found
+
+
+@kernel
+def _least(distances: Array, labels: Labels, least: NDArray[np.float32]) -> None:
+    """The least of each column, and its row. An incomplete specimen's NaN leaves it out."""
+    for column in range(len(least)):
+        least[column] = distances[0, column]
+        labels[column] = 0 if least[column] >= 0 else LEFT_OUT
+    for row in range(1, len(distances)):
+        for column in range(len(least)):
+            nearer = distances[row, column] < least[column]
+            labels[column] = row if nearer else labels[column]
+            least[column] = distances[row, column] if nearer else least[column]

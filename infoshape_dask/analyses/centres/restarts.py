@@ -1,0 +1,86 @@
+"""Independent K-means runs on a sample, each inside one task."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from infoshape_dask.analyses.centres.assignment import Assignment, Geometry, Members, Rule, unmeasured
+from infoshape_dask.analyses.centres.lloyd import Lloyd, OneBlock, too_few_shapes
+from infoshape_dask.geometry.metrics.base import Shapes
+from infoshape_dask.geometry.metrics.euclidean import Euclidean
+from infoshape_dask.geometry.tallies import Labels
+
+
+class Restart(NamedTuple):
+    objective: float
+    labels: Labels
+    run: Lloyd
+
+
+@dataclass(frozen=True)
+class Restarts:
+    geometry: Geometry
+    random: bool  # start from a random partition, as De Sanctis and Gattone (2020) do
+    max_iter: int
+    settled: float
+    seed: int
+
+    def one(self, job: tuple[Members, int]) -> Restart:
+        members, number = job
+        generator = np.random.default_rng([self.seed, number])
+        rule: Rule = partial(_shuffled, self.geometry.clusters, generator)
+        if not self.random:
+            rule = partial(self.geometry.nearest, _kmeans_plus_plus(self.geometry, members, generator))
+        cohort = OneBlock(self.geometry, members)
+        run = Lloyd(cohort.relabel(rule), [])
+        while not run.stopped:
+            run.iterate(cohort, self.geometry, self.max_iter, self.settled)
+        assert run.centres is not None
+        assert cohort.assignment is not None
+        score = objective(self.geometry, run.centres, (members, cohort.assignment))
+        return Restart(score if run.total.counts.all() else math.inf, cohort.assignment.labels, run)
+
+
+def objective(geometry: Geometry, centres: Shapes, block: tuple[Members, Assignment]) -> float:
+    """The sum of distances to the centres; ordinary K-means squares them.
+
+    Type 2's own distances reward wide clusters, so these are under the cohort's variances.
+    """
+    members, (labels, distances) = block
+    metric = geometry.metric
+    if geometry.type2:
+        distances, features = np.zeros_like(distances), metric.features(Shapes(centres.coordinates))
+        for cluster in np.unique(labels[labels >= 0]):
+            rows = np.flatnonzero(labels == cluster)
+            distances[rows] = metric.tile(features.take(np.array([cluster])), members.features.take(rows))[0][
+                0
+            ]
+    counted = distances[members.fitted & (labels >= 0)].astype(float)
+    return float((counted**2 if isinstance(metric, Euclidean) else counted).sum())
+
+
+def _shuffled(clusters: int, generator: np.random.Generator, members: Members, _: Assignment) -> Assignment:
+    return unmeasured(generator.permutation(len(members.fitted)) % clusters)
+
+
+def _kmeans_plus_plus(geometry: Geometry, members: Members, generator: np.random.Generator) -> Shapes:
+    """Greedy k-means++: of a few candidates for each seed, the one that leaves the least squared distance."""
+    trials = 2 + int(math.log(geometry.clusters))
+    seeds: list[int] = []
+    least = np.full(len(members.fitted), np.inf, np.float32)
+    candidates = generator.integers(len(least), size=1)
+    while True:
+        distances = geometry.metric.tile(members.features.take(candidates), members.features)[0]
+        options = np.minimum(np.square(distances, out=distances), least, out=distances)
+        best = options.sum(axis=1).argmin()
+        seeds.append(int(candidates[best]))
+        if len(seeds) == geometry.clusters:
+            return members.shapes.take(np.array(seeds))
+        least = options[best]
+        weight = np.cumsum(least, dtype=float)
+        if not weight[-1] > 0:
+            raise too_few_shapes(geometry.clusters)
+        candidates = np.searchsorted(weight, generator.random(trials) * weight[-1], side="right")

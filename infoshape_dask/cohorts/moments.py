@@ -1,0 +1,111 @@
+"""A cohort's mean shape and landmark covariances, and marking a cohort as aligned with them."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from infoshape_dask import schema
+from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.shapes import rows_of
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.tallies import tally
+
+_ROUNDING = 1e-12  # of the coordinates' size: a smaller spread is the arithmetic's, not the specimens'
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The mean of some shapes and their scatter about it, at each landmark."""
+
+    count: int
+    mean: Array  # (K, d)
+    products: Array  # (K, d, d) summed over the shapes
+
+    @classmethod
+    def of(cls, coordinates: Array, kept: NDArray[np.bool_]) -> Self:
+        # Offsets from one of the shapes keep the digits of a small spread far from the origin.
+        origin = np.nan_to_num(coordinates[kept.argmax()].astype(float))
+        counts, sums, products = tally(coordinates, origin, None, kept.astype(np.int32) - 1, 1, True)
+        shift = sums[0] / max(counts[0], 1)
+        return cls(int(counts[0]), origin + shift, products[0] - sums[0][:, :, None] * shift[:, None, :])
+
+    def merge(self, other: Self) -> Self:
+        if not (self.count and other.count):
+            return self if self.count else other
+        count, gap = self.count + other.count, other.mean - self.mean
+        between = gap[:, :, None] * gap[:, None, :] * (self.count * other.count / count)
+        return type(self)(
+            count, self.mean + gap * (other.count / count), self.products + other.products + between
+        )
+
+    @property
+    def covariance(self) -> Array:
+        """With divisor n, as De Sanctis and Gattone (2020) have it."""
+        covariance = self.products / self.count
+        varies = np.abs(covariance).max() > _ROUNDING**2 * np.square(self.mean).mean()
+        return covariance if varies else np.zeros_like(covariance)
+
+
+def gaps(coordinates: Array) -> NDArray[np.int8]:
+    """For each specimen 0 if it is complete, 1 if landmarks are missing, and 2 if a value is infinite."""
+    flat = coordinates.reshape(len(coordinates), -1)
+    with np.errstate(all="ignore"):
+        found = (~np.isfinite(flat @ np.ones(flat.shape[1], flat.dtype))).astype(np.int8)
+    suspects = np.flatnonzero(found)
+    found[suspects] += ~np.isnan(flat[suspects]).any(axis=1) | np.isinf(flat[suspects]).any(axis=1)
+    return found
+
+
+def incomplete_specimens(cohort: xr.Dataset, found: NDArray[np.int8]) -> NDArray[np.bool_]:
+    """Which specimens to leave out, given their `gaps`. Infinite values are refused."""
+    if (found == 2).any():
+        raise InfoshapeError(
+            f"specimen {schema.named(cohort, np.flatnonzero(found == 2))}: a coordinate is infinite"
+        )
+    return found.astype(bool)
+
+
+def require_complete(incomplete: NDArray[np.bool_]) -> None:
+    if incomplete.all():
+        raise InfoshapeError(
+            "every specimen has missing landmarks: drop those landmarks, or use missing='estimate'"
+        )
+
+
+def mark_aligned(cohort: xr.Dataset, variables: dict[str, Any], **attrs: Any) -> xr.Dataset:
+    """`cohort` with the results of aligning it, and a note on the specimens left out."""
+    if not cohort.attrs.get("aligned"):
+        theirs = (set(variables) - {schema.COORDINATES.name, schema.COVARIANCE.name}) & set(
+            map(str, cohort.data_vars)
+        )
+        cohort = cohort.rename_vars({name: schema.input_name(name, cohort.variables) for name in theirs})
+    marked = cohort.assign(variables).assign_attrs(
+        format_version=schema.FORMAT_VERSION, aligned=True, **attrs
+    )
+    return schema.flagged(marked, schema.INCOMPLETE)
+
+
+def take_as_aligned(cohort: xr.Dataset, frame: xr.Dataset | None = None) -> xr.Dataset:
+    """`cohort` with its coordinates as they are, and its own mean and covariances unless a `frame` has them."""
+    blocks = Blocks.of(cohort[schema.COORDINATES.name].data, rows_of(cohort))
+    surveyed = list(blocks.map(_survey).tracked("measuring variances"))
+    incomplete = incomplete_specimens(cohort, np.concatenate([found for found, _ in surveyed]))
+    none = np.zeros_like(incomplete)
+    variables = schema.INCOMPLETE(incomplete) | schema.MIRRORED(none) | schema.OUTLIER(none)
+    if frame is not None:
+        return mark_aligned(cohort, variables | schema.frame_variables(frame), alignment=None)
+    require_complete(incomplete)
+    moments = surveyed[0][1]
+    for _, more in surveyed[1:]:
+        moments = moments.merge(more)
+    variables |= schema.MEAN_SHAPE(moments.mean) | schema.LANDMARK_COVARIANCE(moments.covariance)
+    return mark_aligned(cohort, variables, alignment=None)
+
+
+def _survey(coordinates: Array) -> tuple[NDArray[np.int8], Moments]:
+    found = gaps(coordinates)
+    return found, Moments.of(coordinates, found == 0)
