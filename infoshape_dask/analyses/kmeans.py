@@ -101,6 +101,8 @@ class KMeans(MetricOptions):
         members = members.cache(bytes_of(cohort) * 3 // 2)
         whole = AllBlocks(geometry, members, Blocks.holding([None] * len(members)))
         if start is None and self.init not in _SEEDINGS:
+            if self.init not in cohort:
+                raise InfoshapeError(f"init must be k-means++, random or a column, not {self.init!r}")
             start = schema.column(cohort, self.init)
         checkpoint = Checkpoint("kmeans")
         run, agreement = self._begin(whole, rows, fitted, start, checkpoint)
