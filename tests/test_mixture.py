@@ -153,7 +153,7 @@ def test_the_papers_examples_converge(example, sigma):
 def test_the_saddle_of_a_half_turn_is_left(monkeypatch):
     square = np.array([[1.0, 1], [-1, 1], [-1, -1], [1, -1]])
     length = solve(square, -square).length
-    monkeypatch.setattr(solver, "_nudge", np.zeros_like)
+    monkeypatch.setattr(solver, "_NUDGE", 0)
     assert length < 0.9 * solve(square, -square).length
 
 

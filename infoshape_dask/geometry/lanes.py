@@ -1,4 +1,4 @@
-"""A numba type for many numbers worked on at once, one for each specimen of a panel.
+"""A numba type for many numbers worked on at once, such as one for each specimen of a panel.
 
 Left to itself, LLVM vectorises only loops without branches, and at half width on many processors. With
 explicit vectors a kernel can skip a rare case with one test, and every lane runs the same instructions, so a
@@ -15,21 +15,22 @@ from numba.core.typing.templates import AbstractTemplate, infer_global, signatur
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 WIDTH = 32  # specimens in a panel
+WINDOW = 16  # the width of a shorter vector: cells of a lattice around a landmark
 
 Lanes = Any  # in annotations: a vector, or a plain number standing for the same value in every lane
 
 
 class _Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, element: Any) -> None:
-        self.element = element
-        super().__init__(f"lanes({element})")
+    def __init__(self, element: Any, width: int = WIDTH) -> None:
+        self.element, self.width = element, width
+        super().__init__(f"lanes({element}, {width})")
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector: _Vector) -> None:
         super().__init__(
-            manager, vector, ir.VectorType(manager.lookup(vector.element).get_value_type(), WIDTH)
+            manager, vector, ir.VectorType(manager.lookup(vector.element).get_value_type(), vector.width)
         )
 
 
@@ -45,7 +46,7 @@ def _widened(context: Any, builder: Any, sig: Any, values: Any) -> list[Any]:
     vector = _common(sig.args)
     assert vector is not None
     empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
-    zeros = ir.Constant(ir.VectorType(cgutils.int32_t, WIDTH), None)
+    zeros = ir.Constant(ir.VectorType(cgutils.int32_t, vector.width), None)
 
     def widen(value: Any, kind: Any) -> Any:
         number = context.cast(builder, value, kind, vector.element)
@@ -75,7 +76,7 @@ def _define(function: Any, emit: Callable[..., Any], arity: int, result: Any = N
 def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *values: Any) -> Any:
         vector = values[0].type
-        suffix = f"v{WIDTH}{vector.element.intrinsic_name}"
+        suffix = f"v{vector.count}{vector.element.intrinsic_name}"
         kind = ir.FunctionType(vector, [vector] * len(values))
         return builder.call(
             cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}"), values
@@ -114,19 +115,44 @@ def anywhere(_context: Any, mask: Any) -> Any:
     return types.boolean(mask), emit
 
 
-def _pointer(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+@intrinsic
+def total(_context: Any, lanes: Any) -> Any:
+    """The sum of the lanes, in one fixed order."""
+
+    def emit(_: Any, builder: Any, _sig: Any, values: Any) -> Any:
+        value, step = values[0], lanes.width
+        while step := step // 2:
+            partners = ir.VectorType(cgutils.int32_t, lanes.width)(
+                [lane ^ step for lane in range(lanes.width)]
+            )
+            value = builder.fadd(value, builder.shuffle_vector(value, value, partners))
+        return builder.extract_element(value, cgutils.int32_t(0))
+
+    return lanes.element(lanes), emit
+
+
+def _pointer(context: Any, builder: Any, array_type: Any, width: int, array: Any, offset: Any) -> Any:
     first = builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
-    return builder.bitcast(first, context.get_value_type(_Vector(array_type.dtype)).as_pointer())
+    return builder.bitcast(first, context.get_value_type(_Vector(array_type.dtype, width)).as_pointer())
+
+
+def _loading(array: Any, width: int) -> Any:
+    def emit(context: Any, builder: Any, _sig: Any, values: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, width, *values), align=1)
+
+    return _Vector(array.dtype, width)(array, types.intp), emit
 
 
 @intrinsic
 def load(_context: Any, array: Any, offset: Any) -> Any:
     """The lanes that start `offset` numbers into an array's memory."""
+    return _loading(array, WIDTH)
 
-    def emit(context: Any, builder: Any, _sig: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, *values), align=1)
 
-    return _Vector(array.dtype)(array, types.intp), emit
+@intrinsic
+def load_window(_context: Any, array: Any, offset: Any) -> Any:
+    """Likewise, but only `WINDOW` of them."""
+    return _loading(array, WINDOW)
 
 
 @intrinsic
@@ -155,8 +181,8 @@ def store(_context: Any, array: Any, offset: Any, lanes: Any, count: Any) -> Any
     """Write the first `count` lanes, or all of them, from `offset` in an array's memory."""
 
     def emit(context: Any, builder: Any, _sig: Any, values: Any) -> None:
-        pointer, vector, wanted = _pointer(context, builder, array, *values[:2]), *values[2:]
-        with builder.if_else(builder.icmp_signed(">=", wanted, wanted.type(WIDTH)), likely=True) as (
+        pointer, vector, wanted = _pointer(context, builder, array, lanes.width, *values[:2]), *values[2:]
+        with builder.if_else(builder.icmp_signed(">=", wanted, wanted.type(lanes.width)), likely=True) as (
             whole,
             part,
         ):

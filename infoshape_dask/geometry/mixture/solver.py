@@ -15,6 +15,7 @@ _DEGREE = 3
 _NODES = 4  # to a piece; with fewer, the descent often hides motion between them
 _MOST_PIECES = 64
 _MOST_STEPS = 300  # for each number of pieces
+_NUDGE = 0.08  # off the straight path, which symmetry can make a saddle
 _RIDGE = 0.03  # of a lone landmark's tensor; overlapping landmarks make it nearly singular
 
 
@@ -40,22 +41,30 @@ class MixturePath:
 
 
 def solve(a: Array, b: Array) -> MixturePath:
-    """The locally shortest path between (K, d) shapes that descent reaches from the straight one."""
-    if a.tolist() <= b.tolist():
-        return _refine(np.array(a, np.float64, order="C"), b)
-    back = solve(b, a)  # so that a pair has the same bits in either order
-    return MixturePath(back.start, back.controls[::-1], back.strides[::-1], back.converged)
+    """The locally shortest path between (K, d) shapes that descent reaches from the straight one.
+
+    Where landmarks nearly collide, rounding can decide which minimum that is. So the descent runs in an order
+    and on axes that the pair itself fixes, and is the same however the pair is given.
+    """
+    ends = np.array([a, b], np.float64)
+    centred, noise = ends - ((ends[0] + ends[1]) / 2).mean(axis=0), _noise(*a.shape)
+    spreads = np.square(centred).sum(axis=2) @ noise[0, :, 0]
+    order = -1 if (spreads[0], a.tolist()) > (spreads[1], b.tolist()) else 1
+    left, _, right = np.linalg.svd(np.tensordot(centred[::order], noise, ([0, 1], [0, 1])))
+    path = _refine(ends[::order][0], *(centred[::order] @ left @ right), (left @ right).T)
+    return MixturePath(path.start, path.controls[::order], path.strides[::order], path.converged)
 
 
-def _refine(a: Array, b: Array) -> MixturePath:
-    middle, reach = (a + b) / 2, float(np.linalg.norm(b - a, axis=1).max())
-    pieces = 1
+def _refine(origin: Array, a: Array, b: Array, back: Array) -> MixturePath:
+    """The path from `a` to `b`, turned by `back` and moved to start at `origin`."""
+    reach, pieces = float(np.linalg.norm(b - a, axis=1).max()), 1
     while pieces < min(reach / 3, _MOST_PIECES / 4):
         pieces *= 2
     times = _control_times(pieces)
-    start = times * (b - a).ravel() + times * (1 - times) * min(reach, 1) * _nudge(middle).ravel()
+    nudge = _NUDGE * min(reach, 1) * _noise(*a.shape)[1]
+    start = times * (b - a).ravel() + times * (1 - times) * nudge.ravel()
     patch = empty_patch(np.stack([a, b]))
-    inverse = np.linalg.inv(approximate_tensor(middle) + np.eye(a.size) * (_RIDGE / len(a)))
+    inverse = np.linalg.inv(approximate_tensor((a + b) / 2) + np.eye(a.size) * (_RIDGE / len(a)))
     coarser = np.inf
     while True:
         nodes = _nodes(pieces)
@@ -63,10 +72,12 @@ def _refine(a: Array, b: Array) -> MixturePath:
         length = float(nodes.weights @ np.sqrt(squares))
         steady = settled and abs(length - coarser) <= AGREEMENT * length
         if steady or pieces == _MOST_PIECES:
-            strides = _strides(a, found, _FINER * pieces, patch)
+            # Measured on the bound's own lattice, a short path cannot come out below the bound.
+            controls = (found.reshape(-1, len(back)) @ back).reshape(found.shape)
+            strides = _strides(origin, controls, _FINER * pieces, patch)
             converged = steady and abs(float(strides.sum()) - length) <= AGREEMENT * length
             if converged or pieces == _MOST_PIECES:
-                return MixturePath(a, found, strides, converged)
+                return MixturePath(origin, controls, strides, converged)
         start, found = _halving(pieces) @ start, _halving(pieces) @ found
         pieces, coarser = 2 * pieces, length
         # Motion that was hidden between the old nodes shows on the new ones: then go back to the old start.
@@ -82,16 +93,10 @@ def _strides(a: Array, controls: Array, spans: int, patch: Singles) -> Array:
     return np.asarray(strides.reshape(spans, _NODES).sum(axis=1))
 
 
-def _nudge(middle: Array) -> Array:
-    """A small fixed move off the straight path, which symmetry can make a saddle. It turns with the shapes."""
-    noise = _noise(*middle.shape)
-    left, _, right = np.linalg.svd(noise.T @ (middle - middle.mean(axis=0)))
-    return np.asarray(noise @ left @ right)
-
-
 @cache
 def _noise(landmarks: int, dim: int) -> Array:
-    return 0.08 * np.random.default_rng(0).standard_normal((landmarks, dim))
+    """Fixed numbers (2, K, d) that share no symmetry with any pair of shapes."""
+    return np.random.default_rng(0).standard_normal((2, landmarks, dim))
 
 
 @cache

@@ -10,24 +10,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.geometry.compiling import inline, kernel
-from infoshape_dask.geometry.mixture.rows import WIDTH, filled, load, store, total
+from infoshape_dask.geometry.lanes import WINDOW, fma, load_window, store, total
 
 Array = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Cells = NDArray[np.int64]
 
 SPACING = 2 / 3  # so that a window reaches 5σ each way
-_OFFSETS = ((np.arange(WIDTH) - (WIDTH - 1) / 2) * SPACING).astype(np.float32)
+_OFFSETS = ((np.arange(WINDOW) - (WINDOW - 1) / 2) * SPACING).astype(np.float32)
 _BELL = np.exp(-np.square(_OFFSETS) / 2)
-_FIELDS = 2 * WIDTH  # a table's stride: the Gaussian along an axis, then the offset from the landmark
+_FIELDS = 2 * WINDOW  # a table's stride: the Gaussian along an axis, then the offset from the landmark
 
 
 def empty_patch(shapes: Array) -> Singles:
-    """Room for p and ṗ around (..., K, d) shapes, or around a part of them if they spread too far."""
+    """Room for p and ṗ around (..., K, d) shapes however they turn, or for a part if they spread too far."""
     dim = shapes.shape[-1]
-    spans = np.ptp(shapes.reshape(-1, dim), axis=0) / SPACING
-    sides = np.minimum(spans + 8, 256 if dim == 2 else 80).astype(np.int64) + 3 * WIDTH
-    return np.zeros((2, *[1] * (3 - dim), *sides[::-1]), np.float32)
+    span = np.linalg.norm(np.ptp(shapes.reshape(-1, dim), axis=0)) / SPACING
+    side = (
+        int(min(span + 8, 256 if dim == 2 else 80)) + 3 * WINDOW
+    ) | 1  # odd, so that rows spread over the cache
+    return np.zeros((2, side if dim == 3 else 1, side, side), np.float32)
 
 
 def tensor(shape: Array) -> Array:
@@ -58,7 +60,7 @@ def squared_speeds(positions: Array, velocities: Array, patch: Singles) -> tuple
                 continue
             _choose_core(corners, first, patch, dim, core)
             for a in range(landmarks):
-                places[a] = _place(corners, a, core, patch, dim, WIDTH)
+                places[a] = _place(corners, a, core, patch, dim, WINDOW)
                 if places[a] >= 0:
                     _deposit(patch, places[a], tables, moves, a, dim)
             for a in range(first, landmarks):
@@ -83,7 +85,7 @@ def _tabulate(shape: Array, velocity: Array, tables: Singles, corners: Cells, mo
     scale = 1e-300
     for value in velocity.flat:
         scale = max(scale, abs(value))
-    offsets = load(_OFFSETS, 0)
+    offsets = load_window(_OFFSETS, 0)
     for axis in range(dim):
         lowest = np.inf
         for a in range(landmarks):
@@ -93,9 +95,9 @@ def _tabulate(shape: Array, velocity: Array, tables: Singles, corners: Cells, mo
             x = (offsets - shift / 2) * (shift / 4)
             e = 1 + x * (1 / 7)
             for order in range(6, 0, -1):
-                e = 1 + x * (1 / order) * e
-            store(tables, (3 * a + axis) * _FIELDS, (e * e) * (e * e) * load(_BELL, 0))
-            store(tables, (3 * a + axis) * _FIELDS + WIDTH, offsets - shift)
+                e = fma(x * (1 / order), e, 1)
+            store(tables, (3 * a + axis) * _FIELDS, (e * e) * (e * e) * load_window(_BELL, 0), WINDOW)
+            store(tables, (3 * a + axis) * _FIELDS + WINDOW, offsets - shift, WINDOW)
             corners[a, axis], moves[a, axis] = int(cell), velocity[a, axis] * (1 / scale)
             lowest = min(lowest, cell)
         for a in range(landmarks):
@@ -107,7 +109,7 @@ def _tabulate(shape: Array, velocity: Array, tables: Singles, corners: Cells, mo
 def _choose_core(corners: Cells, a: int, patch: Singles, dim: int, core: Cells) -> None:
     """Set `core` to the first corner of the patch that serves landmark `a`."""
     for axis in range(dim):
-        core[axis] = corners[a, axis] - corners[a, axis] % (patch.shape[3 - axis] - 3 * WIDTH)
+        core[axis] = corners[a, axis] - corners[a, axis] % (patch.shape[3 - axis] - 3 * WINDOW)
 
 
 @inline
@@ -116,9 +118,9 @@ def _place(corners: Cells, a: int, core: Cells, patch: Singles, dim: int, margin
     place = 0
     for axis in range(dim - 1, -1, -1):
         side, cell = patch.shape[3 - axis], corners[a, axis] - core[axis]
-        if not -margin <= cell < side - 3 * WIDTH + margin:
+        if not -margin <= cell < side - 3 * WINDOW + margin:
             return -1
-        place = place * side + cell + WIDTH
+        place = place * side + cell + WINDOW
     return place
 
 
@@ -126,16 +128,18 @@ def _place(corners: Cells, a: int, core: Cells, patch: Singles, dim: int, margin
 def _deposit(patch: Singles, place: int, tables: Singles, moves: Singles, a: int, dim: int) -> None:
     """Add a landmark's share of p and ṗ."""
     _, depth, height, width = patch.shape
-    bell = load(tables, 3 * a * _FIELDS)
-    along_x = load(tables, 3 * a * _FIELDS + WIDTH) * moves[a, 0]
-    for z in range(WIDTH if dim == 3 else 1):
-        layer, along_xz = bell * tables[a, 2, z], along_x + tables[a, 2, WIDTH + z] * moves[a, 2]
-        for y in range(WIDTH):
+    bell, offset_x = load_window(tables, 3 * a * _FIELDS), load_window(tables, 3 * a * _FIELDS + WINDOW)
+    for z in range(WINDOW if dim == 3 else 1):
+        layer, along_xz = (
+            bell * tables[a, 2, z],
+            offset_x * moves[a, 0] + tables[a, 2, WINDOW + z] * moves[a, 2],
+        )
+        for y in range(WINDOW):
             at = place + (z * height + y) * width
             rate_at = at + depth * height * width
-            share, along = layer * tables[a, 1, y], along_xz + filled(tables[a, 1, WIDTH + y]) * moves[a, 1]
-            store(patch, at, load(patch, at) + share)
-            store(patch, rate_at, load(patch, rate_at) + share * along)
+            share, along = layer * tables[a, 1, y], along_xz + tables[a, 1, WINDOW + y] * moves[a, 1]
+            store(patch, at, load_window(patch, at) + share, WINDOW)
+            store(patch, rate_at, fma(share, along, load_window(patch, rate_at)), WINDOW)
 
 
 @inline
@@ -148,19 +152,19 @@ def _collect(
     and ∫ 2 φ r u.
     """
     _, depth, height, width = patch.shape
-    bell, offset_x = load(tables, 3 * a * _FIELDS), load(tables, 3 * a * _FIELDS + WIDTH)
-    square = push = push_y = push_z = pull = pull_y = pull_z = filled(0)
-    for z in range(WIDTH if dim == 3 else 1):
-        offset_z = tables[a, 2, WIDTH + z]
+    bell, offset_x = load_window(tables, 3 * a * _FIELDS), load_window(tables, 3 * a * _FIELDS + WINDOW)
+    square = push = push_y = push_z = pull = pull_y = pull_z = 0 * bell
+    for z in range(WINDOW if dim == 3 else 1):
+        offset_z = tables[a, 2, WINDOW + z]
         layer, along_xz = bell * tables[a, 2, z], offset_x * moves[a, 0] + offset_z * moves[a, 2]
-        for y in range(WIDTH):
-            at, offset_y = place + (z * height + y) * width, filled(tables[a, 1, WIDTH + y])
-            ratio = load(patch, at + depth * height * width) / load(patch, at)
+        for y in range(WINDOW):
+            at, offset_y = place + (z * height + y) * width, tables[a, 1, WINDOW + y]
+            ratio = load_window(patch, at + depth * height * width) / load_window(patch, at)
             pushed = layer * tables[a, 1, y] * ratio
             pulled = pushed * (2 * (along_xz + offset_y * moves[a, 1]) - ratio)
-            square += pushed * ratio
-            push, push_y, push_z = push + pushed, push_y + pushed * offset_y, push_z + pushed * offset_z
-            pull, pull_y, pull_z = pull + pulled, pull_y + pulled * offset_y, pull_z + pulled * offset_z
+            square = fma(pushed, ratio, square)
+            push, push_y, push_z = push + pushed, fma(pushed, offset_y, push_y), fma(pushed, offset_z, push_z)
+            pull, pull_y, pull_z = pull + pulled, fma(pulled, offset_y, pull_y), fma(pulled, offset_z, pull_z)
     sums[0, 0], sums[1, 0] = total(pull * offset_x - 2 * push * moves[a, 0]), total(2 * push * offset_x)
     sums[0, 1], sums[1, 1] = total(pull_y - 2 * push * moves[a, 1]), total(2 * push_y)
     sums[0, 2], sums[1, 2] = total(pull_z - 2 * push * moves[a, 2]), total(2 * push_z)
@@ -170,7 +174,8 @@ def _collect(
 @inline
 def _wipe(patch: Singles, place: int, dim: int) -> None:
     _, depth, height, width = patch.shape
-    for z in range(WIDTH if dim == 3 else 1):
-        for y in range(WIDTH):
-            store(patch, place + (z * height + y) * width, filled(0))
-            store(patch, place + ((depth + z) * height + y) * width, filled(0))
+    nothing = 0 * load_window(_BELL, 0)
+    for z in range(WINDOW if dim == 3 else 1):
+        for y in range(WINDOW):
+            store(patch, place + (z * height + y) * width, nothing, WINDOW)
+            store(patch, place + ((depth + z) * height + y) * width, nothing, WINDOW)
