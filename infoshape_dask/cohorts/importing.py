@@ -16,7 +16,7 @@ from infoshape_dask.cohorts.naming import ID, stacked
 from infoshape_dask.cohorts.pooling import pooled
 from infoshape_dask.cohorts.reading import Read, as_cohort, id_columns, read_files
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.engine.saving import save, vacant
+from infoshape_dask.engine.saving import new_store, write_group
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.formats.base import Specimens
 from infoshape_dask.io.listing import Paths
@@ -35,7 +35,7 @@ def import_landmarks(
     An append writes the whole new cohort beside the old one, which is replaced only once that has succeeded.
     """
     if not append:
-        _write(paths, vacant(store), options or Read())
+        _write(paths, store, options or Read())
         return load(store)
     location = Location(path.resolve() if (path := Location(store).path) else store)
     before, staged = location.files(), Location(f"{location}.{uuid.uuid4().hex[:8]}.partial")
@@ -47,9 +47,9 @@ def import_landmarks(
     return load(location)
 
 
-def _write(paths: Paths, location: Location, options: Read, earlier: Location | None = None) -> None:
+def _write(paths: Paths, store: Place, options: Read, earlier: Location | None = None) -> None:
     old = None if earlier is None else _appendable(earlier)
-    with _scratch(location) as scratch:
+    with new_store(store) as location, _scratch(location) as scratch:
         files, columns, notes = read_files(paths, options, scratch)
         if old is not None:
             files = {str(earlier): _as_specimens(old, scratch), **files}
@@ -64,7 +64,7 @@ def _write(paths: Paths, location: Location, options: Read, earlier: Location | 
             cohort.attrs = kept | cohort.attrs | ({"notes": list(told)} if told else {})
         # Only this process can read the scratch file.
         with dask.config.set(scheduler="threads"):
-            save(cohort, location)
+            write_group(cohort, location)
 
 
 @contextmanager

@@ -45,6 +45,14 @@ def joined(
     return {name: cells.take(rows) for name, cells in table.items()}, notes
 
 
+def _as_written(ids: pa.Array) -> pa.Array:
+    return ids
+
+
+def _without_ending(ids: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(ids, _IMAGE_ENDING, "")
+
+
 def _best_match(
     specimens: Mapping[str, pa.Array], table: dict[str, pa.Array], file: InputFile, id_column: str | None
 ) -> tuple[str, pa.Array, pa.Array]:
@@ -64,7 +72,7 @@ def _best_match(
     best, most = (keys[0], table[keys[0]], own[0]), 0
     for key in keys:
         for wanted in own:
-            for spelling in (lambda ids: ids, lambda ids: pc.replace_substring_regex(ids, _IMAGE_ENDING, "")):
+            for spelling in (_as_written, _without_ending):
                 pair = spelling(table[key]), spelling(wanted)
                 if (count := np.count_nonzero(pc.is_in(pair[1], pair[0], skip_nulls=True))) == len(wanted):
                     return key, *pair

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from infoshape_dask import schema
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.io.formats.base import Cells, Specimens, file_name
+from infoshape_dask.io.formats.base import Cells, Specimens
 
 ID, IMAGE, RECORD_ID = "specimen", "image", "tps_id"
 _EXTENSION = re.compile(r"(?<=.)(\.mrk)?\.\w+$", re.IGNORECASE)
@@ -31,7 +31,7 @@ def described(files: Mapping[str, Specimens], id_column: str | None) -> dict[str
 
     columns = {ID: given, schema.SOURCE_FILE.name: sources}
     if images.null_count < len(images):
-        columns[IMAGE] = images
+        columns[IMAGE] = images = _without_folders(images)
         if _prefers_images(given, images, id_column):
             columns |= {ID: images} | ({RECORD_ID: given} if given.null_count < len(given) else {})
         columns[ID] = pc.coalesce(columns[ID], given, images)
@@ -59,6 +59,11 @@ def stacked(pieces: list[Cells | None], sizes: list[int]) -> pa.Array:
     )
 
 
+def _without_folders(paths: pa.Array) -> pa.Array:
+    parts = pc.split_pattern(pc.replace_substring(paths, "\\", "/"), "/", max_splits=1, reverse=True)
+    return parts.values.take(pa.array(parts.offsets.to_numpy()[1:] - 1, mask=np.array(paths.is_null())))
+
+
 def _distinct(cells: pa.Array) -> int:
     return int(pc.count_distinct(cells).as_py())
 
@@ -76,7 +81,7 @@ def _prefers_images(ids: pa.Array, images: pa.Array, id_column: str | None) -> b
 
 
 def _from_file_names(names: list[str], sizes: list[int]) -> pa.Array:
-    stems = (_EXTENSION.sub("", file_name(name)) for name in names)
+    stems = (_EXTENSION.sub("", name.rpartition("/")[2]) for name in names)
     return pa.array(
         (
             f"{stem}_{number + 1}" if size > 1 else stem

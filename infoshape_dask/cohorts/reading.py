@@ -65,7 +65,7 @@ def read_files(
     listed = listed_files(paths)
     if options.metadata and listed.get(Location(options.metadata)):
         del listed[Location(options.metadata)]
-    files, skipped = {}, []
+    files, skipped = {}, list[str]()
     for location, result in progress.track(
         _each_file(list(listed), options, scratch), "reading", len(listed)
     ):
@@ -142,7 +142,7 @@ def _each_file(
 
 def _read_small(locations: list[Location], options: Read) -> list[Specimens | NotLandmarksError | None]:
     files = (InputFile(location, options) for location in locations)
-    return [_attempt(file) if len(file.head) < PIECE_BYTES else None for file in files]
+    return [_attempt(file) if file.is_small else None for file in files]
 
 
 def _attempt(file: InputFile) -> Specimens | NotLandmarksError:

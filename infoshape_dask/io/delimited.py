@@ -1,7 +1,6 @@
 """Tables as text, with cells between tabs, semicolons, commas, bars or spaces."""
 
 import csv
-import io
 import re
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
@@ -11,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from infoshape_dask.io.inputs import InputFile, Origin, Piece
-from infoshape_dask.io.rows import HEAD_ROWS, Body, Row, Rows, Table, head_of, is_numeral, usual
+from infoshape_dask.io.inputs import InputFile, Origin, Piece, last_line, occurrences
+from infoshape_dask.io.numerals import is_numeral
+from infoshape_dask.io.rows import HEAD_ROWS, Body, Row, Rows, Table, head_of, usual
 
 _DELIMITERS = "\t;,|"
 _SPACES = " "
@@ -24,15 +24,15 @@ def delimited(file: InputFile) -> Table:
     """The table in a text file."""
     if "\0" in file.start:
         raise file.origin.foreign("is not text, and not of a binary format that can be read")
-    delimiter = _delimiter(file.start, file.origin)
+    delimiter = _delimiter(file.start)
 
     def loaders(body: Body) -> Iterator[Callable[[], Rows]]:
-        return (partial(_load, piece, delimiter, body, file.origin) for piece in file.pieces(_last_row))
+        return (partial(_load, piece, delimiter, body) for piece in file.pieces(_last_row))
 
-    return Table(head_of(split_rows(Piece(file.start, 1), delimiter, file.origin)), loaders)
+    return Table(head_of(split_rows(file.start, 1, delimiter, file.origin)), loaders)
 
 
-def _delimiter(text: str, origin: Origin) -> str:
+def _delimiter(text: str) -> str:
     """The one that gives most rows one width, and then the most numbers."""
     lines = [found[0] for found, _ in zip(re.finditer(r".*\S.*", text), range(HEAD_ROWS), strict=False)]
     lines = [re.sub(r'"[^"]*"', "q", line) for line in lines if not line.startswith("#")] or [""]
@@ -48,66 +48,65 @@ def _delimiter(text: str, origin: Origin) -> str:
     return _SPACES if not merit(best)[0] or (only_decimals and len(lines[-1].split()) > 1) else best
 
 
-def _last_row(text: str) -> int:
+def _last_row(raw: bytes) -> int:
     """After the last line end that is outside quotes. A stray quote is no reason to hold a whole file."""
-    last = end = text.rfind("\n") + 1
-    quotes = text.count('"', 0, end)
+    last = end = last_line(raw)
+    quotes = occurrences(raw, b'"') - raw.count(b'"', end)
     for _ in range(HEAD_ROWS):
         if quotes % 2 == 0:
             return end
-        start = text.rfind("\n", 0, end - 1) + 1
-        quotes, end = quotes - text.count('"', start, end), start
+        start = last_line(raw, end - 1)
+        quotes, end = quotes - raw.count(b'"', start, end), start
     return last
 
 
-def split_rows(piece: Piece, delimiter: str, origin: Origin) -> Iterator[Row]:
+def split_rows(text: str, first_line: int, delimiter: str, origin: Origin) -> Iterator[Row]:
     """The cells of each row, one row at a time."""
-    lines = (found[0] for found in re.finditer(r".*\n|.+", piece.text))
+    lines = (found[0] for found in re.finditer(r".*\n|.+", text))
     if delimiter == _SPACES:
-        for number, line in enumerate(lines, piece.line):
+        for number, line in enumerate(lines, first_line):
             quoted = '"' in line
             yield (
                 number,
                 [a.replace('""', '"') or b for a, b in _WORD.findall(line)] if quoted else line.split(),
             )
         return
-    reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), piece.line
+    reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), first_line
     try:
         for cells in reader:
             yield number, cells
-            number = piece.line + reader.line_num
+            number = first_line + reader.line_num
     except csv.Error:
         raise origin.fault("a cell is too long; is a quotation mark left open?", number) from None
 
 
-def _load(piece: Piece, delimiter: str, body: Body, origin: Origin) -> Rows:
+def _load(piece: Piece, delimiter: str, body: Body) -> Rows:
     skipped = max(body.line - piece.line, 0)
-    text = piece.text.split("\n", skipped)[-1] if piece.text.count("\n") >= skipped else ""
-    piece = Piece(text, piece.line + skipped)
+    text, first = b"".join(piece.utf8().split(b"\n", skipped)[skipped:]), piece.line + skipped
     columns = _regular(text, delimiter, body.width) if delimiter != _SPACES else None
     if columns is None:
-        return Rows.of(split_rows(piece, delimiter, origin), body, origin)
-    lines = np.arange(len(columns[0])) + piece.line
+        return Rows.of(split_rows(text.decode(), first, delimiter, piece.origin), body, piece.origin)
+    lines = np.arange(first, first + len(columns[0]))
     if pc.any(pc.equal(columns[0], "")).as_py():
         used = reduce(pc.or_, (pc.not_equal(pc.utf8_trim_whitespace(column), "") for column in columns))
         return Rows([column.filter(used) for column in columns], lines[used.to_numpy(zero_copy_only=False)])
     return Rows(columns, lines)
 
 
-def _regular(text: str, delimiter: str, width: int) -> list[pa.Array] | None:
+def _regular(raw: bytes, delimiter: str, width: int) -> list[pa.Array] | None:
     """Arrow's fast reading, if each line is one row of `width` cells, quoted in the standard way."""
-    if '"' in text and f'{delimiter} "' in text:
+    if b'"' in raw and f'{delimiter} "'.encode() in raw:
         return None
-    raw, names = text.encode(), [str(index) for index in range(width)]
+    names = [str(index) for index in range(width)]
     try:
         table = arrow_csv.read_csv(
-            io.BytesIO(raw),
+            pa.BufferReader(raw),
             arrow_csv.ReadOptions(use_threads=False, column_names=names, block_size=len(raw) + 1),
             arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
-    if len(table) != raw.count(b"\n") + (not raw.endswith(b"\n")):
+    if table[0].num_chunks != 1 or len(table) != occurrences(raw, b"\n") + (not raw.endswith(b"\n")):
         return None
-    return [column.combine_chunks() for column in table.columns]
+    return [column.chunk(0) for column in table.columns]

@@ -1,6 +1,6 @@
 """An input file as bytes, as text, or as pieces of text, and the options that say how to read it."""
 
-import re
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import IO, Any, Literal
 
+import numpy as np
 from charset_normalizer import from_bytes
 
 from infoshape_dask.errors import InfoshapeError
@@ -15,9 +16,9 @@ from infoshape_dask.io.location import Location
 from infoshape_dask.io.scratch import Scratch
 from infoshape_dask.options import Options
 
-PIECE_BYTES = 4 << 20
+PIECE_BYTES = 2 << 20
 # The most that is held at once: a file of a format that cannot be read in pieces, or one record.
-MAX_BYTES = 1 << 30
+MAX_BYTES = 512 << 20
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 PARQUET, XLSX, XLS, NPY = _BINARY = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x93NUMPY"
 
@@ -52,14 +53,6 @@ class FileOptions(Options):
 
 
 @dataclass(frozen=True)
-class Piece:
-    """Whole records of a text file."""
-
-    text: str
-    line: int  # the number of its first line
-
-
-@dataclass(frozen=True)
 class Origin:
     """A file's name and options: all that a task needs to parse a piece of it."""
 
@@ -73,6 +66,42 @@ class Origin:
     def foreign(self, cause: str) -> NotLandmarksError:
         """An error for a file that holds no landmarks at all."""
         return NotLandmarksError(f"{self.name}: {cause}")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Whole records of a text file, still as bytes, so that the task that parses them also decodes them."""
+
+    origin: Origin
+    raw: bytes
+    line: int = 1  # the number of its first line
+
+    def utf8(self) -> bytes:
+        """The text in UTF-8, with every kind of line end as a newline."""
+        told = self.origin.options.encoding
+        # Columns of numbers look like noise to the detector, so no text is rejected for that.
+        match = from_bytes(self.raw, cp_isolation=[told] if told else ENCODINGS, threshold=math.inf).best()
+        if match is None:
+            raise self.origin.fault(
+                f"is not text in {told or 'a usual encoding'}; if it is text, give its `encoding`"
+            )
+        text = str(match).encode()
+        return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def last_line(raw: bytes, end: int | None = None) -> int:
+    """The place after the last line end. A final carriage return may be only half of one."""
+    end = len(raw) if end is None else end
+    return (raw.rfind(b"\n", 0, end) + 1) or (raw.rfind(b"\r", 0, max(end - 1, 0)) + 1)
+
+
+def occurrences(raw: bytes, character: bytes) -> int:
+    """As `bytes.count`, but many times faster."""
+    return int(np.count_nonzero(np.frombuffer(raw, np.uint8) == ord(character))) if character in raw else 0
+
+
+def _line_count(raw: bytes) -> int:
+    return occurrences(raw, b"\n") or occurrences(raw, b"\r")
 
 
 def in_turn(calls: Iterable[Callable[[], Any]]) -> Iterator[Any]:
@@ -115,68 +144,49 @@ class InputFile:
     @cached_property
     def start(self) -> str:
         """The first lines, or all of a small file; nothing of a binary one."""
-        return "" if self.head.startswith(_BINARY) else next(self._texts(), "")
+        if self.head.startswith(_BINARY):
+            return ""
+        return next(self.pieces(lambda raw: last_line(raw) if _line_count(raw) > 3 else 0)).utf8().decode()
+
+    @property
+    def is_small(self) -> bool:
+        """Whether `head` is the whole file."""
+        return len(self.head) < PIECE_BYTES
 
     def content(self) -> bytes:
         """All the bytes."""
-        if len(self.head) < PIECE_BYTES:
+        if self.is_small:
             return self.head
         with self.open() as stream:
-            self.require_small(stream.seek(0, 2))
+            self.require_room(stream.seek(0, 2))
             stream.seek(0)
             return bytes(stream.read())
 
     def text(self) -> str:
         """All the text, with every kind of line end as a newline."""
-        return self.start if len(self.head) < PIECE_BYTES else self._decode(self.content())
+        return self.start if self.is_small else Piece(self.origin, self.content()).utf8().decode()
 
-    def pieces(self, cut: Callable[[str], int]) -> Iterator[Piece]:
-        """The text in pieces. `cut` gives the place after the last record that is surely whole."""
-        if len(self.head) < PIECE_BYTES:
-            yield Piece(self.start, 1)
+    def pieces(self, cut: Callable[[bytes], int]) -> Iterator[Piece]:
+        """A text file in pieces. `cut` gives the place after the last record that is surely whole."""
+        # UTF-16, which has zero bytes, cannot be cut wherever a byte looks like a line end.
+        if self.is_small or b"\0" in self.head:
+            yield Piece(self.origin, self.content())
             return
-        rest, line = "", 1
-        for text in self._texts():
-            rest += text
-            self.require_small(len(rest))
-            if end := cut(rest):
-                yield Piece(rest[:end], line)
-                rest, line = rest[end:], line + rest.count("\n", 0, end)
-        yield Piece(rest, line)
+        with self.open() as stream:
+            start, line, size = 0, 1, PIECE_BYTES
+            while len(raw := bytes(stream.read(size))) == size:
+                if end := cut(raw):
+                    yield Piece(self.origin, raw := raw[:end], line)
+                    start, line = start + end, line + _line_count(raw)
+                else:
+                    self.require_room(size := 2 * size)
+                stream.seek(start)
+            yield Piece(self.origin, raw, line)
 
-    def require_small(self, size: int) -> None:
+    def require_room(self, size: int) -> None:
         """Refuse to hold more than `MAX_BYTES` at once."""
         if size > MAX_BYTES:
             raise self.fault(
                 f"would need over {MAX_BYTES >> 20:,} MB at once; only TPS, CSV, Parquet and .npy files "
                 "can be larger"
             )
-
-    def _texts(self) -> Iterator[str]:
-        # UTF-16 has zero bytes, and cannot be cut at any byte that looks like a line end.
-        if len(self.head) < PIECE_BYTES or b"\0" in self.head:
-            yield self._decode(self.content())
-            return
-        with self.open() as stream:
-            rest = b""
-            while more := stream.read(PIECE_BYTES):
-                rest += bytes(more)
-                self.require_small(len(rest))
-                if end := (rest.rfind(b"\n") + 1) or (rest.rfind(b"\r", 0, -1) + 1):
-                    yield self._decode(rest[:end])
-                    rest = rest[end:]
-            yield self._decode(rest)
-
-    def _decode(self, raw: bytes) -> str:
-        encodings = [self.options.encoding] if self.options.encoding else ENCODINGS
-        # Columns of numbers look like noise to the detector, so no text is rejected for that.
-        match = from_bytes(raw, cp_isolation=encodings, threshold=float("inf")).best()
-        if match is None:
-            raise self.fault(f"is not text in {' or '.join(encodings)}; if it is text, give its `encoding`")
-        text = str(match)
-        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def line_at(text: str, found: re.Match[str]) -> int:
-    """The number of the line on which a match begins."""
-    return text.count("\n", 0, found.start()) + 1

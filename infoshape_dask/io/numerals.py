@@ -1,5 +1,6 @@
 """Text to numbers, as people write them."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,7 +14,18 @@ from infoshape_dask.io.inputs import Origin
 MISSING = ("", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "?", ".", "-")
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+(?:[{mark}]\d*)?$"
+_NUMERAL = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _OTHER_MARK = {".": ",", ",": "."}
+
+
+def is_numeral(cell: str) -> bool:
+    """Whether a cell looks like a number, with either decimal mark."""
+    return bool(_NUMERAL.fullmatch(cell.strip()))
+
+
+def is_words(cell: str) -> bool:
+    """Whether a cell is neither a number nor missing."""
+    return not is_numeral(cell) and cell.lower() not in MISSING
 
 
 def numbers(
@@ -94,6 +106,8 @@ def typed(cells: pa.Array) -> NDArray[Any]:
 
     Codes with leading zeros, and integers too long for a float, stay text.
     """
+    if is_words(str(next(iter(cells.drop_null()), ""))):
+        return texts(cells)
     distinct = cells.dictionary_encode(null_encoding="encode")
     given = without_blanks(distinct.dictionary)
     plain = _plain(given, mark) if (mark := _decimal_mark(given)) else given

@@ -1,6 +1,5 @@
 """The rows of a table, whatever kind of file holds them."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,10 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from infoshape_dask.io.inputs import Origin
-from infoshape_dask.io.numerals import MISSING, numbers
+from infoshape_dask.io.numerals import numbers
 
 HEAD_ROWS = 60
-_NUMERAL = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
 
@@ -109,13 +107,3 @@ def filled(cells: Sequence[str]) -> int:
 def usual(values: Iterable[int]) -> int:
     """The most common value."""
     return Counter(values).most_common(1)[0][0]
-
-
-def is_numeral(cell: str) -> bool:
-    """Whether a cell looks like a number, with either decimal mark."""
-    return bool(_NUMERAL.fullmatch(cell.strip()))
-
-
-def is_words(cell: str) -> bool:
-    """Whether a cell is neither a number nor missing."""
-    return not is_numeral(cell) and cell.lower() not in MISSING

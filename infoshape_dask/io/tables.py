@@ -17,8 +17,8 @@ from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.delimited import delimited
 from infoshape_dask.io.inputs import PARQUET, XLS, XLSX, FileOptions, InputFile
 from infoshape_dask.io.location import Location, Place
-from infoshape_dask.io.numerals import typed
-from infoshape_dask.io.rows import HEAD_ROWS, Body, Row, Rows, Table, filled, head_of, is_words
+from infoshape_dask.io.numerals import is_words, typed
+from infoshape_dask.io.rows import HEAD_ROWS, Body, Row, Rows, Table, filled, head_of
 from infoshape_dask.io.scratch import SLAB_VALUES
 from infoshape_dask.io.spreadsheet import unguarded
 
@@ -126,7 +126,7 @@ def _sheets(file: InputFile) -> dict[str, list[Row]]:
     from openpyxl import load_workbook
 
     content, wanted = BytesIO(file.content()), file.options.sheet
-    file.require_small(sum(member.file_size for member in zipfile.ZipFile(content).infolist()))
+    file.require_room(sum(member.file_size for member in zipfile.ZipFile(content).infolist()))
     sheets = {}
     with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
         workbook: Any = load_workbook(content, read_only=True, data_only=True)

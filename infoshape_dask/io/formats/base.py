@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from infoshape_dask.schema import MAX_LANDMARKS, MAX_SPECIMENS
 MAX_SPARSENESS = 20
 _NUMBERS = re.compile(r"[-+.,\deE]+")
 
-Cells = Sequence[str | None] | pa.Array
+Cells: TypeAlias = Sequence[str | None] | pa.Array
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Specimens:
 
     coordinates: Array  # (n, K, d), NaN where missing
     ids: Cells | None = None
-    images: Cells | None = None  # the better ids, where `ids` only count or repeat
+    images: Cells | None = None  # the better ids, where `ids` only count or repeat; paths, from any system
     columns: Mapping[str, Cells] = field(default_factory=dict)
     landmarks: Sequence[str] | None = None
     # The file leaves out the landmarks that are missing, so files are pooled by the landmarks' names.
@@ -126,8 +127,3 @@ def numbered_lines(text: str, comments: str | tuple[str, ...] = ()) -> list[tupl
     """The trimmed lines that are neither empty nor comments, each with its number."""
     lines = enumerate((line.strip() for line in text.split("\n")), 1)
     return [(number, line) for number, line in lines if line and not line.startswith(comments)]
-
-
-def file_name(path: str) -> str:
-    """The last part of a path from any operating system."""
-    return path.replace("\\", "/").rpartition("/")[2]

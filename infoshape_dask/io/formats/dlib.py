@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from infoshape_dask.io.formats.base import Format, Specimens, file_name, has, require_dense
+from infoshape_dask.io.formats.base import Format, Specimens, has, require_dense
 from infoshape_dask.io.formats.headings import in_order
 from infoshape_dask.io.formats.markup import xml_root
 from infoshape_dask.io.inputs import InputFile
@@ -11,7 +11,9 @@ from infoshape_dask.io.numerals import numbers
 
 def read(file: InputFile) -> Specimens:
     """A specimen for each box that has parts. A part that a box lacks is missing."""
-    images, labels, rows, names, cells = [], [], [], [], []
+    images: list[str | None] = []
+    names: list[str] = []
+    labels, rows, cells = [], [], []
     for image in xml_root(file).iter("image"):
         for box in image.findall("box"):
             parts = {part.get("name", ""): part for part in box.findall("part")}
@@ -21,7 +23,7 @@ def read(file: InputFile) -> Specimens:
                 rows += [len(images)] * len(parts)
                 names += parts
                 cells += [part.get(axis, "") for part in parts.values() for axis in "xy"]
-                images.append(file_name(image.get("file", "")) or None)
+                images.append(image.get("file") or None)
                 labels.append(box.findtext("label"))
     found = list(dict.fromkeys(names))
     places = {found[index]: place for place, index in enumerate(in_order(found))}

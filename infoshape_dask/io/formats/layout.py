@@ -8,7 +8,8 @@ from infoshape_dask.io.formats import headings
 from infoshape_dask.io.formats.base import dimension, require_extent
 from infoshape_dask.io.formats.headings import ASK, plain
 from infoshape_dask.io.inputs import Origin
-from infoshape_dask.io.rows import Body, Table, filled, is_numeral, is_words, usual
+from infoshape_dask.io.numerals import is_numeral, is_words
+from infoshape_dask.io.rows import Body, Table, filled, usual
 from infoshape_dask.io.tables import distinct
 
 # Headings that only count the coordinates: MorphoJ's, and the defaults of R and pandas.

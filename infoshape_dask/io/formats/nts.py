@@ -17,8 +17,7 @@ from infoshape_dask.io.formats.base import (
     split_numbers,
 )
 from infoshape_dask.io.inputs import InputFile
-from infoshape_dask.io.numerals import numbers
-from infoshape_dask.io.rows import is_words
+from infoshape_dask.io.numerals import is_words, numbers
 from infoshape_dask.schema import MAX_LANDMARKS, MAX_SPECIMENS
 
 _SUFFIXES = (".nts", ".dta")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from infoshape_dask.io.delimited import split_rows
 from infoshape_dask.io.formats.base import Format, Specimens, begins
 from infoshape_dask.io.formats.single import UNPLACED, Point, specimen
-from infoshape_dask.io.inputs import InputFile, Piece
+from infoshape_dask.io.inputs import InputFile
 
 _COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 _FRAMES = {"0": "RAS", "ras": "RAS", "1": "LPS", "lps": "LPS"}
@@ -25,7 +25,7 @@ def read(file: InputFile) -> Specimens:
     if not {"x", "y", "z"} <= set(names):
         raise file.fault("its `# columns` line does not name x, y and z")
     points = []
-    for line, cells in split_rows(Piece(re.sub(r'(?m)^"?#.*', "", text), 1), delimiter, file.origin):
+    for line, cells in split_rows(re.sub(r'(?m)^"?#.*', "", text), 1, delimiter, file.origin):
         if any(cell.strip() for cell in cells):
             row = dict(zip(names, cells, strict=False))
             placed = len(cells) != _STATUS + 2 or cells[_STATUS].strip() not in _NOT_PLACED

@@ -1,7 +1,7 @@
 """TPS (Rohlf 2015): records of `LM=n`, n lines of coordinates, and further `KEY=value` lines."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,171 +10,174 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from infoshape_dask.io.formats.base import Format, Specimens, begins, declared_count, file_name, require_alike
-from infoshape_dask.io.inputs import InputFile, Origin, Piece
+from infoshape_dask.io.formats.base import Format, Specimens, begins, declared_count, require_alike
+from infoshape_dask.io.inputs import InputFile, Origin, Piece, last_line
 from infoshape_dask.io.numerals import numbers
 from infoshape_dask.io.scratch import Array
 
-_RECORD = re.compile(r"\n[ \t]*LM3?[ \t]*=", re.IGNORECASE)
-_TEXT_KEYS = ("ID", "IMAGE", "SCALE", "COMMENT", "VARIABLES")
-# Outlines as radii or chain codes, and comments that run on: their lines are not points.
-_PASSED_OVER = ("RADII", "RADIIXY", "CHAIN", "COMMENT", "VARIABLES")
+_RECORD = r"LM3?[ \t]*="
+_OPENS_RECORD = re.compile(rf"[ \t]*{_RECORD}".encode(), re.IGNORECASE)
+_SPACE = " \t\x1a\xa0\ufeff"  # with the marks that joined files keep from their ends and starts
+_NOTES = ("COMMENT", "VARIABLES")
+# Outlines as radii or chain codes, and notes that run on: the lines below them are not points.
+_PASSED_OVER = ("RADII", "RADIIXY", "CHAIN", *_NOTES)
+
+Flags, Counts = NDArray[np.bool_], NDArray[np.intp]
 
 
-@dataclass
-class _Records:
-    """The records of a piece, before their coordinates are read."""
-
-    lines: list[int] = field(default_factory=list)
-    counts: list[tuple[int, ...]] = field(default_factory=list)  # fixed landmarks, then each curve's points
-    text: dict[str, dict[int, str]] = field(default_factory=lambda: {key: {} for key in _TEXT_KEYS})
-    wanted: list[bool] = field(default_factory=list)  # for each key line: are the lines below it read?
-    three_d: bool = False
-    ignored: int = 0
-
-
-@dataclass
+@dataclass(frozen=True)
 class _Part:
     """A parsed piece."""
 
     points: Array  # (points, d)
-    layouts: list[str]
-    counts: tuple[int, ...]
     records: pa.Table
-    ignored: int
+    counts: list[int]  # the first record's fixed landmarks, then the points of each of its curves
+    ignored: int  # curve points in a record
     marked: int  # points at -1
     negative: bool  # whether any other coordinate is below zero
 
 
+class _Entries:
+    """The `KEY=value` lines of a piece, each with the number of other lines below it."""
+
+    def __init__(self, text: pa.Array, lines: Counts, below: Counts) -> None:
+        pairs = pc.split_pattern(text, "=", max_splits=1)
+        keys = pc.list_element(pairs, 0).dictionary_encode()
+        self._keys = [key.rstrip().upper() for key in keys.dictionary.to_pylist()]
+        self._codes = keys.indices.to_numpy()
+        self.values = pc.utf8_ltrim(pc.list_element(pairs, 1), _SPACE)
+        self.lines, self.below = lines, below
+        self.opens = self.under("LM", "LM3")
+        self.record = np.cumsum(self.opens) - 1
+        self.count = int(self.opens.sum())
+
+    def key(self, index: int) -> str:
+        return str(self._keys[self._codes[index]])
+
+    def under(self, *keys: str) -> Flags:
+        return np.asarray(np.array([key in keys for key in self._keys], bool)[self._codes])
+
+    def column(self, key: str) -> pa.Array:
+        """Each record's value for `key`, or null."""
+        given = self.under(key) & (self.record >= 0) & (pc.binary_length(self.values).to_numpy() > 0)
+        chosen = np.full(self.count, -1)
+        chosen[self.record[given]] = np.flatnonzero(given)
+        return self.values.take(pa.array(chosen, mask=chosen < 0))
+
+
 def read(file: InputFile) -> Specimens:
     """All records, which must have the same landmarks."""
-    calls = (partial(_parse, piece, file.origin) for piece in file.pieces(_last_record))
+    calls = (partial(_parse, piece) for piece in file.pieces(_last_record))
     parts = [replace(part, points=file.scratch.keep(part.points)) for part in file.run(calls) if part]
     if not parts:
         raise file.fault("holds no record that begins with LM=")
-    records = pa.concat_tables([part.records for part in parts], promote_options="default")
-    column = {name: records[name].combine_chunks() for name in records.column_names}
-    require_alike(
-        file.origin,
-        [layout for part in parts for layout in part.layouts],
-        lambda index: _describe(records.slice(index, 1).to_pylist()[0], index),
-    )
+    records = pa.concat_tables([part.records for part in parts])
+    if pc.count_distinct(records["layout"]).as_py() > 1:
+        require_alike(file.origin, records["layout"].to_pylist(), partial(_describe, records))
     # tpsDig marks a missing landmark with -1, which is a real position in centred data.
     marked, negative = sum(part.marked for part in parts), any(part.negative for part in parts)
-    notes = (
-        [f"{marked:,} points at -1 are kept, as other coordinates are negative too"]
-        if marked and negative
-        else []
-    )
+    kept = f"{marked:,} points at -1 are kept, as other coordinates are negative too; see `missing_code`"
     points = file.scratch.stack([part.points for part in parts])
     return Specimens(
         points.reshape(len(records), sum(parts[0].counts), points.shape[1]),
-        ids=column.get("ID"),
-        images=column.get("IMAGE"),
+        ids=records["ID"].combine_chunks(),
+        images=records["IMAGE"].combine_chunks(),
+        columns={
+            key.lower(): records[key].combine_chunks()
+            for key in _NOTES
+            if records[key].null_count < len(records)
+        },
         missing_code=-1 if marked and not negative else None,
-        columns={key.lower(): column[key] for key in ("COMMENT", "VARIABLES") if key in column},
-        scale=column["SCALE"].to_numpy(zero_copy_only=False),
+        scale=records["SCALE"].to_numpy(),
         curves=parts[0].counts[1:],
         ignored_curve_points=max(part.ignored for part in parts),
-        notes=notes,
+        notes=[kept] if marked and negative and file.options.missing_code != -1 else [],
     )
 
 
-def _last_record(text: str) -> int:
-    end = len(text)
-    while (end := text.rfind("\n", 0, end)) > 0 and not _RECORD.match(text, end):
-        pass
-    return end + 1 if end > 0 else 0
+def _last_record(raw: bytes) -> int:
+    start = last_line(raw)
+    while start and not _OPENS_RECORD.match(raw, start):
+        start = last_line(raw, start - 1)
+    return start
 
 
-def _describe(record: dict[str, Any], index: int) -> str:
-    name = record.get("IMAGE") or record.get("ID")
+def _describe(records: pa.Table, index: int) -> str:
+    record = records.slice(index, 1).to_pylist()[0]
+    name = record["IMAGE"] or record["ID"]
     return f"record {index + 1} (line {record['line']}{f', {name}' if name else ''})"
 
 
-def _parse(piece: Piece, origin: Origin) -> _Part | None:
-    """Python sees only the lines with a key; Arrow splits and converts the others."""
-    lines = pc.utf8_trim(pc.split_pattern(pa.array([piece.text]), "\n").flatten(), " \t\x1a\xa0\ufeff")
-    is_key = pc.match_substring(lines, "=").to_numpy(zero_copy_only=False)
-    used = ~pc.or_(pc.equal(lines, ""), pc.starts_with(lines, "#")).to_numpy(zero_copy_only=False)
-    keys, data = np.flatnonzero(used & is_key), np.flatnonzero(used & ~is_key)
-    if not len(keys):
-        return None
-    below = np.diff(np.searchsorted(data, keys), append=len(data))
+def _parse(piece: Piece) -> _Part | None:
+    origin = piece.origin
+    text = pc.split_pattern(pa.array([piece.utf8()], pa.string()), "\n").flatten()
+    text = pc.utf8_trim(text, _SPACE)
+    is_entry = _flags(pc.match_substring(text, "="))
+    used = ~_flags(pc.or_(pc.equal(text, ""), pc.starts_with(text, "#")))
+    keyed, data = np.flatnonzero(used & is_entry), np.flatnonzero(used & ~is_entry)
+    below = np.diff(np.searchsorted(data, keyed), append=len(data))
     title, data = np.split(data, [len(data) - below.sum()])
-    if len(title) and re.match(r"[-+.\d\s,]+$", lines[title[-1]].as_py()):
+    if len(title) and re.fullmatch(r"[-+.,\d]+\s[-+.,\d\s]+", text[title[-1]].as_py()):
         raise origin.fault("coordinates come before the first LM=", piece.line + int(title[-1]))
-    records = _scan(lines.take(keys).to_pylist(), (keys + piece.line).tolist(), below.tolist(), origin)
-    if not records.lines:
+    entries = _Entries(text.take(keyed), keyed + piece.line, below)
+    if not entries.count:
         return None
-    data = data[np.repeat(records.wanted, below)]
-    values = _points(lines.take(data), data + piece.line, origin, records.three_d)
-    marks = (values == -1).all(axis=1)
-    layouts = {counts: _layout(counts, values.shape[1]) for counts in set(records.counts)}
+    names = _check(entries, origin)
+
+    fixed, curves = below[entries.opens], entries.under("POINTS") & (below > 0)
+    # A record without fixed landmarks has nothing else to read.
+    appended = curves & (origin.options.curve_points | (fixed[entries.record] == 0))
+    data = data[np.repeat(entries.opens | appended, below)]
+    points = _points(text.take(data), data + piece.line, origin, three_d=bool(entries.under("LM3").any()))
+    marks = np.count_nonzero((points == -1).all(axis=1)) if (negative := np.count_nonzero(points < 0)) else 0
+    ignored = np.bincount(entries.record[curves & ~appended], below[curves & ~appended], minlength=1)
     return _Part(
-        values,
-        [layouts[counts] for counts in records.counts],
-        records.counts[0],
-        _table(records, origin),
-        records.ignored,
-        marked=int(marks.sum()),
-        negative=bool((values < 0).sum() > marks.sum() * values.shape[1]),
+        points,
+        _records(entries, names, _layouts(entries, appended, points.shape[1]), origin),
+        [int(fixed[0]), *below[appended & (entries.record == 0)].tolist()],
+        int(ignored.max()),
+        int(marks),
+        bool(negative > marks * points.shape[1]),
     )
 
 
-def _layout(counts: tuple[int, ...], dim: int) -> str:
-    curves = f" and curves of {', '.join(map(str, counts[1:]))} points" if counts[1:] else ""
-    return f"{counts[0]} landmarks{curves} in {dim}-D"
+def _flags(mask: pa.Array) -> Flags:
+    return np.asarray(mask.to_numpy(zero_copy_only=False))
 
 
-def _scan(keys: list[str], lines: list[int], below: list[int], origin: Origin) -> _Records:
-    records, record, ignored = _Records(), -1, 0
-    text, append_curves = records.text, origin.options.curve_points
-    for entry, line, rows in zip(keys, lines, below, strict=True):
-        key, _, value = entry.partition("=")
-        key, value, wanted = key.rstrip().upper(), value.lstrip(), False
-        if key in ("LM", "LM3"):
-            record, wanted, ignored = record + 1, True, 0
-            if value != str(rows) and (name := _check_count(key, value, rows, origin, line)):
-                text["ID"][record] = re.sub(r"(?i)^ID\s*=\s*", "", name)
-            records.lines.append(line)
-            records.counts.append((rows,))
-            records.three_d |= key == "LM3"
-        elif record < 0:
-            if key in ("ID", "IMAGE", "SCALE", "POINTS"):
-                raise origin.fault(f"{key}= comes before the first LM=; a record begins with LM=", line)
-        elif key == "POINTS":
-            if value != str(rows):
-                _check_count(key, value, rows, origin, line)
-            # A record without fixed landmarks has nothing else to read.
-            if wanted := append_curves or not records.counts[-1][0]:
-                records.counts[-1] += (rows,) if rows else ()
-            else:
-                ignored += rows
-                records.ignored = max(records.ignored, ignored)
-        else:
-            if rows and key not in _PASSED_OVER:
-                raise origin.fault(f"the line after {key:.20}= has no key; is an LM= missing?", line)
-            if value and key in text:
-                text[key][record] = value
-        records.wanted.append(wanted)
-    return records
+def _check(entries: _Entries, origin: Origin) -> dict[int, str]:
+    """Refuse lines that are out of place. Returns the names that some programs write after `LM=n`."""
+    counted, inside = entries.opens | entries.under("POINTS"), entries.record >= 0
+    for faulty, cause in (
+        (entries.under("ID", "IMAGE", "SCALE", "POINTS") & ~inside, "comes before the first LM="),
+        (
+            (entries.below > 0) & inside & ~counted & ~entries.under(*_PASSED_OVER),
+            "has lines below it, but no LM=",
+        ),
+    ):
+        if faulty.any():
+            index = int(faulty.argmax())
+            raise origin.fault(f"{entries.key(index):.20}= {cause}", int(entries.lines[index]))
+    names = {}
+    plain = _flags(pc.equal(entries.values, pa.array(entries.below).cast(pa.string())))
+    for index in np.flatnonzero(counted & ~plain).tolist():
+        count, *name = re.split(r"[\s,;]+", entries.values[index].as_py(), maxsplit=1)
+        line, rows = int(entries.lines[index]), entries.below[index]
+        if declared_count(origin, count, line) != rows:
+            raise origin.fault(
+                f"{entries.key(index)}={count} is followed by {rows} lines of coordinates", line
+            )
+        if entries.opens[index] and any(name):
+            names[int(entries.record[index])] = re.sub(r"(?i)^ID\s*=\s*", "", name[0])
+    return names
 
 
-def _check_count(key: str, value: str, rows: int, origin: Origin, line: int) -> str:
-    """Some programs write the specimen's name after the count; this returns it."""
-    count, *name = re.split(r"[\s,;]+", value, maxsplit=1)
-    if declared_count(origin, count, line) != rows:
-        raise origin.fault(f"{key}={count} is followed by {rows} lines of coordinates", line)
-    return "".join(name)
-
-
-def _points(rows: pa.Array, lines: NDArray[np.intp], origin: Origin, three_d: bool) -> NDArray[np.float64]:
+def _points(rows: pa.Array, lines: Counts, origin: Origin, three_d: bool) -> NDArray[np.float64]:
     if not len(rows):
         return np.empty((0, 2))
     first = rows[0].as_py()
     if len(first.split()) == 1 or re.search(r";|,\s", first):
-        rows = pc.replace_substring(rows, ";" if ";" in first else ",", " ")
+        rows = pc.ascii_trim_whitespace(pc.replace_substring(rows, ";" if ";" in first else ",", " "))
     cells = pc.ascii_split_whitespace(rows)
     widths = pc.list_value_length(cells).to_numpy()
     dim = 3 if three_d or np.count_nonzero(widths == 3) > len(widths) / 2 else 2
@@ -186,20 +189,34 @@ def _points(rows: pa.Array, lines: NDArray[np.intp], origin: Origin, three_d: bo
     return numbers(cells.flatten(), origin, lambda index: int(lines[index // dim])).reshape(-1, dim)
 
 
-def _table(records: _Records, origin: Origin) -> pa.Table:
-    count, text = len(records.lines), records.text
-    text["IMAGE"] = {record: file_name(path) for record, path in text["IMAGE"].items()}
-    scale, given = np.full(count, np.nan), list(text["SCALE"])
-    if given:
-        # A scale is never written with a mark for thousands.
-        cells = [value.replace(",", origin.options.decimal or ".") for value in text["SCALE"].values()]
-        scale[given] = numbers(cells, origin, lambda index: records.lines[given[index]])
-    columns = {
-        key: pa.array(list(map(values.get, range(count))), pa.string())
-        for key, values in text.items()
-        if values
-    }
-    return pa.table({**columns, "SCALE": np.where(scale > 0, scale, np.nan), "line": records.lines})
+def _layouts(entries: _Entries, appended: Flags, dim: int) -> pa.Array:
+    """What each record holds, in words."""
+    counts = pa.array(entries.below).cast(pa.string())
+    offsets = np.searchsorted(entries.record[appended], np.arange(entries.count + 1))
+    curves = pc.binary_join(pa.ListArray.from_arrays(offsets, counts.filter(appended)), ", ")
+    curves = pc.if_else(
+        np.diff(offsets) > 0, pc.binary_join_element_wise(" and curves of ", curves, " points", ""), ""
+    )
+    return pc.binary_join_element_wise(counts.filter(entries.opens), " landmarks", curves, f" in {dim}-D", "")
 
 
-FORMAT = Format((".tps",), begins(r"LM3?[ \t]*="), read)
+def _records(entries: _Entries, names: dict[int, str], layouts: pa.Array, origin: Origin) -> pa.Table:
+    lines = entries.lines[entries.opens]
+    columns: dict[str, Any] = {key: entries.column(key) for key in ("ID", "IMAGE", *_NOTES)}
+    if names:
+        columns["ID"] = pc.coalesce(
+            columns["ID"], pa.array(map(names.get, range(entries.count)), pa.string())
+        )
+    # A scale is never written with a mark for thousands.
+    scales = pc.replace_substring(entries.column("SCALE"), ",", origin.options.decimal or ".")
+    scale = numbers(
+        scales,
+        origin,
+        lambda index: int(entries.lines[entries.under("SCALE") & (entries.record == index)][-1]),
+    )
+    return pa.table(
+        {**columns, "SCALE": np.where(scale > 0, scale, np.nan), "line": lines, "layout": layouts}
+    )
+
+
+FORMAT = Format((".tps",), begins(_RECORD), read)
