@@ -4,6 +4,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import dask
@@ -55,16 +56,18 @@ def _write(paths: Paths, store: Place, options: Read, earlier: Location | None =
             files = {str(earlier): _as_specimens(old, scratch), **files}
             columns = _after(old, columns)
         pool = pooled(files, options, scratch)
-        del files
-        cohort = as_cohort(pool, _lazy(pool.coordinates), columns, notes)
-        del columns
-        if old is not None:
-            told = dict.fromkeys([*old.attrs.get("notes", []), *cohort.attrs.get("notes", [])])
-            kept = {key: value for key, value in old.attrs.items() if key != "scaled"}
-            cohort.attrs = kept | cohort.attrs | ({"notes": list(told)} if told else {})
         # Only this process can read the scratch file.
         with dask.config.set(scheduler="threads"):
-            write_group(cohort, location)
+            rows = schema.block_rows(*pool.coordinates.shape[1:])
+            cohort = as_cohort(pool, columns, notes, partial(_lazy, rows))
+            write_group(cohort if old is None else _with_attrs_of(old, cohort), location)
+
+
+def _with_attrs_of(old: xr.Dataset, cohort: xr.Dataset) -> xr.Dataset:
+    """What was true of the first specimens stays so, except that all of them had a scale."""
+    kept = {key: value for key, value in old.attrs.items() if key != "scaled"}
+    notes = list(dict.fromkeys([*old.attrs.get("notes", []), *cohort.attrs.get("notes", [])]))
+    return cohort.assign_attrs(kept | cohort.attrs | ({"notes": notes} if notes else {}))
 
 
 @contextmanager
@@ -75,10 +78,10 @@ def _scratch(store: Location) -> Iterator[Scratch]:
         yield Scratch(file)
 
 
-def _lazy(coordinates: Array) -> Any:
-    rows = schema.block_rows(*coordinates.shape[1:])
-    slices = Blocks.holding(slice(start, start + rows) for start in range(0, len(coordinates), rows))
-    return slices.map(coordinates.__getitem__).to_dask(rows, coordinates.shape, coordinates.dtype)
+def _lazy(rows: int, array: Array) -> Any:
+    """Text too: given an array in memory, xarray would make a new string for each specimen."""
+    slices = Blocks.holding(slice(start, start + rows) for start in range(0, len(array), rows))
+    return slices.map(array.__getitem__).to_dask(rows, array.shape, array.dtype)
 
 
 def _appendable(location: Location) -> xr.Dataset:

@@ -23,69 +23,63 @@ class Pool:
     """A cohort's coordinates, with what is known of them."""
 
     coordinates: Array
-    landmarks: list[str] | None
+    landmarks: list[str]  # none if no file names them
     attrs: dict[str, Any]
     notes: list[str]
 
 
 def pooled(files: Mapping[str, Specimens], options: FileOptions, scratch: Scratch) -> Pool:
-    """The specimens of `files`, which are keyed by name."""
-    parts, names, origin = list(files.values()), list(files), Origin("the input", options)
-    landmarks = _shared_names(parts)
-    require_alike(origin, [_kind(part, by_name=landmarks is not None) for part in parts], names.__getitem__)
-    _, width, dim = parts[0].coordinates.shape
-    count = sum(len(part.coordinates) for part in parts)
-    shape = (count, len(landmarks) if landmarks else width, dim)
-    require_extent(origin, *shape[:2])
-    require_dense(
-        origin,
-        count * shape[1],
-        sum(len(part.coordinates) * part.coordinates.shape[1] for part in parts),
-    )
+    """The specimens of `files`, which are keyed by name. Their own arrays may be changed."""
+    parts, origin = list(files.values()), Origin("the input", options)
+    shared = _shared_names(parts)
+    require_alike(origin, [_kind(part, by_name=bool(shared)) for part in parts], list(files).__getitem__)
+    shapes = np.array([part.coordinates.shape for part in parts])
+    count, width, dim = int(shapes[:, 0].sum()), len(shared) or int(shapes[0, 1]), int(shapes[0, 2])
+    require_extent(origin, count, width)
+    require_dense(origin, count * width, int(shapes[:, 0] @ shapes[:, 1]))
 
-    with_scale = sum(np.count_nonzero(part.scale > 0) for part in parts if part.scale is not None)
+    attrs, notes = _sizes(parts, count)
     frame = next((part.frame for part in parts if part.frame), None)
-    units = sorted({part.unit for part in parts if part.unit})
     dtype = np.result_type(*{part.coordinates.dtype for part in parts})
-    coordinates, start = scratch.missing(shape, dtype), 0
-    places = {name: place for place, name in enumerate(landmarks or ())}
+    coordinates = scratch.missing((count, width, dim), dtype) if len(parts) > 1 else parts[0].coordinates
+    places, start = {name: place for place, name in enumerate(shared)}, 0
     for name, part in files.items():
-        columns = (
-            [places[name] for name in part.landmarks or ()]
-            if landmarks != part.landmarks and places
-            else slice(None)
-        )
-        for block in _blocks(part, Origin(name, options), with_scale == count, frame):
+        own = list(part.landmarks or ())
+        columns = [places[landmark] for landmark in own] if shared and own != shared else slice(None)
+        for block in _blocks(part, Origin(name, options), "scaled" in attrs, frame):
             coordinates[start : start + len(block), columns] = block
             start += len(block)
 
-    notes = [f"{name}: {note}" for name, part in files.items() for note in part.notes][:5]
-    attrs: dict[str, Any] = {
-        "scaled": with_scale == count,
-        "frame": frame,
-        "unit": units[0] if len(units) == 1 else None,
-        **_curves(parts, shape[1]),
-    }
-    attrs = {key: value for key, value in attrs.items() if value}
-    if 0 < with_scale < count:
-        attrs["size_usable"] = False
-        notes.append(
-            f"only {with_scale:,} of {count:,} specimens have a scale, so none is applied: shapes can be "
-            "compared, but sizes cannot"
-        )
-    if len(units) > 1:
-        attrs["size_usable"] = False
-        notes.append(f"the files are in different units ({', '.join(units)}), so sizes cannot be compared")
-    if landmarks is None and len({tuple(part.landmarks) for part in parts if part.landmarks}) > 1:
+    names = list(dict.fromkeys(tuple(part.landmarks) for part in parts if part.landmarks))
+    if not shared and len(names) > 1:
         notes.append("the files name their landmarks differently, so these are matched by their order")
-    named = landmarks or next((list(part.landmarks) for part in parts if part.landmarks), None)
-    return Pool(coordinates, named, attrs, notes)
+    attrs |= {key: value for key, value in {"frame": frame, **_curves(parts, width)}.items() if value}
+    return Pool(coordinates, shared or list(next(iter(names), ())), attrs, _file_notes(files) + notes)
 
 
-def _shared_names(parts: list[Specimens]) -> list[str] | None:
-    """All the landmarks, if the files can be matched by their names; otherwise they are matched by order."""
+def _sizes(parts: list[Specimens], count: int) -> tuple[dict[str, Any], list[str]]:
+    """Scales apply only if every specimen has one, since units must never mix."""
+    scaled = sum(np.count_nonzero(part.scale > 0) for part in parts if part.scale is not None)
+    units = sorted({part.unit for part in parts if part.unit})
+    attrs: dict[str, Any] = {"scaled": True} if scaled == count else {}
+    if 0 < scaled < count:
+        cause = f"only {scaled:,} of {count:,} specimens have a scale, so none is applied"
+    elif len(units) > 1:
+        cause = f"the files are in different units ({', '.join(units)})"
+    else:
+        return attrs | ({"unit": units[0]} if units else {}), []
+    return attrs | {"size_usable": False}, [f"{cause}: shapes can be compared, but sizes cannot"]
+
+
+def _file_notes(files: Mapping[str, Specimens], most: int = 5) -> list[str]:
+    notes = [f"{name.rpartition('/')[2]}: {note}" for name, part in files.items() for note in part.notes]
+    return notes[:most] + [f"and {len(notes) - most:,} more such notes on other files"] * (len(notes) > most)
+
+
+def _shared_names(parts: list[Specimens]) -> list[str]:
+    """All the landmarks, if the files can be matched by their names; none if they are matched by order."""
     if not all(part.landmarks for part in parts):
-        return None
+        return []
     lists = list(dict.fromkeys(tuple(part.landmarks or ()) for part in parts))
     longest = max(lists, key=len)
     union = list(dict.fromkeys([*longest, *(name for names in lists for name in names)]))
@@ -94,9 +88,9 @@ def _shared_names(parts: list[Specimens]) -> list[str] | None:
     # A file may lack some of the names, but one that mostly has others follows another convention.
     known = set(longest)
     if not all(2 * len(known.intersection(names)) > len(names) for names in lists):
-        return None
+        return []
     if not all(part.omits_missing or len(part.landmarks or ()) == len(union) for part in parts):
-        return None
+        return []
     return [union[place] for place in in_order(union)]
 
 
@@ -111,10 +105,10 @@ def _blocks(part: Specimens, origin: Origin, scaled: bool, frame: str | None) ->
         code for code in (*_MISSING_CODES, part.missing_code, origin.options.missing_code) if code is not None
     ]
     for rows in slabs(part.coordinates.shape):
-        block = np.array(part.coordinates[rows])
+        block = np.require(part.coordinates[rows], requirements="W")
         for code in codes:
-            if (marked := block == code).any():
-                block[marked.all(axis=2)] = np.nan
+            if (marked := block[..., 0] == code).any():
+                block[marked & (block == code).all(axis=2)] = np.nan
         if scaled and part.scale is not None:
             with np.errstate(over="ignore"):
                 block *= part.scale[rows, None, None]

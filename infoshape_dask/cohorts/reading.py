@@ -7,6 +7,7 @@ from itertools import islice
 from os import PathLike, fspath
 from typing import Annotated, Any
 
+import numpy as np
 import pyarrow as pa
 import xarray as xr
 
@@ -54,8 +55,7 @@ def read_cohort(paths: Paths, options: Read) -> xr.Dataset:
     """As `read_landmarks`."""
     scratch = Scratch()
     files, columns, notes = read_files(paths, options, scratch)
-    pool = pooled(files, options, scratch)
-    return as_cohort(pool, pool.coordinates, columns, notes)
+    return as_cohort(pooled(files, options, scratch), columns, notes)
 
 
 def read_files(
@@ -110,17 +110,20 @@ def id_columns(cohort: xr.Dataset) -> dict[str, pa.Array]:
     return {key: as_text(schema.column(cohort, name)) for key, name in names.items()}
 
 
-def as_cohort(pool: Pool, coordinates: Any, columns: Mapping[str, pa.Array], notes: list[str]) -> xr.Dataset:
-    """The cohort of pooled `coordinates`, with unique ids and with numbers as numbers."""
+def as_cohort(
+    pool: Pool, columns: Mapping[str, pa.Array], notes: list[str], held: Callable[[Any], Any] = np.asarray
+) -> xr.Dataset:
+    """The cohort, with unique ids and with numbers as numbers. `held` gives the form of each array."""
     ids, repeated = made_unique(columns[ID])
-    variables = schema.SOURCE_FILE(texts(columns[schema.SOURCE_FILE.name]))
+    variables = schema.SOURCE_FILE(held(texts(columns[schema.SOURCE_FILE.name])))
     if repeated:
-        variables |= schema.ORIGINAL_ID(texts(columns[ID]))
+        variables |= schema.ORIGINAL_ID(held(texts(columns[ID])))
         notes = [*notes, f"ids that repeat are kept, with #2, #3 and so on added: {few(repeated)}"]
     for name, cells in columns.items():
         if name not in (ID, *variables) and cells.null_count < len(cells):
-            variables[name] = xr.Variable(ID, texts(cells) if name in _TEXT_COLUMNS else typed(cells))
-    cohort = schema.cohort(coordinates, ids.to_numpy(zero_copy_only=False), variables, pool.landmarks)
+            variables[name] = xr.Variable(ID, held(texts(cells) if name in _TEXT_COLUMNS else typed(cells)))
+    labels = held(ids.to_numpy(zero_copy_only=False))
+    cohort = schema.cohort(held(pool.coordinates), labels, variables, pool.landmarks)
     return schema.noted(cohort.assign_attrs(pool.attrs), *pool.notes, *notes)
 
 

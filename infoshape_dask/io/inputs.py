@@ -104,6 +104,14 @@ def _line_count(raw: bytes) -> int:
     return occurrences(raw, b"\n") or occurrences(raw, b"\r")
 
 
+def _first_lines(raw: bytes) -> int:
+    """Enough lines to tell a file's format and layout, even if they are very long."""
+    for end, lines in (last_line(raw, 1 << 16), 100), (last_line(raw), 4):
+        if _line_count(raw[:end]) >= lines:
+            return end
+    return 0
+
+
 def in_turn(calls: Iterable[Callable[[], Any]]) -> Iterator[Any]:
     """Run calls here, one after another."""
     return (call() for call in calls)
@@ -146,7 +154,7 @@ class InputFile:
         """The first lines, or all of a small file; nothing of a binary one."""
         if self.head.startswith(_BINARY):
             return ""
-        return next(self.pieces(lambda raw: last_line(raw) if _line_count(raw) > 3 else 0)).utf8().decode()
+        return next(self.pieces(_first_lines)).utf8().decode()
 
     @property
     def is_small(self) -> bool:

@@ -33,12 +33,10 @@ def numbers(
 ) -> NDArray[np.float64]:
     """Coordinates from cells of text or numbers, NaN where missing. `line` gives the line of a cell."""
     cells = cells if isinstance(cells, pa.Array) else pa.array(cells, pa.string())
-    try:
-        if origin.options.decimal == "," and pa.types.is_string(cells.type):
-            raise pa.ArrowInvalid
-        values = cells.cast(pa.float64(), safe=False)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        values = _written_freely(cells.cast(pa.string()), origin, line)
+    values = _as_arrow_reads(cells, origin)
+    if values is None:
+        text = without_blanks(cells.cast(pa.string()))
+        values = _as_arrow_reads(text, origin) or _written_freely(text, origin, line)
     result: NDArray[np.float64] = values.to_numpy(zero_copy_only=False, writable=True)
     if np.isinf(result).any():
         index = int(np.isinf(result).argmax())
@@ -46,8 +44,16 @@ def numbers(
     return result
 
 
+def _as_arrow_reads(cells: pa.Array, origin: Origin) -> pa.Array | None:
+    if origin.options.decimal == "," and pa.types.is_string(cells.type):
+        return None
+    try:
+        return cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
 def _written_freely(cells: pa.Array, origin: Origin, line: Callable[[int], int | None]) -> pa.Array:
-    cells = without_blanks(cells)
     mark = origin.options.decimal or _decimal_mark(cells)
     if mark is None:
         index = pc.index(pc.match_substring(cells, ","), True).as_py()
@@ -65,7 +71,7 @@ def _written_freely(cells: pa.Array, origin: Origin, line: Callable[[int], int |
 def without_blanks(cells: pa.Array) -> pa.Array:
     """Trimmed cells, null where they say that a value is missing."""
     cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), None, cells)
+    return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(MISSING)), None, cells)
 
 
 def _decimal_mark(cells: pa.Array) -> str | None:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, pairwise
 
 from infoshape_dask.io.formats import headings
@@ -39,6 +40,7 @@ class Layout:
     def body(self) -> Body:
         return Body(self.line, len(self.names), needed=max(self.coordinates) + 1)
 
+    @cached_property
     def others(self) -> dict[str, int]:
         """The user's own columns."""
         taken = {*self.coordinates, *self.unused, self.specimen, self.landmark}

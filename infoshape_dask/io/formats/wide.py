@@ -16,7 +16,7 @@ from infoshape_dask.io.spreadsheet import unguarded
 
 def read_wide(file: InputFile, table: Table, layout: Layout) -> Specimens:
     """Every row as a specimen."""
-    others = layout.others()
+    others = layout.others
     kept = [*others.values(), *([] if layout.specimen is None else [layout.specimen])]
     calls = (
         partial(_parse, load, layout.coordinates, layout.dim, kept, file.origin)
