@@ -19,8 +19,10 @@ WINDOW = 16  # the width of a shorter vector: cells of a lattice around a landma
 
 Lanes = Any  # in annotations: a vector, or a plain number standing for the same value in every lane
 
+_intrinsic: Callable[[Any], Any] = intrinsic  # numba has no annotations for it
 
-class _Vector(types.Type):  # type: ignore[misc]
+
+class _Vector(types.Type):
     def __init__(self, element: Any, width: int = WIDTH) -> None:
         self.element, self.width = element, width
         super().__init__(f"lanes({element}, {width})")
@@ -104,7 +106,7 @@ _define(sqrt, _llvm("sqrt"), 1)
 _define(select, ir.IRBuilder.select, 3)  # b where the mask a is set, else c
 
 
-@intrinsic
+@_intrinsic
 def anywhere(_context: Any, mask: Any) -> Any:
     """Whether any lane of a comparison is true."""
 
@@ -115,7 +117,7 @@ def anywhere(_context: Any, mask: Any) -> Any:
     return types.boolean(mask), emit
 
 
-@intrinsic
+@_intrinsic
 def total(_context: Any, lanes: Any) -> Any:
     """The sum of the lanes, in one fixed order."""
 
@@ -143,19 +145,19 @@ def _loading(array: Any, width: int) -> Any:
     return _Vector(array.dtype, width)(array, types.intp), emit
 
 
-@intrinsic
+@_intrinsic
 def load(_context: Any, array: Any, offset: Any) -> Any:
     """The lanes that start `offset` numbers into an array's memory."""
     return _loading(array, WIDTH)
 
 
-@intrinsic
+@_intrinsic
 def load_window(_context: Any, array: Any, offset: Any) -> Any:
     """Likewise, but only `WINDOW` of them."""
     return _loading(array, WINDOW)
 
 
-@intrinsic
+@_intrinsic
 def repeat(_context: Any, array: Any, offset: Any) -> Any:
     """In every lane, the number at `offset` in an array's memory."""
     vector = _Vector(array.dtype)
@@ -169,19 +171,20 @@ def repeat(_context: Any, array: Any, offset: Any) -> Any:
     return vector(array, types.intp), emit
 
 
-@intrinsic
+@_intrinsic
 def zeros(_context: Any, array: Any) -> Any:
     """Lanes of 0, in an array's precision."""
     vector = _Vector(array.dtype)
     return vector(array), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
 
 
-@intrinsic
+@_intrinsic
 def store(_context: Any, array: Any, offset: Any, lanes: Any, count: Any) -> Any:
     """Write the first `count` lanes, or all of them, from `offset` in an array's memory."""
 
     def emit(context: Any, builder: Any, _sig: Any, values: Any) -> None:
-        pointer, vector, wanted = _pointer(context, builder, array, lanes.width, *values[:2]), *values[2:]
+        pointer = _pointer(context, builder, array, lanes.width, *values[:2])
+        vector, wanted = values[2:]
         with builder.if_else(builder.icmp_signed(">=", wanted, wanted.type(lanes.width)), likely=True) as (
             whole,
             part,

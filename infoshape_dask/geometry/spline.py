@@ -4,9 +4,8 @@ Landmarks that coincide in the source cannot be pulled apart, so they go to the 
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from infoshape_dask.geometry.covariance import Array
 
 # Relative to the largest, an eigenvalue or singular value below this is rounding.
 _NEGLIGIBLE = 1e-12

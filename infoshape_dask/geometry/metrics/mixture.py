@@ -27,7 +27,7 @@ class Mixture(MixtureMetric):
         lengths, complete = self.blank(rows, columns)
         unconverged = np.zeros(lengths.shape, bool)
         for row, column in product(*complete):
-            if column > row or not upper:
+            if column >= row or not upper:
                 path = solve(rows.coordinates[row], columns.coordinates[column])
                 lengths[row, column], unconverged[row, column] = path.length, not path.converged
         return lengths, unconverged

@@ -1,6 +1,7 @@
 """The closed-form lower bound on the mixture geodesic's length. It is a metric on the densities."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from infoshape_dask.geometry.covariance import Array
 from infoshape_dask.geometry.metrics.base import Metric, Setting, Shapes
@@ -18,7 +19,7 @@ class MixtureMetric(Metric[Shapes]):
     def features(self, shapes: Shapes) -> Shapes:
         return Shapes(shapes.coordinates.astype(np.float64) / self.sigma)
 
-    def blank(self, rows: Shapes, columns: Shapes) -> tuple[Array, list[Array]]:
+    def blank(self, rows: Shapes, columns: Shapes) -> tuple[Array, list[NDArray[np.intp]]]:
         """A tile of NaN, and the indices of the complete shapes along each of its sides."""
         complete = [
             np.flatnonzero(np.isfinite(side.coordinates).all(axis=(1, 2))) for side in (rows, columns)

@@ -9,7 +9,8 @@ from itertools import product
 import numpy as np
 
 from infoshape_dask.geometry.compiling import kernel
-from infoshape_dask.geometry.mixture.speed import SPACING, Array, Cells
+from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.mixture.speed import SPACING, Cells
 
 _WINDOW = 22  # cells, reaching 7σ each way: a root shows tails that the density itself does not
 _SIDES = {2: 32, 3: 12}  # of a patch, in cells

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from infoshape_dask.geometry.compiling import kernel
-from infoshape_dask.geometry.mixture.speed import Array, Singles, squared_speeds
+from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.mixture.speed import Singles, squared_speeds
 
 _TOLERANCE = 1e-5  # of the energy
 _MEMORY = 10
@@ -60,7 +61,7 @@ def descend(
             return controls, squares, True
         step = 1.0
         for value in direction.flat:
-            step = min(step, _LONGEST_STEP / abs(value))
+            step = min(step, _LONGEST_STEP / abs(float(value)))
         while True:
             tried = controls.copy()
             _add(tried, -step, direction)

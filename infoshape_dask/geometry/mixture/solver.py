@@ -6,8 +6,9 @@ from functools import cache
 import numpy as np
 from scipy.interpolate import BSpline
 
+from infoshape_dask.geometry.covariance import Array
 from infoshape_dask.geometry.mixture.descent import Nodes, approximate_tensor, descend, measure
-from infoshape_dask.geometry.mixture.speed import Array, Singles, empty_patch
+from infoshape_dask.geometry.mixture.speed import Singles, empty_patch
 
 AGREEMENT = 0.005  # of a length, after doubling the nodes and after measuring on a grid `_FINER`
 _FINER = 10
@@ -51,7 +52,8 @@ def solve(a: Array, b: Array) -> MixturePath:
     spreads = np.square(centred).sum(axis=2) @ noise[0, :, 0]
     order = -1 if (spreads[0], a.tolist()) > (spreads[1], b.tolist()) else 1
     left, _, right = np.linalg.svd(np.tensordot(centred[::order], noise, ([0, 1], [0, 1])))
-    path = _refine(ends[::order][0], *(centred[::order] @ left @ right), (left @ right).T)
+    first, last = centred[::order] @ left @ right
+    path = _refine(ends[::order][0], first, last, (left @ right).T)
     return MixturePath(path.start, path.controls[::order], path.strides[::order], path.converged)
 
 

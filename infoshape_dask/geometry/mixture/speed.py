@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.geometry.compiling import inline, kernel
+from infoshape_dask.geometry.covariance import Array
 from infoshape_dask.geometry.lanes import WINDOW, fma, load_window, store, total
 
-Array = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Cells = NDArray[np.int64]
 
@@ -84,7 +84,7 @@ def _tabulate(shape: Array, velocity: Array, tables: Singles, corners: Cells, mo
     landmarks, dim = shape.shape
     scale = 1e-300
     for value in velocity.flat:
-        scale = max(scale, abs(value))
+        scale = max(scale, abs(float(value)))
     offsets = load_window(_OFFSETS, 0)
     for axis in range(dim):
         lowest = np.inf
