@@ -18,12 +18,13 @@ _HOMES = {name: f"analyses.{name}" for name in ANALYSES} | {
     "from_array": "cohorts.arrays",
     "load": "io.store",
     "metric_tensor": "analyses.geodesic",
+    "newick": "analyses.hierarchical",
     "read_landmarks": "cohorts.reading",
     "run": "jobs.run",
     "save": "engine.saving",
     "simulate": "cohorts.simulation",
 }
-__all__ = ["InfoshapeError", "plot", *_HOMES]  # noqa: PLE0604
+__all__ = ["InfoshapeError", "plot", *_HOMES]
 
 if not TYPE_CHECKING:
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
+from xarray.indexes import PandasIndex
 
 from infoshape_dask.errors import InfoshapeError
 
@@ -53,11 +54,25 @@ INCOMPLETE = Variable("incomplete", _EACH, "left out for missing landmarks")
 ESTIMATED = Variable("estimated", _EACH, "missing landmarks were estimated")
 MIRRORED = Variable("mirrored", _EACH, "reflected as mirror images")
 OUTLIER = Variable("outlier", _EACH, "kept out of means, variances and centres as isolated outliers")
-ASYMMETRY = Variable("asymmetry", _EACH, "distance from the specimen's symmetric component")
+ASYMMETRY = Variable("asymmetry", _EACH, "distance from the specimen's symmetric component, at unit size")
 REPLICATES = Variable("replicates", _EACH, "how many specimens were averaged")
+DUPLICATE_OF = Variable("duplicate_of", _EACH, "the first specimen that has exactly these coordinates")
+SWAPPED = Variable("swapped", _EACH, "two landmarks that were probably digitised in each other's place")
+
+# What the optional steps learn, so that they can be repeated on new specimens.
+_SHAPE = ("landmark", "axis")
+COMPLETE_MEAN = Variable("complete_mean", _SHAPE, "the complete specimens' mean, for estimating landmarks")
+SHAPE_MODES = Variable("shape_modes", ("shape_mode", *_SHAPE), "how the complete specimens vary")
+SLIDERS = Variable("sliders", ("slider", "slider_part"), "each semilandmark between its neighbours, from 0")
+SLIDING_MEAN = Variable("sliding_mean", ("sliding_round", *_SHAPE), "what each round of sliding aims at")
+COUNTERPART = Variable("counterpart", ("landmark",), "the same landmark on the other side, from 0")
+COVARIATE_EFFECT = Variable("covariate_effect", ("covariate_term", *_SHAPE), "the slopes that were removed")
 
 COHORT = tuple(value for value in list(globals().values()) if isinstance(value, Variable))
 RESERVED = frozenset(name for variable in COHORT for name in (variable.name, *variable.dims))
+
+# Not reserved, since users have a column called "replicate" long before they average.
+MEMBER_OF = Variable("member_of", ("replicate",), "each earlier specimen's row after averaging; -1 if none")
 
 # What every clustering has.
 LABEL = Variable("label", _EACH, "the cluster: from 0, largest first; -1 if left out")
@@ -86,24 +101,35 @@ def input_name(name: str, taken: Iterable[Hashable] = ()) -> str:
 
 
 def dataset(
-    kind: str, variables: Mapping[str, Any], like: xr.Dataset | None = None, **attrs: Any
+    kind: str, variables: Mapping[str, Any], like: xr.Dataset | xr.Coordinates | None = None, **attrs: Any
 ) -> xr.Dataset:
-    """A cohort or a result, with the labels that `like` has along its dimensions."""
-    made = xr.Dataset(variables, attrs={"format_version": FORMAT_VERSION, "kind": kind, **attrs})
-    if like is None:
-        return made
-    kept = [
-        name for name, labels in like.coords.items() if labels.dims and set(labels.dims) <= set(made.dims)
-    ]
-    indexes = {name: like.xindexes[name] for name in kept if name in like.xindexes}
-    return made.assign_coords(xr.Coordinates({name: like.variables[name] for name in kept}, indexes))
+    """A cohort or a result, with the given labels or those that a dataset `like` it has along its dimensions."""
+    if isinstance(like, xr.Dataset):
+        dims = set(xr.Dataset(variables).dims)
+        kept = [
+            name
+            for name in like.coords
+            if like.variables[name].dims and dims >= set(like.variables[name].dims)
+        ]
+        indexes = {name: like.xindexes[name] for name in kept if name in like.xindexes}
+        like = xr.Coordinates({name: like.variables[name] for name in kept}, indexes)
+    return xr.Dataset(variables, like, {"format_version": FORMAT_VERSION, "kind": kind, **attrs})
 
 
-def labelled(dataset: xr.Dataset, dim: str, ids: Any) -> xr.Dataset:
-    """`dataset` with `ids` along `dim`: indexed if they are few, and otherwise left as they are, maybe lazy."""
-    if len(ids) <= INDEXED_SPECIMENS:
-        return dataset.assign_coords({dim: np.asarray(ids).astype(object)})
-    return dataset.assign_coords(xr.Coordinates({dim: xr.Variable(dim, ids)}, indexes={}))
+def labels(**ids: Any) -> xr.Coordinates:
+    """Ids along each named dimension: indexed if they are few, and otherwise left as they are, maybe lazy."""
+    variables: dict[Hashable, xr.Variable] = {}
+    indexes = {}
+    for dim, values in ids.items():
+        if len(values) > INDEXED_SPECIMENS:
+            variables[dim] = xr.Variable(dim, values)
+        else:
+            values = np.asarray(values)
+            indexes[dim] = PandasIndex(
+                pd.Index(values, dtype=object if values.dtype.kind in "OTU" else None), dim
+            )
+            variables |= indexes[dim].create_variables()
+    return xr.Coordinates(variables, indexes)
 
 
 def cohort(
@@ -113,10 +139,9 @@ def cohort(
     landmarks: Sequence[str] | None = None,
 ) -> xr.Dataset:
     """A raw cohort from (n, K, d) coordinates, n text ids and further variables."""
-    made = dataset("cohort", {**COORDINATES(coordinates), **(variables or {})})
-    made = labelled(made, "specimen", ids)
     names = landmarks or [str(number + 1) for number in range(coordinates.shape[1])]
-    return labelled(labelled(made, "landmark", names), "axis", AXES[: coordinates.shape[2]])
+    along = labels(specimen=ids, landmark=names, axis=AXES[: coordinates.shape[2]])
+    return dataset("cohort", {**COORDINATES(coordinates), **(variables or {})}, along)
 
 
 def require_cohort(value: Any, what: str = "cohort") -> xr.Dataset:

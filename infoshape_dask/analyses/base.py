@@ -1,8 +1,8 @@
 """What every analysis offers to Python callers and to jobs."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
 from infoshape_dask.options import Options
@@ -47,6 +47,7 @@ class Context:
     store: "Location"  # the analysis's own group in the result
     cohort: Callable[[str], "xr.Dataset"]  # reads a `Source` option as the job reads its input
     raw: "xr.Dataset"  # the job's cohort as read and selected, before alignment
+    results: Mapping[str, "xr.Dataset"] = field(default_factory=dict)  # of the earlier analyses, by name
 
 
 class Analysis(Options):

@@ -19,11 +19,12 @@ from infoshape_dask.io.store import load
 from infoshape_dask.options import Source, takes
 
 DISTANCE = "distance"
+_LARGE_SIDE = 2048
 
 
 def _largest_side(specimens: int) -> int:
     """Small tiles stay in the cache and share out well; large ones keep a large matrix to fewer files."""
-    return 1024 if specimens <= 1 << 15 else 2048
+    return 1024 if specimens <= 1 << 15 else _LARGE_SIDE
 
 
 class Distances(MetricOptions):
@@ -47,18 +48,15 @@ class Distances(MetricOptions):
         if other is not None:
             cohorts.append(align_to(cohorts[0], other))
         metric = self.measure(*cohorts, dtype=self.dtype)
-        side = _largest_side(max(each.sizes["specimen"] for each in cohorts))
-        rows, columns = (
-            strips(cohorts[0], metric, side),
-            None if other is None else strips(cohorts[1], metric, side),
-        )
-        result = schema.dataset("distances", {}, options=self.model_dump(mode="json"))
-        for dim, source in zip(DIMS, (cohorts[0], cohorts[-1]), strict=True):
-            result = schema.labelled(result, dim, source["specimen"].data)
+        side = _largest_side(max(each.sizes["specimen"] for each in cohorts)) if store else _LARGE_SIDE
+        rows = strips(cohorts[0], metric, side)
+        columns = None if other is None else strips(cohorts[1], metric, side)
+        lazy = {} if store else lazy_matrix(rows, columns, metric)
+        ids = schema.labels(specimen=cohorts[0]["specimen"].data, other=cohorts[-1]["specimen"].data)
+        variables = {name: (DIMS, data) for name, data in lazy.items()}
+        result = schema.dataset("distances", variables, ids, options=self.model_dump(mode="json"))
         if store is None:
-            return result.assign(
-                {name: (DIMS, data) for name, data in lazy_matrix(rows, columns, metric).items()}
-            )
+            return result
         write_group(result, store, write_matrix(rows, columns, metric, store))
         return load(store)
 

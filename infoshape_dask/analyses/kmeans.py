@@ -12,7 +12,14 @@ from pydantic import Field, model_validator
 from infoshape_dask import schema
 from infoshape_dask.analyses.align import aligned
 from infoshape_dask.analyses.base import Context, Cost, Size
-from infoshape_dask.analyses.centres.assignment import Assignment, Geometry, Members, unmeasured
+from infoshape_dask.analyses.centres.assignment import (
+    Assignment,
+    Geometry,
+    Members,
+    Rule,
+    unassigned,
+    unmeasured,
+)
 from infoshape_dask.analyses.centres.lloyd import AllBlocks, Lloyd, too_few_shapes
 from infoshape_dask.analyses.centres.restarts import Restart, Restarts, objective
 from infoshape_dask.analyses.measure import MetricOptions
@@ -55,7 +62,7 @@ class KMeans(MetricOptions):
     algorithm: Literal["type1", "type2"] = "type1"
     """All shapes carry the cohort's variances (type1), or each cluster has its own (type2)."""
     init: str = "k-means++"
-    """How to start: k-means++, random (a random partition), or a column of starting labels (in Python also an array)."""
+    """How to start: k-means++, random (a random partition), or a column of labels (in Python also an array)."""
     restarts: int = Field(default=10, ge=1, le=10_000)
     """Starts to try, on a sample of a large cohort. The best goes on to the whole cohort."""
     max_iter: int = Field(default=300, ge=1)
@@ -144,10 +151,10 @@ class KMeans(MetricOptions):
         scores = [adjusted_rand_index(best.labels, other.labels) for other in tried if other is not best]
         agreement = float(np.mean(scores)) if scores else np.nan
         assert best.run.centres is not None
-        total = whole.relabel(partial(geometry.nearest, best.run.centres))
+        total = whole.relabel(geometry.nearest(best.run.centres))
         if geometry.type2:
             total = total.after(
-                whole.relabel(partial(_resume_type2, geometry, best.run.centres, sample, best.labels))
+                whole.relabel(partial(_resume_type2, geometry.rule(best.run.centres), sample, best.labels))
             )
         # Where the sample was the cohort, that run is the result, and the next step only confirms it.
         return Lloyd(total, best.run.seen[:-1] if len(sample) == fitted.sum() else []), agreement
@@ -215,15 +222,14 @@ def _shapes(members: Members) -> Shapes:
 
 
 def _resume_type2(
-    geometry: Geometry,
-    centres: Shapes,
+    rule: Rule,
     sample: NDArray[np.intp],
     labels: NDArray[np.int32],
     members: Members,
     before: Assignment,
 ) -> Assignment:
     """The sample keeps its labels, on which its variances depend; the others take one step from their nearest."""
-    after = geometry.nearest_in_turn(centres, members, before)
+    after = rule(members, before)
     here = (sample >= members.start) & (sample < members.start + len(after.labels))
     after.labels[sample[here] - members.start] = labels[here]
     return after
@@ -255,9 +261,9 @@ def assign(model: xr.Dataset, cohort: xr.Dataset) -> Assignment:
 def _settle(shapes: Shapes, geometry: Geometry, centres: Shapes) -> Assignment:
     """Under Type 2 a new specimen starts in the nearest cluster, and then follows the rule until it stays."""
     members = geometry.members((shapes, np.ones(len(shapes), bool), 0))
-    now = geometry.nearest(centres, members)
+    now = geometry.nearest(centres)(members, unassigned(members))
     for _ in range(_MOST_TYPE2_MOVES if geometry.type2 else 0):
-        before, now = now, geometry.nearest_in_turn(centres, members, now)
+        before, now = now, geometry.rule(centres)(members, now)
         if np.array_equal(before.labels, now.labels):
             break
     return now

@@ -72,7 +72,7 @@ def _numbers(value: Any, name: str) -> Any:
     array = value.data if isinstance(value, xr.DataArray) else value
     try:
         if np.ma.isMaskedArray(array):
-            array = array.astype(float).filled(np.nan)
+            array = np.ma.filled(array.astype(float), np.nan)
         array = array if isinstance(array, da.Array) else np.asarray(array)
         if array.dtype.kind not in "cmM" and not np.isnan(array.shape).any():
             return array if array.dtype in (np.float32, np.float64) else array.astype(float)

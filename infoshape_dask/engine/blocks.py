@@ -137,4 +137,4 @@ def _inlined(key: Any, graph: Graph) -> GraphNode:
     node = graph[key]
     while isinstance(node, Alias) and node.target in graph and node.target != node.key:
         node = graph[node.target]
-    return node if isinstance(node, Task | DataNode) else Alias(None, key)
+    return node if isinstance(node, Task | DataNode) else Alias(key)

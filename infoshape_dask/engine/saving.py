@@ -50,7 +50,9 @@ def write_group(dataset: xr.Dataset, location: Location, written: tuple[str, ...
     names = [_storable(name) for name in dataset.variables]
     for name in names:
         variable = dataset.variables[name]
-        data = variable.data if isinstance(variable.data, da.Array) and variable.size else variable.to_numpy()
+        data: Any = (
+            variable.data if isinstance(variable.data, da.Array) and variable.size else variable.to_numpy()
+        )
         dims = [str(dim) for dim in variable.dims]
         array = ChunkedArray.planned(
             location / name, dims, data.shape, _chunks(variable, dataset), data.dtype, variable.attrs
@@ -85,7 +87,7 @@ def _storable(name: Any) -> str:
 def _chunks(variable: xr.Variable, dataset: xr.Dataset) -> tuple[int, ...]:
     """Along the first dimension alone, in the cohort's blocks; a matrix keeps its tiles."""
     if variable.dims == ("specimen", "other") and isinstance(variable.data, da.Array):
-        return tuple(variable.data.chunksize)
+        return tuple(map(int, variable.data.chunksize))
     if not variable.ndim:
         return ()
     rows = schema.block_rows(max(math.prod(variable.shape[1:]), 1), 1)

@@ -9,7 +9,8 @@ from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-import dask
+import dask.config
+import dask.local
 import dask.threaded
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
@@ -92,7 +93,7 @@ def _on_threads(tasks: Sequence[Task], graph: Graph) -> Sequence[Any]:
     keys = [task.key for task in tasks]
     # Dask owns the cores. SciPy brings a BLAS of its own, which an older controller would not know.
     with _blas("scipy.linalg" in sys.modules).limit(limits=1):
-        get = dask.get if len(tasks) == 1 or threads() == 1 else dask.threaded.get
+        get = dask.local.get_sync if len(tasks) == 1 or threads() == 1 else dask.threaded.get
         results: Sequence[Any] = get(_with_ancestors(tasks, graph), keys)
     return results
 

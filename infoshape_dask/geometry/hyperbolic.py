@@ -5,38 +5,43 @@ from typing import NamedTuple
 from infoshape_dask.geometry.compiling import inline
 from infoshape_dask.geometry.lanes import Lanes, anywhere, fma, select, sqrt
 
-LIMIT = 8.0  # of t in the fits: coordinates 8 standard deviations apart
+LIMIT = 5.0  # of t in the fits: coordinates 6.3 standard deviations apart
 
 
 class Fit(NamedTuple):
-    """asinh²(√t) = gain · t P(t) / Q(t) for t ≤ LIMIT. P and Q are monic; the other coefficients, highest first."""
+    """asinh²(√t) = gain · t (S·A + a) / (S·B + b) for t ≤ LIMIT.
+
+    S, A and B are monic polynomials in t, given by their other coefficients, highest first. Sharing S trades
+    multiplications for additions, for which many processors have units to spare.
+    """
 
     gain: float
-    numerator: tuple[float, ...]
-    denominator: tuple[float, ...]
+    shared: tuple[float, ...]
+    above: tuple[float, ...]
+    above_rest: float
+    below: tuple[float, ...]
+    below_rest: float
 
 
-# scripts/fit_asinh.py 8 3 4: relative error 2.7e-7
+# scripts/fit_asinh.py 5 3: relative error 5.4e-07, which the root of a distance halves
 SINGLE = Fit(
-    11.504421580080983,
-    (27.98063709594958, 131.75473985295002, 136.89093719302315),
-    (68.85630073318679, 722.341429424624, 2040.6904466053231, 1574.8514757339467),
-)
-# scripts/fit_asinh.py 8 8 9: relative error 5.1e-16
+    0.06376869513501439, (7.08712540982208, -10.360140507347095), (90.80163635090489,), 1694.4330217649058,
+    (9.419326216110486,), 145.64901111616533,
+)  # fmt: skip
+# scripts/fit_asinh.py 5 8: relative error 1.4e-16
 DOUBLE = Fit(
-    17.24404760258503,
-    (178.8025187959382, 7442.763282864129, 116894.35256912689, 843720.7848382511, 3068873.543344167,
-     5768107.495046141, 5313243.45493637, 1888827.516051332),
-    (333.1436117102966, 21462.95110814714, 495238.23546136887, 5195893.9115360975, 27899585.739533555,
-     81035321.03740378, 127834725.80195889, 102478833.5943288, 32571031.599861633),
+    0.015853198655711744, (0.0,), (725.8780629362444, 42681.929072674655, 776031.731557777, 6003398.525015927,
+    22581808.32775697, 43117140.35627652, 39978349.32905539), 14237178.161897957, (102.17027248889758,
+    2854.830406004892, 32874.28082768982, 185123.87785280118, 550993.8495919796, 879759.1752352164,
+    709019.6517400556), 225704.81369732931,
 )  # fmt: skip
 
 
 @inline
 def _monic(t: Lanes, coefficients: tuple[float, ...]) -> Lanes:
     value = t + coefficients[0]
-    for coefficient in coefficients[1:]:
-        value = fma(value, t, coefficient)
+    for index in range(1, len(coefficients)):
+        value = fma(value, t, coefficients[index])
     return value
 
 
@@ -52,4 +57,7 @@ def squared_asinh(t: Lanes, fit: Fit) -> tuple[Lanes, Lanes]:
         divisor = fma(sqrt(t + 1.0), 2.0, 2.0)
         lead = select(t > LIMIT, 4.0 * (lead / divisor), lead)
         t = select(t > LIMIT, t / divisor, t)
-    return lead * _monic(t, fit.numerator), _monic(t, fit.denominator)
+    shared = _monic(t, fit.shared)
+    return lead * fma(shared, _monic(t, fit.above), fit.above_rest), fma(
+        shared, _monic(t, fit.below), fit.below_rest
+    )

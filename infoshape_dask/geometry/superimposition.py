@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.geometry.compiling import inline, kernel, read_only
-
-Array = NDArray[np.float64]
+from infoshape_dask.geometry.covariance import Array
 
 _PROMINENT = 0.37  # of the largest extent; no round number, so that regular figures do not sit on it
 

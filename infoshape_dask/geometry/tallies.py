@@ -42,6 +42,11 @@ def _mover(dim: int) -> Callable[..., None]:
         sums: Array,
         squares: Array,
     ) -> None:
+        rows, centre, totals = (
+            x.reshape(len(x), origin.size),
+            origin.ravel(),
+            sums.reshape(len(sums), origin.size),
+        )
         for i in range(len(x)):
             if before[i] == after[i]:
                 continue
@@ -50,12 +55,12 @@ def _mover(dim: int) -> Callable[..., None]:
                     continue
                 cluster = np.uintp(label)
                 counts[cluster] += sign
-                for k in range(len(origin)):
+                for j in range(len(centre)):
+                    totals[cluster, j] += sign * (rows[i, j] - centre[j])
+                for k in range(len(origin) if len(squares) else 0):
                     for a in range(dim):
                         offset = sign * (x[i, k, a] - origin[k, a])
-                        sums[cluster, k, a] += offset
-                        if len(squares):
-                            for b in range(dim):
-                                squares[cluster, k, a, b] += offset * (x[i, k, b] - origin[k, b])
+                        for b in range(dim):
+                            squares[cluster, k, a, b] += offset * (x[i, k, b] - origin[k, b])
 
     return move

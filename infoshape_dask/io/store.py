@@ -68,15 +68,8 @@ def load(store: Place) -> xr.Dataset:
     if manifest == []:
         raise InfoshapeError(_why_not_a_store(location))
     variables = _foreign(location) if manifest is None else _verified(location, manifest)
-    labels = {name: variables.pop(name) for name in list(variables) if variables[name].dims == (name,)}
-    loaded = xr.Dataset(variables, attrs=attrs)
-    for name, ids in labels.items():
-        loaded = (
-            schema.labelled(loaded, name, ids.data)
-            if ids.dtype.kind in "OTU"
-            else loaded.assign_coords({name: ids})
-        )
-    return loaded
+    ids = {name: variables.pop(name).data for name in list(variables) if variables[name].dims == (name,)}
+    return xr.Dataset(variables, schema.labels(**ids), attrs)
 
 
 def _why_not_a_store(location: Location) -> str:

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,8 +44,8 @@ class Tally(NamedTuple):
 
     def merge(self, other: "Tally") -> "Tally":
         """With the tally of the next block."""
-        digest = hash((self.digest, other.digest))
-        return Tally(*(mine + theirs for mine, theirs in zip(self[:4], other[:4], strict=True)), digest)  # type: ignore[call-arg, arg-type]
+        sums = self.counts + other.counts, self.sums + other.sums, self.products + other.products
+        return Tally(*sums, self.moved + other.moved, hash((self.digest, other.digest)))
 
     def after(self, step: "Tally") -> "Tally":
         return self.merge(step)._replace(moved=step.moved, digest=step.digest)
@@ -71,7 +72,7 @@ class Geometry:
         shift = total.sums / counts
         if not len(total.products):
             return Shapes(setting.mean_shape + shift)
-        covariance = total.products / counts[..., None]
+        covariance: Array = total.products / counts[..., None]
         if self.type2:
             scatter = covariance - shift[..., :, None] * shift[..., None, :]
             # What the subtraction leaves of a cluster of copies is rounding. It takes the cohort's variances.
@@ -80,21 +81,21 @@ class Geometry:
             covariance = setting.model.carried(scatter)
         return Shapes(setting.mean_shape + shift, covariance)
 
-    def nearest(self, centres: Shapes, members: Members, _before: Assignment | None = None) -> Assignment:
+    def nearest(self, centres: Shapes) -> Rule:
         """The Type 1 rule."""
-        plain = Shapes(centres.coordinates) if self.type2 else centres
-        return _nearest(self.metric, plain, members.features)
+        return partial(
+            _type1, self.metric, self.metric.features(Shapes(centres.coordinates) if self.type2 else centres)
+        )
 
-    def nearest_in_turn(self, centres: Shapes, members: Members, before: Assignment) -> Assignment:
-        """The algorithm's own rule. Under Type 2 a shape carries the variances of the cluster that it is in now."""
+    def rule(self, centres: Shapes) -> Rule:
+        """The algorithm's own rule."""
         if self.type2 is None:
-            return self.nearest(centres, members)
-        carrying = Shapes(members.shapes.coordinates, centres.covariance, np.maximum(before.labels, 0))
-        return _nearest(self.type2, centres, self.type2.features(carrying))
+            return self.nearest(centres)
+        return partial(_type2, self.type2, self.type2.features(centres), centres.covariance)
 
     def step(self, block: tuple[Members, Assignment | None], rule: Rule) -> tuple[Assignment, Tally]:
         members, before = block
-        before = before or unmeasured(np.full(len(members.fitted), LEFT_OUT, np.int32))
+        before = before or unassigned(members)
         after = rule(members, before)
         old, new = before.labels, after.labels
         if not members.fitted.all():
@@ -116,9 +117,25 @@ def unmeasured(labels: NDArray[Any]) -> Assignment:
     return Assignment(np.ascontiguousarray(labels, np.int32), np.zeros(len(labels), np.float32))
 
 
-def _nearest(metric: Metric[Any], centres: Shapes, features: Any) -> Assignment:
+def unassigned(members: Members) -> Assignment:
+    return unmeasured(np.full(len(members.fitted), LEFT_OUT, np.int32))
+
+
+def _type1(metric: Metric[Any], centres: Any, members: Members, _before: Assignment) -> Assignment:
+    return _nearest(metric, centres, members.features)
+
+
+def _type2(
+    metric: Metric[Any], centres: Any, covariance: Array | None, members: Members, before: Assignment
+) -> Assignment:
+    """A shape carries the variances of the cluster that it is in now."""
+    carrying = Shapes(members.shapes.coordinates, covariance, np.maximum(before.labels, 0))
+    return _nearest(metric, centres, metric.features(carrying))
+
+
+def _nearest(metric: Metric[Any], centres: Any, features: Any) -> Assignment:
     found = Assignment(np.empty(len(features), np.int32), np.empty(len(features), np.float32))
-    for tile in tiles_along(metric, metric.features(centres), features):
+    for tile in tiles_along(metric, centres, features):
         _least(tile.distances, found.labels[tile.columns.specimens], found.distances[tile.columns.specimens])
     return found
 
@@ -127,10 +144,10 @@ def _nearest(metric: Metric[Any], centres: Shapes, features: Any) -> Assignment:
 def _least(distances: Array, labels: Labels, least: NDArray[np.float32]) -> None:
     """The least of each column, and its row. An incomplete specimen's NaN leaves it out."""
     for column in range(len(least)):
-        least[column] = distances[0, column]
-        labels[column] = 0 if least[column] >= 0 else LEFT_OUT
-    for row in range(1, len(distances)):
+        least[column], labels[column] = np.inf, LEFT_OUT
+    for row in range(len(distances)):
         for column in range(len(least)):
-            nearer = distances[row, column] < least[column]
-            labels[column] = row if nearer else labels[column]
-            least[column] = distances[row, column] if nearer else least[column]
+            distance, so_far = distances[row, column], least[column]
+            # Arithmetic, not a branch: the outcome is unpredictable, and this form vectorises.
+            labels[column] += np.int32(distance < so_far) * np.int32(row - labels[column])
+            least[column] = so_far if distance > so_far else distance

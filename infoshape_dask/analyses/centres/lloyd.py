@@ -86,7 +86,7 @@ class Lloyd:
         while not self.total.counts.all():
             self.total = self.total.after(cohort.relabel(_reseeding(cohort, geometry, self.total)))
         self.centres = geometry.centres(self.total)
-        self.total = self.total.after(cohort.relabel(partial(geometry.nearest_in_turn, self.centres)))
+        self.total = self.total.after(cohort.relabel(geometry.rule(self.centres)))
         filled = self.total.counts.all()
         if filled and self.total.moved <= settled:
             self.stopped = "converged"

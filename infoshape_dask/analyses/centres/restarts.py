@@ -33,7 +33,7 @@ class Restarts:
         generator = np.random.default_rng([self.seed, number])
         rule: Rule = partial(_shuffled, self.geometry.clusters, generator)
         if not self.random:
-            rule = partial(self.geometry.nearest, _kmeans_plus_plus(self.geometry, members, generator))
+            rule = self.geometry.nearest(_kmeans_plus_plus(self.geometry, members, generator))
         cohort = OneBlock(self.geometry, members)
         run = Lloyd(cohort.relabel(rule), [])
         while not run.stopped:

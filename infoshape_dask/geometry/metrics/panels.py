@@ -4,6 +4,7 @@ Features are stored in panels of `WIDTH` specimens with the specimen innermost, 
 against a whole panel at a time. A metric supplies only the formula for that.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -20,6 +21,7 @@ from infoshape_dask.geometry.metrics.base import Metric, Rows, Setting, Shapes
 # One shape and one panel: the rows' features, the shape's offset in them, the columns' features, the panel's.
 Pair = tuple[Array, int, Array, int]
 
+_HUGE_PAGE = 2 << 20
 _CACHED_FEATURES = 1 << 16  # of the columns, reused by every row before the loop moves on
 
 
@@ -43,11 +45,12 @@ class Panels:
         return type(self)(np.moveaxis(self.values[panel, :, :, lane], 1, -1).copy(), len(rows))
 
 
-def _on_cache_lines(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    size = int(np.prod(shape)) * dtype.itemsize
-    memory = np.empty(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)
+def _buffer(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """An empty array on a cache line or, if large, on a huge page: page faults can cost more than the kernel."""
+    size = math.prod(shape) * dtype.itemsize
+    boundary = _HUGE_PAGE if size >= _HUGE_PAGE else 64
+    memory = np.empty(size + boundary, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.__array_interface__["data"][0] % boundary)
 
 
 class PanelMetric(Metric[Panels]):
@@ -76,7 +79,7 @@ class PanelMetric(Metric[Panels]):
         elif self.setting.unequal and shapes.covariance is not None:
             spread = self.spread(shapes.covariance)
             carrier = np.arange(count) if shapes.carrier is None else shapes.carrier
-        values = _on_cache_lines((-(-count // WIDTH), landmarks, dim + spread.shape[2], WIDTH), self.dtype)
+        values = _buffer((-(-count // WIDTH), landmarks, dim + spread.shape[2], WIDTH), self.dtype)
         values[-1:] = 0
         inputs = (shapes.coordinates, self.setting.mean_shape, self.whitening, spread)
         _packer(dim)(
@@ -86,7 +89,7 @@ class PanelMetric(Metric[Panels]):
 
     def evaluate(self, formula: Callable[..., Lanes], rows: Panels, columns: Panels, upper: bool) -> Array:
         """The tile that an inline `formula(pair, dim, features of a landmark)` gives."""
-        out = np.empty((len(rows), len(columns)), self.dtype)
+        out = _buffer((len(rows), len(columns)), self.dtype)
         loop = _tiler(formula, self.setting.mean_shape.shape[1], rows.values.shape[2])
         loop(read_only(rows.values), read_only(columns.values), upper, out)
         return out
