@@ -8,17 +8,17 @@ from types import SimpleNamespace
 import psutil
 
 
-def race(*runners, rounds=3, warm=True):
+def race(*runners, rounds=3, warm=True, before=lambda: None):
     """Each runner's best time and last result. They take turns, so that drift hits all alike."""
-    for runner in runners if warm else ():
-        runner()
     times, results = [float("inf")] * len(runners), [None] * len(runners)
-    for _ in range(rounds):
+    for turn in range(-warm, rounds):
         for index, runner in enumerate(runners):
             results[index] = None
+            before()
             start = time.perf_counter()
             results[index] = runner()
-            times[index] = min(times[index], time.perf_counter() - start)
+            if turn >= 0:
+                times[index] = min(times[index], time.perf_counter() - start)
     return times, results
 
 

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-all lint docs bench package clean
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: $(VENV)/installed  ## The main job, on a simulated cohort
+	$(BIN)/infoshape run configs/demo.yaml
+
+test: $(VENV)/installed
+	$(BIN)/pytest -m "not slow" -n 2 --dist loadfile
+
+test-all: $(VENV)/installed  ## With the long runs, such as all 20 moments of killing a job
+	$(BIN)/pytest
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/installed
+	$(BIN)/mkdocs build --strict
+
+# The peers hold NumPy back, so they get an environment of their own.
+.venv-bench/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install --quiet --editable ".[bench]"
+	touch $@
+
+bench: .venv-bench/installed  ## Ours beside the peers; ROWS picks rows by name
+	.venv-bench/bin/python -m benchmarks $(ROWS)
+
+package: $(VENV)/installed  ## Install outside the checkout and run the main job; NEWEST names a later Python
+	PATH="$(abspath $(BIN)):$$PATH" scripts/check-package $(NEWEST)
+
+clean:
+	rm -rf $(VENV) .venv-bench dist results site
