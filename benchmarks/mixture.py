@@ -9,6 +9,7 @@ import os
 import sys
 import time
 from itertools import count
+from math import comb
 from pathlib import Path
 from unittest.mock import patch
 
@@ -17,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import infoshape_dask as isd
 from benchmarks.timing import header, race, row
-from infoshape_dask.geometry.mixture import bound, solver
+from infoshape_dask.geometry.mixture import solver
 from infoshape_dask.geometry.mixture.width import mixture_width
 
 ACCURACY = 1e-3
@@ -93,11 +94,17 @@ def gradient_descent(a, b, true_length):
     return None
 
 
+def pairs_a_second(cohort, metric):
+    """Distinct pairs, through `distances`."""
+    (seconds,), _ = race(lambda: isd.distances(cohort, metric=metric).compute(scheduler="sync"))
+    return comb(cohort.sizes["specimen"], 2) / seconds
+
+
 def main(pairs=30):
     cohort = isd.align(
         isd.read_landmarks(Path(os.environ["INFOSHAPE_DATA"], "cohorts/corpus_callosum_adhd200.csv"))
     )
-    shapes = cohort["coordinates"].values / mixture_width(cohort["mean_shape"].values, None)
+    shapes = cohort.load()["coordinates"].values / mixture_width(cohort["mean_shape"].values, None)
     chosen = shapes[np.random.default_rng(0).choice(len(shapes), (pairs, 2), replace=False)]
     with patch.object(solver, "AGREEMENT", 1e-4):
         true = np.array([solver.solve(a, b).length for a, b in chosen])
@@ -117,9 +124,12 @@ def main(pairs=30):
         theirs[done].sum() / ours[done].sum(),
         np.median((theirs / ours)[done]),
     )
-    (seconds,), _ = race(lambda: bound.angles(shapes, shapes))
+    rates = [
+        pairs_a_second(cohort.isel(specimen=slice(40)), "mixture"),
+        pairs_a_second(cohort, "mixture-bound"),
+    ]
     header("mixture, pairs/s", "mixture-bound, pairs/s", "ratio")
-    row(1 / ours.mean(), len(shapes) ** 2 / seconds, len(shapes) ** 2 / seconds * ours.mean())
+    row(*rates, rates[1] / rates[0])
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ class Flowing(Options):
             return []
         return [
             f"The warp misses the landmarks' targets by {warp.miss:.0%} of their displacement. A smooth map cannot "
-            "part or swap landmarks that meet; for those that only come close, lower sigma."
+            "part or swap landmarks that meet; if only their path does, lower sigma or use metric='wasserstein'."
         ]
 
 

@@ -11,15 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import LinAlgError, solveh_banded
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
+from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.compiling import inline, kernel
 from infoshape_dask.geometry.covariance import Array
 
 _MARGIN = 5  # cells around the landmarks
 _MOST_CELLS = 64  # across the landmarks
 _TENSION = 1e-6  # on first derivatives: it stops what nothing else does, such as a spin about a lone landmark
-_SMOOTHEST = 1e9  # all but affine
+# Against folds, in turn: the distance in σ within which landmarks merge, and a factor on the smoothness.
+_REMEDIES = ((0, 1), (0, 10), (0.2, 1), (0.5, 10), (1, 100), (1, 1e4), (1, 1e6), (1, 1e8))
 _STRAIN = 0.25  # the most in one Runge-Kutta step; under log 2, a step cannot fold the plane
 
 
@@ -54,16 +58,25 @@ class Flow:
 def fit_flow(track: Array, sigma: float, smoothness: float, landmark_weight: float) -> Flow:
     """The flow that best keeps the density of a mixture whose landmarks follow `track` (steps + 1, K, 2).
 
-    Landmarks that pass through one another shear the plane until a drawn grid folds. Then the flow is made
-    smoother, and lets them go.
+    Landmarks that meet, part or pass through one another shear the plane until a drawn grid folds. Then those
+    that come closest travel as one, and the flow is made smoother, until it no longer does.
     """
-    while smoothness < _SMOOTHEST:
+    for radius, factor in _REMEDIES:
         with suppress(LinAlgError):  # too little smoothness to settle every coefficient
-            flow = _fit(track, sigma, smoothness, landmark_weight)
+            flow = _fit(_merged(track, radius * sigma), sigma, smoothness * factor, landmark_weight)
             if not flow.folds():
                 return flow
-        smoothness *= 10
-    return _fit(track, sigma, smoothness, landmark_weight)
+    raise InfoshapeError(
+        "every flow along this path folds the plane: check the landmarks' order, or raise smoothness"
+    )
+
+
+def _merged(track: Array, radius: float) -> Array:
+    """Each landmark replaced by the mean of those that are ever linked to it by steps under `radius`."""
+    near = np.logical_or.reduce([cdist(shape, shape) < radius for shape in track])
+    groups = connected_components(near)[1]
+    members = groups[:, None] == groups
+    return np.asarray(members / members.sum(axis=1, keepdims=True) @ track)
 
 
 def _fit(track: Array, sigma: float, smoothness: float, landmark_weight: float) -> Flow:

@@ -35,5 +35,6 @@ class MixtureBound(MixtureMetric):
     def tile(self, rows: Shapes, columns: Shapes, upper: bool = False) -> tuple[Array, None]:
         distances, (down, across) = self.blank(rows, columns)
         if len(down) and len(across):
-            distances[np.ix_(down, across)] = angles(rows.coordinates[down], columns.coordinates[across])
+            shapes = rows.coordinates[down]
+            distances[np.ix_(down, across)] = angles(shapes, shapes if upper else columns.coordinates[across])
         return distances, None

@@ -22,16 +22,15 @@ _NEAR = 1e-3  # a chord below this would show that rounding
 
 def angles(rows: Array, columns: Array) -> Array:
     """The bound between each of (n, K, d) and each of (m, K, d) shapes."""
-    count, shapes = len(rows), np.concatenate([rows, columns])
-    products, norms = np.zeros((count, len(columns))), np.zeros(len(shapes))
+    shapes = rows if rows is columns else np.concatenate([rows, columns])
+    first = len(shapes) - len(columns)  # of the columns, among the shapes
+    products, norms = np.zeros((len(rows), len(columns))), np.zeros(len(shapes))
     for present, roots in _patches(shapes, _GRAIN):
         norms[present] += np.einsum("ij,ij->i", roots, roots)
-        split = np.searchsorted(present, count)
-        whole = len(present) == len(shapes)
-        products[... if whole else np.ix_(present[:split], present[split:] - count)] += (
-            roots[:split] @ roots[split:].T
-        )
-    chords = np.sqrt((norms[:count, None] - products) + (norms[count:] - products))
+        stop, start = np.searchsorted(present, [len(rows), first])
+        part = ... if len(present) == len(shapes) else np.ix_(present[:stop], present[start:] - first)
+        products[part] += roots[:stop] @ roots[start:].T
+    chords = np.sqrt((norms[: len(rows), None] - products) + (norms[first:] - products))
     for row, column in np.argwhere(chords < _NEAR):
         if not np.array_equal(rows[row], columns[column]):
             chords[row, column] = _chord(rows[row], columns[column])
