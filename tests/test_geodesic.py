@@ -183,6 +183,7 @@ def test_the_matrix_is_the_same_on_workers_and_against_one_shape(cohort, metric,
 def test_pairs_that_do_not_converge_are_flagged(cohort, monkeypatch):
     few = cohort.isel(specimen=[0, 1, 2])
     assert not isd.distances(few, metric="mixture")["unconverged"].any()
-    monkeypatch.setattr(solver, "_MOST_STEPS", 0)
+    monkeypatch.setattr(solver, "AGREEMENT", 0)
+    monkeypatch.setattr(solver, "_MOST_PIECES", 2)
     assert np.array_equal(isd.distances(few, metric="mixture")["unconverged"], ~np.eye(3, dtype=bool))
     assert "did not converge" in isd.geodesic(*ends(few), metric="mixture").attrs["notes"][0]
