@@ -1,7 +1,9 @@
 """The one sweep: every tile between two cohorts, or half of one cohort's, reduced in the task that made it."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,8 +13,7 @@ from numpy.typing import NDArray
 from infoshape_dask.engine import progress
 from infoshape_dask.engine.checkpoints import Checkpoint, State
 from infoshape_dask.engine.scheduling import stream
-from infoshape_dask.engine.tiles import Strip, Strips, Tile
-from infoshape_dask.geometry.metrics.base import Metric
+from infoshape_dask.engine.tiles import Measure, Strip, Strips, Tile
 
 # Arrays whose first axis runs over a tile's rows.
 Partial = tuple[NDArray[Any], ...]
@@ -30,10 +31,55 @@ class Reducer(Protocol):
         """Two partial results for the same rows as one; neither may be changed."""
 
 
+class Accumulator(ABC):
+    """A reducer that carries its result from tile to tile, so that a search keeps what it has ruled out."""
+
+    @abstractmethod
+    def empty(self, rows: int) -> Partial: ...
+
+    @abstractmethod
+    def add(self, partial: Partial, tile: Tile) -> None:
+        """Change `partial`, which belongs to this task."""
+
+    @abstractmethod
+    def merge(self, first: Partial, second: Partial) -> Partial: ...
+
+    def reduce(self, tile: Tile) -> Partial:
+        partial = self.empty(len(tile.rows))
+        self.add(partial, tile)
+        return partial
+
+
+@dataclass(frozen=True)
+class _Counting(Accumulator):
+    """Also counts each row's flagged pairs."""
+
+    inner: Accumulator
+
+    def empty(self, rows: int) -> Partial:
+        return *self.inner.empty(rows), np.zeros(rows, np.int64)
+
+    def add(self, partial: Partial, tile: Tile) -> None:
+        self.inner.add(partial[:-1], tile)
+        if (flags := tile.measured[1]) is not None:
+            partial[-1][:] += flags.sum(axis=1)
+
+    def merge(self, first: Partial, second: Partial) -> Partial:
+        return *self.inner.merge(first[:-1], second[:-1]), first[-1] + second[-1]
+
+
+def accumulate(
+    rows: Strips, columns: Strips | None, metric: Measure, accumulator: Accumulator, stage: str
+) -> tuple[Partial, int]:
+    """The result of a `sweep`, and the number of pairs that the metric flagged."""
+    *result, flagged = sweep(rows, columns, metric, _Counting(accumulator), stage)
+    return tuple(result), int(flagged.sum()) // (1 if columns else 2)
+
+
 def sweep(
     rows: Strips,
     columns: Strips | None,
-    metric: Metric[Any],
+    metric: Measure,
     reducer: Reducer,
     stage: str,
     resumable: bool = True,
@@ -80,7 +126,7 @@ def sweep(
     return _joined(merged)
 
 
-def _strips_per_task(rows: Strips, columns: Strips, metric: Metric[Any]) -> tuple[int, int]:
+def _strips_per_task(rows: Strips, columns: Strips, metric: Measure) -> tuple[int, int]:
     """A near-square batch of tiles that outlasts the scheduler's cost, yet leaves enough tasks to share out."""
     tile_seconds = rows.side * columns.side * metric.pair_seconds(*metric.setting.mean_shape.shape)
     high, wide = len(rows.blocks), len(columns.blocks)
@@ -93,7 +139,7 @@ def _strips_per_task(rows: Strips, columns: Strips, metric: Metric[Any]) -> tupl
 def _reduce_tiles(
     rows: Sequence[Strip],
     columns: Sequence[Strip] | None,
-    metric: Metric[Any],
+    metric: Measure,
     reducer: Reducer,
     symmetric: bool,
 ) -> dict[int, Partial]:
@@ -101,9 +147,11 @@ def _reduce_tiles(
     for index, row in enumerate(rows):
         for column in columns or rows[index:]:
             tile = Tile(metric, row, column)
-            _merge_into(merged, row.start, reducer.reduce(tile), reducer)
-            if symmetric and not tile.diagonal:
-                _merge_into(merged, column.start, reducer.reduce(tile.transposed()), reducer)
+            for view in (tile, tile.transposed()) if symmetric and not tile.diagonal else (tile,):
+                if isinstance(reducer, Accumulator) and view.rows.start in merged:
+                    reducer.add(merged[view.rows.start], view)
+                else:
+                    _merge_into(merged, view.rows.start, reducer.reduce(view), reducer)
     return merged
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import xarray as xr
@@ -13,12 +13,25 @@ from numpy.typing import NDArray
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shapes import bytes_of, shape_blocks
 from infoshape_dask.geometry.covariance import Array
-from infoshape_dask.geometry.metrics.base import Metric, Shapes
+from infoshape_dask.geometry.metrics.base import Metric, Setting, Shapes
 from infoshape_dask.geometry.transposition import mirror_upper
 
 _TILE_SECONDS = 8.0  # at most: the work that a killed task can lose
 _STRIP_VALUES = 1 << 21  # coordinates in a strip, at most
 _CACHED_PAIRS = 1 << 17  # a tile that is still in the processor's cache when it is reduced
+
+
+class Measure(Protocol):
+    """What a sweep needs of a metric. A search also sweeps with measures that it builds on one."""
+
+    @property
+    def setting(self) -> Setting: ...
+
+    def pair_seconds(self, landmarks: int, dim: int) -> float: ...
+
+    def tile(
+        self, rows: Any, columns: Any, upper: bool = False
+    ) -> tuple[Array, NDArray[np.bool_] | None]: ...
 
 
 @dataclass(frozen=True)
@@ -41,11 +54,10 @@ class Strip:
 class Tile:
     """The distances from `rows` to `columns`, computed on first use.
 
-    So a reducer can skip a tile, or measure only some of its pairs with `metric`. It must not change
-    `distances`, which the transposed tile shares.
+    So a reducer can skip a tile. It must not change `distances`, which the transposed tile shares.
     """
 
-    metric: Metric[Any]
+    metric: Measure
     rows: Strip
     columns: Strip
     transpose_of: "Tile | None" = None

@@ -1,0 +1,1 @@
+"""What can be said of any division of a cohort into groups."""

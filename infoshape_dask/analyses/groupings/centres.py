@@ -1,0 +1,61 @@
+"""The mean shapes of groups, and their members' distances to them."""
+
+from operator import add
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from infoshape_dask import schema
+from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.shapes import rows_of, shape_blocks
+from infoshape_dask.engine.tiles import tile_side
+from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.metrics.base import Metric, Shapes
+from infoshape_dask.geometry.tallies import Labels, tally
+
+
+def mean_shapes(cohort: xr.Dataset, labels: Labels, groups: int) -> Shapes:
+    """Each group's mean, with its members' own covariances averaged. Outliers count only in a group of no others."""
+    usual = np.where(schema.column(cohort, schema.OUTLIER.name), np.int32(schema.LEFT_OUT), labels)
+    served = np.append(np.bincount(usual + 1, minlength=groups + 1)[1:] > 0, True)
+    counted = np.where(served[labels], usual, labels)
+    blocks = shape_blocks(cohort).zip(Blocks.of(counted, rows_of(cohort)))
+    sums = blocks.map(_sums, groups).fold(add, "mean shapes")
+    means = sums / np.bincount(counted + 1, minlength=groups + 1)[1:, None, None]
+    landmarks, dim = cohort.sizes["landmark"], cohort.sizes["axis"]
+    own = means[:, landmarks:].reshape(groups, landmarks, dim, dim) if means.shape[1] > landmarks else None
+    return Shapes(means[:, :landmarks], own)
+
+
+def _sums(block: tuple[Shapes, Labels], groups: int) -> Array:
+    """Of the coordinates, followed by the rows of any covariances."""
+    shapes, labels = block
+    values = shapes.coordinates
+    if shapes.covariance is not None:
+        values = np.hstack([values, shapes.covariance.reshape(len(values), -1, values.shape[2])])
+    return tally(values, np.zeros(values.shape[1:]), None, labels, groups, False)[1]
+
+
+def distances_to(
+    centres: Shapes, cohort: xr.Dataset, labels: Labels, metric: Metric[Any]
+) -> tuple[NDArray[np.float32], int]:
+    """Each specimen's distance to its own group's centre, and the number of these that the metric flagged."""
+    most = tile_side(type(metric), cohort.sizes["landmark"], cohort.sizes["axis"], 1 << 16) ** 2 // 16
+    rows = min(rows_of(cohort), max(most, 1))
+    blocks = shape_blocks(cohort, rows).zip(Blocks.of(labels, rows)).map(_distances, centres, metric)
+    distances, flagged = zip(*blocks.tracked("distances to the centres"), strict=True)
+    return np.concatenate(distances), sum(flagged)
+
+
+def _distances(block: tuple[Shapes, Labels], centres: Shapes, metric: Metric[Any]) -> tuple[Array, int]:
+    shapes, labels = block
+    distances, flagged = np.full(len(labels), np.nan, np.float32), 0
+    for group in np.unique(labels[labels >= 0]):
+        members = np.flatnonzero(labels == group)
+        centre = metric.features(centres.take(slice(group, group + 1)))
+        found, flags = metric.tile(centre, metric.features(shapes.take(members)))
+        distances[members] = found[0]
+        flagged += 0 if flags is None else int(flags.sum())
+    return distances, flagged
