@@ -1,0 +1,1 @@
+"""The figures that several analyses share. Each function describes one panel."""

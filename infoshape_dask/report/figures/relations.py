@@ -1,0 +1,86 @@
+"""How clusters go with size and with the user's columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from infoshape_dask import schema
+from infoshape_dask.geometry.partitions import adjusted_rand_index
+from infoshape_dask.report.drawing.marks import Array, Panel, shortened
+from infoshape_dask.report.figures.charts import by_group, confusion, crossed
+from infoshape_dask.report.figures.sample import Groups, Sample
+
+SIZE = schema.CENTROID_SIZE.name
+_MOST_COLUMNS = 30
+_MOST_NUMBERED_GROUPS = 12  # a numeric column with more values is a measurement
+_MOST_CELLS = 4_000_000
+
+
+@dataclass
+class Relation:
+    """Its `strength` is Cramér's V for categories and η for a measurement, both corrected for chance."""
+
+    column: str
+    values: Groups | Array
+    clusters: Groups
+    strength: float
+
+    @property
+    def name(self) -> str:
+        return "centroid size" if self.column == SIZE else f"“{shortened(self.column)}”"
+
+    @property
+    def rand_index(self) -> float:
+        """NaN for a measurement."""
+        known = isinstance(self.values, Groups)
+        return adjusted_rand_index(self.clusters.codes, self.values.codes) if known else np.nan  # type: ignore[union-attr]
+
+    def panel(self) -> Panel:
+        label = "Centroid size" if self.column == SIZE else shortened(self.column)
+        if not isinstance(self.values, Groups):
+            return by_group(self.values, label, self.clusters)
+        numbers = [str(number) for number in range(len(self.clusters.names))]
+        return confusion(crossed(self.values, self.clusters), self.values.names, numbers, label, "Cluster")
+
+
+def relations(sample: Sample, clusters: Groups) -> list[Relation]:
+    """The relation to each column that can have one, strongest first."""
+    cohort = sample.cohort
+    sized = SIZE in cohort and cohort.attrs.get("size_usable", True)
+    columns = [SIZE] * sized + schema.user_columns(cohort)[:_MOST_COLUMNS]
+    found = (relation(column, sample.take(column), clusters) for column in columns)
+    return sorted(filter(None, found), key=lambda each: -each.strength)
+
+
+def relation(column: str, values: Array, clusters: Groups) -> Relation | None:
+    """None for a column that is constant, or that names the specimens instead of grouping them."""
+    if values.dtype.kind in "iuf" and len(np.unique(values)) > _MOST_NUMBERED_GROUPS:
+        values = values.astype(float)
+        known = np.isfinite(values) & (clusters.codes >= 0)
+        if not known.any() or np.ptp(values[known]) <= 1e-3 * np.abs(values[known]).max() * (column == SIZE):
+            return None  # aligned input has unit size, up to the digits in its file
+        return Relation(column, values, clusters, _correlation_ratio(values[known], clusters.codes[known]))
+    groups = Groups.of(values)
+    if not 2 <= len(groups.names) <= min(len(values) / 2, _MOST_CELLS / len(clusters.names)):
+        return None
+    return Relation(column, groups, clusters, _cramers_v(crossed(groups, clusters)))
+
+
+def _correlation_ratio(values: Array, codes: Array) -> float:
+    sizes = np.bincount(codes)
+    residuals = values - (np.bincount(codes, values) / np.maximum(sizes, 1))[codes]
+    freedom = len(values) - np.count_nonzero(sizes)
+    return (
+        float(np.sqrt(max(1 - residuals @ residuals / freedom / values.var(ddof=1), 0))) if freedom else 0.0
+    )
+
+
+def _cramers_v(counts: Array) -> float:
+    """With Bergsma's (2013) correction, without which any column of many values would look related."""
+    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+    total, (rows, columns) = counts.sum(), counts.shape
+    if min(rows, columns) < 2 or total <= max(rows, columns):
+        return 0.0
+    phi = (counts**2 / np.outer(counts.sum(axis=1), counts.sum(axis=0))).sum() - 1
+    excess = max(phi - (rows - 1) * (columns - 1) / (total - 1), 0)
+    return float(np.sqrt(excess / min(side - 1 - (side - 1) ** 2 / (total - 1) for side in (rows, columns))))

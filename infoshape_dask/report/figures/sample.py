@@ -1,0 +1,141 @@
+"""The specimens that figures show, and the groups that colour them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self, get_args
+
+import numpy as np
+import xarray as xr
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.pca import Pca
+from infoshape_dask.engine.shapes import gather, rows_of, sample_rows, shape_blocks
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.report.drawing.colours import FAINT, PALETTE
+from infoshape_dask.report.drawing.marks import Array, Key, Marker, Points, shortened
+from infoshape_dask.report.figures.views import Views
+
+_MOST_SPECIMENS, _FEWEST_SPECIMENS, _MOST_VALUES = 20_000, 50, 1_000_000
+MOST_POINTS = 2_500  # in one scatter
+_MOST_STYLES = 20  # further groups are grey
+_COMPONENTS = 30
+
+
+def thinned(count: int, most: int) -> Array:
+    """All of the numbers below `count`, or `most` of them at random, in order."""
+    return sample_rows(np.ones(count, bool), most)
+
+
+def taken(values: Any, rows: Array, count: int) -> Array:
+    """These `rows` of an array, lazy or not, that must have one value for each of `count` specimens."""
+    values = values.data if isinstance(values, xr.DataArray | xr.Variable) else np.asarray(values)
+    if values.shape[:1] != (count,):
+        raise InfoshapeError(f"give one value for each of the {count:,} specimens")
+    return np.asarray(values if len(rows) == count else values[rows])
+
+
+def caveat(shown: int, count: int) -> str:
+    """For a caption: a sentence that says so, if a figure leaves some of `count` specimens out."""
+    return f" Drawn from a random {shown:,} of {count:,} specimens." if shown < count else ""
+
+
+class Sample:
+    """An aligned cohort's complete, ordinary specimens: all of them, or a random sample of a large cohort."""
+
+    def __init__(self, cohort: xr.Dataset) -> None:
+        self.cohort = cohort
+        self.mean: Array = cohort[schema.MEAN_SHAPE.name].values
+        self.views = Views(self.mean, cohort)
+        fitted = schema.fitted(cohort)
+        self.population = int(fitted.sum())
+        most = np.clip(_MOST_VALUES // self.mean.size, _FEWEST_SPECIMENS, _MOST_SPECIMENS)
+        self.rows = sample_rows(fitted, most)
+
+    def shapes_at(self, rows: Array) -> Array:
+        """The coordinates (m, K, d) at any ascending rows of the cohort."""
+        return gather(shape_blocks(self.cohort), rows_of(self.cohort), rows).coordinates.astype(float)
+
+    @cached_property
+    def shapes(self) -> Array:
+        return self.shapes_at(self.rows)
+
+    def take(self, values: Any) -> Array:
+        """The sample's part of a column, given by name or with one value for each of the cohort's specimens."""
+        if isinstance(values, str):
+            if values not in self.cohort.variables:
+                schema.column(self.cohort, values)  # names those that there are
+            values = self.cohort.variables[values]
+        return taken(values, self.rows, self.cohort.sizes["specimen"])
+
+    @cached_property
+    def ids(self) -> Array:
+        return self.take("specimen")
+
+    @cached_property
+    def components(self) -> xr.Dataset | None:
+        """The sample's own `pca`, unless its shapes do not vary."""
+        variables = {**schema.frame_variables(self.cohort), **schema.COORDINATES(self.shapes)}
+        for flag in (schema.INCOMPLETE, schema.OUTLIER):
+            variables |= flag(np.zeros(len(self.rows), bool))
+        held = schema.model("cohort", variables, schema.frame(self.cohort))
+        try:
+            return Pca(components=_COMPONENTS).fit(held)
+        except InfoshapeError:
+            return None
+
+    def caveat(self, most: int = MOST_POINTS) -> str:
+        """The `caveat` of a figure that shows up to `most` specimens."""
+        return caveat(min(most, len(self.rows)), self.population)
+
+
+def style(group: int) -> tuple[str, Marker]:
+    """A group's colour and marker. Both differ, so that neither has to be told apart alone."""
+    markers = get_args(Marker)
+    if not 0 <= group < _MOST_STYLES:
+        return FAINT, "circle"
+    return PALETTE[group % len(PALETTE)], markers[group % len(markers)]
+
+
+@dataclass
+class Groups:
+    """Each specimen's group, numbered from 0, or `LEFT_OUT`."""
+
+    codes: Array
+    names: list[str]
+
+    @classmethod
+    def of(cls, values: Array) -> Self:
+        """The groups of a column of any type."""
+        codes, names = schema.codes(values)
+        return cls(codes, [f"{name:g}" if isinstance(name, float) else str(name) for name in names.tolist()])
+
+    @classmethod
+    def clusters(cls, labels: Array, count: int = 0) -> Self:
+        """Clusters under their own numbers, even if some of the `count` have no specimen here."""
+        return cls(labels, [f"Cluster {number}" for number in range(max(count, labels.max(initial=-1) + 1))])
+
+    @classmethod
+    def one(cls, count: int) -> Self:
+        return cls(np.zeros(count, int), [""])
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+
+    def legend(self) -> list[Key]:
+        keys = [Key(shortened(name), *style(group)) for group, name in enumerate(self.names[:_MOST_STYLES])]
+        rest = len(self.names) > _MOST_STYLES or (self.codes < 0).any()
+        return (keys + [Key("other or none", FAINT)] * bool(rest)) if any(self.names) else []
+
+    def points(self, xy: Array, ids: Array | None = None) -> Iterator[Points]:
+        """A scatter of the specimens, thinned if they are many, with the small groups on top."""
+        shown = thinned(len(xy), MOST_POINTS)
+        styles = np.where(self.codes[shown] < _MOST_STYLES, self.codes[shown], schema.LEFT_OUT)
+        size = float(np.interp(len(shown), (50, 300, MOST_POINTS), (8, 6, 3.5)))
+        for group in sorted(
+            set(styles.tolist()), key=lambda group: (group >= 0, -self.sizes[group:][:1].sum())
+        ):
+            rows, (colour, marker) = shown[styles == group], style(group)
+            names = [] if ids is None else [shortened(name) for name in ids[rows]]
+            yield Points(xy[rows], colour, size, marker, 0.75, names)

@@ -1,0 +1,149 @@
+"""Shapes: scatters of landmarks, their variance ellipses, and deformation grids."""
+
+import math
+
+import numpy as np
+
+from infoshape_dask import schema
+from infoshape_dask.geometry.spline import thin_plate_spline
+from infoshape_dask.report.drawing.colours import BLUE, FAINT, GREY, INK, RED
+from infoshape_dask.report.drawing.marks import Array, Lines, Mark, Panel, Points, pairs, segments, shortened
+from infoshape_dask.report.figures.sample import Groups, Sample, style, thinned
+from infoshape_dask.report.figures.views import Views
+
+_ELLIPSE_RADIUS = math.sqrt(-2 * math.log(0.05))  # holds 95% of a Gaussian in the plane
+_MOST_ELLIPSES = 500
+_MOST_DOTS = 9_000
+_MOST_KNOTS = 120  # landmarks that a grid's spline passes through: its cost is their cube
+_GRID_CELLS = 14
+_CLEAR_MOVE = 0.09  # of the shape's extent
+_FACTORS = (1, 2, 3, 5, 10, 20, 50, 100)
+
+
+def scattered(views: Views) -> int:
+    """How many specimens a scatter of landmarks shows."""
+    return max(_MOST_DOTS // (len(views.reference) * len(views.planes)), 1)
+
+
+def cloud(views: Views, shapes: Array, colour: str, most: int) -> Points:
+    """The landmarks of up to `most` of the (m, K, d) shapes."""
+    return Points(views.dots(shapes[thinned(len(shapes), most)]), colour, 2.0, opacity=0.5)
+
+
+def ellipses(views: Views, centres: Array, covariance: Array, colour: str, fill: float = 0.1) -> Lines:
+    """The 95% ellipse of each landmark in each view, from (K, d) centres and (K, d, d) covariances."""
+    some = slice(None, None, -(-len(centres) // _MOST_ELLIPSES))
+    planar = np.moveaxis(covariance[some][:, views.planes[:, :, None], views.planes[:, None, :]], 1, 0)
+    variances, axes = np.linalg.eigh(planar)
+    turns = np.linspace(0, 2 * np.pi, 25)
+    circle = _ELLIPSE_RADIUS * pairs(np.cos(turns), np.sin(turns))
+    outlines = circle * np.sqrt(np.maximum(variances, 0))[..., None, :] @ axes.swapaxes(-1, -2)
+    return Lines(
+        (views.flat(centres[some])[..., None, :] + outlines).reshape(-1, len(turns), 2), colour, 1, fill
+    )
+
+
+def landmarks(sample: Sample) -> Panel:
+    """The aligned landmarks, with the mean shape and each landmark's ellipse."""
+    views, covariance = sample.views, sample.cohort[schema.LANDMARK_COVARIANCE.name].values
+    return Panel(
+        [
+            cloud(views, sample.shapes, GREY, scattered(views)),
+            ellipses(views, sample.mean, covariance, BLUE),
+            *views.shape(sample.mean, BLUE),
+            views.labels(sample.mean),
+            *views.titles(),
+        ]
+    )
+
+
+def members(views: Views, shapes: Array, centre: Array, group: int, title: str = "") -> Panel:
+    """A group's specimens about their mean shape, over the whole cohort's."""
+    marks = [
+        cloud(views, shapes, style(group)[0], max(scattered(views) // 3, 1)),
+        *views.shape(views.reference, FAINT, 5),
+        *views.shape(centre, INK, 4.5),
+    ]
+    return Panel([*marks, *views.titles()], title=shortened(title))
+
+
+def magnification(views: Views, targets: Array) -> int:
+    """A round factor that makes the moves from the reference to the (..., K, d) `targets` plain to see."""
+    largest = np.nanmax(np.linalg.norm(targets - views.reference, axis=-1), initial=0.0)
+    fitting = [factor for factor in _FACTORS if factor * largest <= 1.3 * _CLEAR_MOVE * views.extent]
+    return max(fitting, default=1) if largest > 1e-9 * views.extent else 1
+
+
+def enlarged(factor: int) -> str:
+    """For a caption."""
+    return (
+        f"Differences are drawn {factor} times their size."
+        if factor > 1
+        else "Differences are true to scale."
+    )
+
+
+def farthest(source: Array, target: Array, count: int = 3) -> Array:
+    """The landmarks that move most, first."""
+    return np.argsort(-np.linalg.norm(target - source, axis=-1), kind="stable")[:count]
+
+
+def deformation(
+    views: Views, target: Array, factor: float = 1, colour: str = BLUE, title: str = "", label: bool = True
+) -> Panel:
+    """The thin-plate spline's grid from the reference to `target`, with the moves `factor` times their size."""
+    source = views.reference
+    target = source + factor * (target - source)
+    marks = [
+        *_grid(views, target),
+        segments(views.flat(source), views.flat(target), INK, 1.2),
+        *views.shape(target, colour),
+        *views.titles(),
+    ]
+    if label:
+        marks.append(views.labels(target, farthest(source, target), np.linspace(source, target, 6)))
+    return Panel(marks, title=title)
+
+
+def _grid(views: Views, target: Array) -> list[Mark]:
+    """A square grid on each view's plane through the middle of the shape, bent with the whole space."""
+    cell = views.extent / _GRID_CELLS
+    cells = np.ceil(views.sides / cell).astype(int) + 2
+    rulings = []
+    for view, plane in enumerate(views.planes):
+        for along, across in (plane, plane[::-1]):
+            lines = np.tile(views.centre, (cells[across] + 1, 2 * cells[along] + 1, 1))
+            lines[..., along] += cell * np.linspace(-0.5, 0.5, lines.shape[1]) * cells[along]
+            lines[..., across] += cell * np.linspace(-0.5, 0.5, len(lines))[:, None] * cells[across]
+            rulings.append((view, lines))
+    knots = slice(None, None, -(-len(target) // _MOST_KNOTS))
+    points = [lines.reshape(-1, target.shape[1]) for _, lines in rulings]
+    bent = thin_plate_spline(views.reference[knots], target[knots], np.concatenate(points))
+    parts = np.split(views.flat(bent), np.cumsum([len(part) for part in points])[:-1], axis=1)
+    return [
+        Lines(part[view].reshape(len(lines), -1, 2), FAINT, 0.9)
+        for (view, lines), part in zip(rulings, parts, strict=True)
+    ]
+
+
+def overlay(views: Views, centres: Array, groups: Groups, factor: float = 1) -> Panel:
+    """The groups' mean shapes on top of each other."""
+    moved = views.reference + factor * (centres - views.reference)
+    marks: list[Mark] = [segments(views.flat(views.reference), views.flat(moved), FAINT)]
+    for group, centre in reversed(list(enumerate(moved))):
+        links, points = views.shape(centre, style(group)[0])
+        assert isinstance(points, Points)
+        points.marker = style(group)[1]
+        marks += [links, points]
+    return Panel([*marks, *views.titles()], title="Mean shapes", legend=groups.legend())
+
+
+def against_mean(views: Views, shape: Array, title: str) -> Panel:
+    """One odd specimen, with each landmark tied to its place in the mean shape."""
+    marks = [
+        segments(views.flat(views.reference), views.flat(shape), RED),
+        *views.shape(views.reference, FAINT),
+        *views.shape(shape, RED, 5),
+        views.labels(shape, farthest(views.reference, shape, 2), np.linspace(views.reference, shape, 6)),
+    ]
+    return Panel([*marks, *views.titles()], title=shortened(title))

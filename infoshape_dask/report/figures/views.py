@@ -1,0 +1,108 @@
+"""Laying shapes flat: a 2-D shape as it is, and a 3-D one as three views side by side."""
+
+from itertools import pairwise
+
+import numpy as np
+import xarray as xr
+
+from infoshape_dask import schema
+from infoshape_dask.report.drawing.colours import GREY, INK
+from infoshape_dask.report.drawing.marks import Array, Mark, Points, Texts, pairs, segments, shortened
+
+_PLANES = {2: [(0, 1)], 3: [(0, 1), (0, 2), (2, 1)]}
+_MOST_NAMED = 64
+_MOST_LINKED = 2_000
+_LETTER = 0.0105  # of the page's width
+_AROUND = 1.15 * pairs(np.cos(np.arange(12) * np.pi / 6), np.sin(np.arange(12) * np.pi / 6))
+
+
+class Views:
+    """The layout for shapes that lie about the (K, d) `reference`. A `source` dataset names the landmarks."""
+
+    def __init__(self, reference: Array, source: xr.Dataset) -> None:
+        self.reference, self.planes = reference, np.array(_PLANES[reference.shape[1]])
+        self.names = [str(name) for name in source["landmark"].values]
+        self.links = _links(reference, source.attrs.get("curves"))
+        low, high = reference.min(axis=0), reference.max(axis=0)
+        self.extent = float((high - low).max()) or 1.0
+        self.centre, self.sides = (low + high) / 2, high - low
+        widths = self.sides[self.planes[:, 0]] + 0.25 * self.extent
+        self.width = float(widths.sum())
+        self._shifts = pairs(np.cumsum(widths) - widths / 2, 0) - self.centre[self.planes]
+        self._depth = self.sides[self.planes[:, 1]].max() / 2 + 0.2 * self.extent
+
+    @property
+    def solid(self) -> bool:
+        return len(self.planes) > 1
+
+    @property
+    def across(self) -> int:
+        """How many such panels fit in a row of the page."""
+        return 1 if self.solid else 2 if self.sides[0] > 2.2 * self.sides[1] else 3
+
+    def flat(self, points: Array) -> Array:
+        """Points (..., m, d) in each view: (..., views, m, 2)."""
+        placed: Array = np.moveaxis(points[..., self.planes], -2, -3)
+        return placed + self._shifts[:, None] if self.solid else placed
+
+    def dots(self, points: Array) -> Array:
+        """Points (..., d) in all views, as one list (m, 2)."""
+        return self.flat(points).reshape(-1, 2)
+
+    def titles(self) -> list[Mark]:
+        """What each view looks at."""
+        if not self.solid:
+            return []
+        texts = [f"{schema.AXES[across]} across, {schema.AXES[up]} up" for across, up in self.planes]
+        return [Texts(self.dots(self.centre[None]) - (0, self._depth), texts, GREY)]
+
+    def shape(self, points: Array, colour: str = INK, size: float = 6.0) -> list[Mark]:
+        """One (K, d) shape: its landmarks, joined where they run along a curve."""
+        flat = self.flat(points)
+        size *= float(np.interp(len(points) * len(self.planes), (30, 200, 1000), (1, 0.65, 0.3)))
+        names = [shortened(name) for name in self.names] * len(flat) if len(points) <= _MOST_NAMED else []
+        links = segments(flat[:, self.links[:, 0]], flat[:, self.links[:, 1]], colour, 1.2)
+        return [links, Points(flat.reshape(-1, 2), colour, size, names=names)]
+
+    def labels(self, points: Array, which: Array | None = None, lines: Array | None = None) -> Texts:
+        """Landmarks' names, clear of each other and of the (..., d) points that `lines` pass through.
+
+        Without `which` they are all that find room, in a panel of the page's width.
+        """
+        across = 1 if which is None else 1.25 * self.across
+        letter = _LETTER * across * max(self.width, 2 * self.sides[1] / across)
+        some = np.arange(0, len(points), -(-len(points) // _MOST_NAMED)) if which is None else which
+        obstacles = np.concatenate(
+            [points, (points if lines is None else lines).reshape(-1, points.shape[1])]
+        )
+        places, texts = [], []
+        for view, taken in zip(
+            self.flat(points), self.flat(obstacles[:: -(-len(obstacles) // _MOST_LINKED)]), strict=True
+        ):
+            for landmark in some:
+                text = shortened(self.names[landmark])
+                reach = letter * np.array([0.6 + 0.33 * len(text), 1.0])
+                tried = view[landmark] + reach * _AROUND
+                room = np.abs((tried[:, None] - taken) / reach).max(axis=2).min(axis=1)
+                outward = np.linalg.norm(tried - view.mean(axis=0), axis=1) / self.extent
+                best = np.argmax(np.minimum(room, 0.8) + 0.3 * outward)
+                if room[best] > (0.65 if which is None else 0.3):
+                    places.append(tried[best])
+                    texts.append(text)
+                    taken = np.concatenate(
+                        [taken, tried[best] + reach * [(-0.5, 0), (0.5, 0), (0, -0.4), (0, 0.4)]]
+                    )
+        return Texts(np.reshape(places, (-1, 2)), texts)
+
+
+def _links(reference: Array, curves: list[list[int]] | None) -> Array:
+    """Pairs of landmarks to join: along the file's curves, or in order if nearly all follow their neighbour."""
+    if curves:
+        return np.array([link for curve in curves for link in pairwise(curve)], int).reshape(-1, 2)
+    order = np.arange(len(reference))
+    if not 7 <= len(order) <= _MOST_LINKED:
+        return np.empty((0, 2), int)
+    gaps = np.linalg.norm(reference[:, None] - reference, axis=2)
+    following = np.roll(order, -1)
+    near = gaps[order, following] <= np.sort(gaps, axis=1)[:, 3 if len(order) < 10 else 4]
+    return np.column_stack([order, following])[near & (near.mean() >= 0.95)]

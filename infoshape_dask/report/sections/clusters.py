@@ -1,0 +1,232 @@
+"""What the page says of any clustering."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.pca import SCORE
+from infoshape_dask.report.content import Check, Figure, Section, Step, Table
+from infoshape_dask.report.drawing.marks import Array, Panel, on_one_scale
+from infoshape_dask.report.figures import shapes
+from infoshape_dask.report.figures.gaps import Gap, gaps
+from infoshape_dask.report.figures.relations import SIZE, Relation, relations
+from infoshape_dask.report.figures.sample import Groups, Sample, caveat, style
+from infoshape_dask.report.sections import pca
+from infoshape_dask.report.wording import listed
+
+_MOST_DRAWN = 12  # clusters that get panels of their own
+_MOST_DRAWN_SOLID = 6
+_FEW = 5  # specimens in a cluster
+_STRONG, _MODERATE = 0.7, 0.3  # relations to a column
+_CLOSE = 0.8  # an adjusted Rand index
+
+
+def agreement(index: float, claims: tuple[str, str], evidence: str) -> Check:
+    """A check that an adjusted Rand index passes or fails, with the claim for each case."""
+    return Check("good", claims[0], evidence) if index >= _CLOSE else Check("caution", claims[1], evidence)
+
+
+def starts(index: float) -> Check:
+    """The check on how well a method's starts agree."""
+    return agreement(
+        index,
+        ("Different starts find the same clusters.", "The clusters depend on the start."),
+        f"The starts agree with the result at an adjusted Rand index of {index:.2f} (1: identical; 0: chance).",
+    )
+
+
+def centres_of(sample: Sample, groups: Groups) -> Array:
+    """Each group's mean shape in the sample. One that has no specimen there gets the cohort's."""
+    return np.array(
+        [
+            sample.shapes[groups.codes == group].mean(axis=0) if size else sample.mean
+            for group, size in enumerate(groups.sizes)
+        ]
+    )
+
+
+def section(
+    step: Step, title: str, method: str, checks: Sequence[Check] = (), blocks: Sequence[Figure | Table] = ()
+) -> Section:
+    """The section of a clustering, around the `checks` and `blocks` that are particular to its method."""
+    sample, labels = step.sample, step.result[schema.LABEL.name].values
+    sizes = Groups.clusters(labels).sizes
+    groups = Groups.clusters(sample.take(labels), len(sizes))
+    chosen = step.options["clusters"] is None
+    if len(sizes) == 1 or sample.components is None:
+        headline = "The specimens form one group: no division of them fits better." if chosen else ""
+        return Section(title, blocks, method, headline, checks=checks)
+    stored = step.result.get(schema.CENTRE.name)
+    centres = centres_of(sample, groups) if stored is None else stored.values
+    drawn = _MOST_DRAWN_SOLID if sample.views.solid else _MOST_DRAWN
+    related = relations(sample, groups)
+    found = gaps(sample.components[SCORE.name].values, groups, _MOST_DRAWN)
+    extent = listed(sizes) if len(sizes) < 4 and sizes[0] < 1000 else f"{sizes.min():,} to {sizes.max():,}"
+    extent = f"{sizes[0]:,} each" if sizes.min() == sizes.max() else extent
+    verb = "fall into" if chosen else "were divided, as asked, into"
+    return Section(
+        title,
+        [
+            _overview(sample, groups, centres[:drawn]),
+            *blocks,
+            *_portraits(sample, groups, centres[:drawn], sizes),
+            *_separation(sample, groups, found),
+            *_relations(sample, related),
+        ],
+        method,
+        f"The specimens {verb} {len(sizes):,} clusters, of {extent}.",
+        [*_meaning(related), _difference(sample, centres, sizes)],
+        [*_gap_checks(found), *checks, *_size_checks(sizes, related)],
+    )
+
+
+def _overview(sample: Sample, groups: Groups, centres: Array) -> Figure:
+    assert sample.components is not None
+    factor = shapes.magnification(sample.views, centres)
+    panels = [
+        replace(pca.scores(sample.components, groups, sample.ids), title="Specimens"),
+        shapes.overlay(sample.views, centres, groups, factor),
+    ]
+    caption = (
+        "The specimens lie on the two main axes of shape variation; clusters that overlap here may part on other "
+        f"axes.{sample.caveat()} Each mean shape's landmarks are tied to the overall mean's. {shapes.enlarged(factor)}"
+    )
+    return Figure("The clusters and their mean shapes", caption, panels, min(sample.views.across, 2))
+
+
+def _portraits(sample: Sample, groups: Groups, centres: Array, sizes: Array) -> list[Figure]:
+    views, grids, scatters = sample.views, [], []
+    factor = shapes.magnification(views, centres)
+    for group, centre in enumerate(centres):
+        title = f"Cluster {group} ({sizes[group]:,})"
+        grids.append(shapes.deformation(views, centre, factor, style(group)[0], title))
+        scatters.append(shapes.members(views, sample.shapes[groups.codes == group], centre, group, title))
+    which = "" if len(centres) == len(sizes) else f" These are the {len(centres)} largest of {len(sizes):,}."
+    across = min(views.across, 2 if len(centres) in (2, 4) else 3)
+    return [
+        Figure(
+            "What sets each cluster apart",
+            "Each grid bends the overall mean shape into a cluster's. Lines show how the landmarks move, and the "
+            f"three that move farthest are named. {shapes.enlarged(factor)}{which}",
+            on_one_scale(grids),
+            across,
+        ),
+        Figure(
+            "How the members scatter",
+            "The members' landmarks (coloured; a sample of a large cluster) about their mean (black) and the "
+            f"overall mean (grey), true to scale.{which}",
+            on_one_scale(scatters),
+            across,
+        ),
+    ]
+
+
+def _difference(sample: Sample, centres: Array, sizes: Array) -> str:
+    spread = np.einsum("g,gkd->k", sizes, (centres - sample.mean) ** 2)
+    names = [sample.views.names[at] for at in np.argsort(-spread)[:3]]
+    within = np.trace(sample.cohort[schema.LANDMARK_COVARIANCE.name].values, axis1=1, axis2=2).sum()
+    share = min(spread.sum() / sizes.sum() / within, 1)
+    return f"They account for {share:.0%} of the variation in shape, and differ most at landmarks {listed(names)}."
+
+
+def _separation(sample: Sample, groups: Groups, found: list[Gap]) -> list[Figure]:
+    caption = (
+        "Each cluster and its nearest neighbour, on the axis that best parts them; every specimen is placed by a fit "
+        "that left it out. Separate groups give two humps with a valley between. One hump in two colours is a "
+        f"continuum that was cut.{sample.caveat(len(sample.rows))}"
+    )
+    panels: list[Panel] = [gap.panel(groups) for gap in found]
+    return [Figure("Is there a gap between them?", caption, panels, 2 + (len(found) > 2))] if found else []
+
+
+def _gap_checks(found: list[Gap]) -> list[Check]:
+    merged = [f"{gap.pair[0]} and {gap.pair[1]}" for gap in found if not gap.is_clear]
+    if not found:
+        return []
+    if not merged:
+        evidence = "Few specimens lie between any cluster and its nearest neighbour."
+        return [Check("good", "The clusters are separated by gaps.", evidence)]
+    if len(merged) == len(found):
+        claim, where = "No clear gap separates the clusters.", "neighbouring clusters"
+    else:
+        claim, where = "Some clusters run into each other.", f"clusters {', or '.join(merged)}"
+    evidence = (
+        f"Specimens do not clearly thin out between {where}. They may be parts of one continuous range of shapes, "
+        "or too few to show a gap."
+    )
+    return [Check("caution", claim, evidence)]
+
+
+def _size_checks(sizes: Array, related: list[Relation]) -> list[Check]:
+    checks = []
+    if len(few := np.flatnonzero(sizes < _FEW)):
+        claim = f"Cluster {few[0]} has" if len(few) == 1 else f"Clusters {listed(few)} have"
+        checks.append(
+            Check("caution", f"{claim} under {_FEW} specimens.", "So few can be odd specimens, not a group.")
+        )
+    for size in (each for each in related if each.column == SIZE and each.strength >= _STRONG):
+        evidence = (
+            f"They account for {size.strength**2:.0%} of the variation in centroid size, so the differences in shape "
+            "may follow from size. To see what remains without size, run adjust first."
+        )
+        checks.append(Check("note", "The clusters also differ in size.", evidence))
+    return checks
+
+
+def _meaning(related: list[Relation]) -> list[str]:
+    columns = [each for each in related if each.column != SIZE]
+    if not columns:
+        return []
+    best = max(columns, key=lambda each: np.nan_to_num(each.rand_index))
+    if best.rand_index >= _CLOSE:
+        return [
+            f"They match your column {best.name} (adjusted Rand index {best.rand_index:.2f}; 1 is a perfect match)."
+        ]
+    if columns[0].strength < _MODERATE:
+        return ["None of your columns has more than a weak relation to them."]
+    words = _strength(columns[0].strength)
+    return [f"Of your columns, {columns[0].name} has the closest relation to them: a {words} one."]
+
+
+def _strength(value: float) -> str:
+    return "strong" if value >= _STRONG else "moderate" if value >= _MODERATE else "weak"
+
+
+def _relations(sample: Sample, related: list[Relation]) -> list[Figure | Table]:
+    if not related:
+        return []
+    columns = [each for each in related if each.column != SIZE]
+    shown = [each for at, each in enumerate(columns[:3]) if not at or each.strength >= _MODERATE]
+    shown += [each for each in related if each.column == SIZE]
+    sampled = caveat(len(sample.rows), sample.population)
+    outliers = " Outliers are left out." * bool(sample.cohort[schema.OUTLIER.name].values.any())
+    legends = {
+        True: "A table counts specimens, and is shaded by their share of the row.",
+        False: "A box spans the middle half of a cluster, with a line at the median.",
+    }
+    caption = " ".join(dict.fromkeys(legends[isinstance(each.values, Groups)] for each in shown))
+    rows = [
+        (each.name.strip("“”"), _strength(each.strength), f"{each.strength:.2f}", _index(each.rand_index))
+        for each in related
+    ]
+    return [
+        Figure(
+            "How the clusters relate to what you know",
+            caption + outliers + sampled,
+            [each.panel() for each in shown],
+        ),
+        Table(
+            "The relation to each column",
+            "Strength runs from 0 (none) to 1: Cramér's V for categories and the correlation ratio η for "
+            "measurements, both corrected for chance. The adjusted Rand index is 1 only if the column's groups are "
+            f"the clusters.{sampled}",
+            ("Column", "Relation", "Strength", "Adjusted Rand index"),
+            rows,
+        ),
+    ]
+
+
+def _index(value: float) -> str:
+    return "–" if np.isnan(value) else f"{max(value, 0):.2f}" if value > -0.005 else f"−{-value:.2f}"

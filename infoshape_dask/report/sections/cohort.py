@@ -1,0 +1,127 @@
+"""The specimens: what was read, what became of it, and how it lies after alignment."""
+
+import numpy as np
+
+from infoshape_dask import schema
+from infoshape_dask.report.content import Check, Figure, Section, Table
+from infoshape_dask.report.drawing.marks import Array, on_one_scale
+from infoshape_dask.report.figures import shapes
+from infoshape_dask.report.figures.sample import Sample
+from infoshape_dask.report.wording import listed
+
+_MOST_OUTLIERS = 6
+_MOST_IDS = 12
+_MANY = 0.1  # of the specimens
+
+# flag: what was done, why, and the clause for the methods
+_FLAGS = {
+    schema.INCOMPLETE.name: (
+        "left out",
+        "Landmarks are missing, so there is no shape to compare. Their label is −1.",
+        "left out for missing landmarks",
+    ),
+    schema.ESTIMATED.name: (
+        "completed",
+        "Their missing landmarks were estimated from the complete specimens.",
+        "completed by estimating missing landmarks",
+    ),
+    schema.MIRRORED.name: (
+        "reflected",
+        "They are mirror images of the others, as a left wing is of a right one.",
+        "reflected as mirror images",
+    ),
+    schema.OUTLIER.name: (
+        "flagged as outliers",
+        "No other shape is near them, which often means a slip in digitising. They have labels and distances, "
+        "but shape no mean or variance.",
+        "kept out of means and variances as isolated outliers",
+    ),
+}
+
+
+def extent(sample: Sample) -> str:
+    """Such as "189 specimens of 42 landmarks in 2-D"."""
+    specimens = schema.counted(sample.cohort.sizes["specimen"], "specimen")
+    return f"{specimens} of {schema.counted(len(sample.mean), 'landmark')} in {sample.mean.shape[1]}-D"
+
+
+def section(sample: Sample) -> Section:
+    cohort = sample.cohort
+    flagged = {name: np.flatnonzero(cohort[name].values) for name in _FLAGS if name in cohort}
+    flagged = {name: rows for name, rows in flagged.items() if len(rows)}
+    columns = schema.user_columns(cohort)
+    text = [f"The job read {extent(sample)}" + (f", with the columns {listed(columns)}." if columns else ".")]
+    variances = np.trace(cohort[schema.LANDMARK_COVARIANCE.name].values, axis1=1, axis2=2)
+    if len(variances) > 3 and variances.any():
+        widest = np.argsort(-variances)[:3]
+        text.append(
+            f"Landmarks {listed(sample.views.names[at] for at in widest)} vary most: together they hold "
+            f"{variances[widest].sum() / variances.sum():.0%} of the variance."
+        )
+    caption = (
+        "Grey dots are the specimens' landmarks, and blue ones the mean shape. Each ellipse would hold 95% of a "
+        "Gaussian with that landmark's covariance."
+    )
+    caption += sample.caveat(shapes.scattered(sample.views))
+    title = "The aligned landmarks" if cohort.attrs.get("alignment") else "The landmarks, as they were given"
+    blocks: list[Figure | Table] = [Figure(title, caption, [shapes.landmarks(sample)], 1)]
+    if flagged:
+        rows = [
+            (f"{len(at):,} {_FLAGS[name][0]}", _FLAGS[name][1], schema.named(cohort, at, _MOST_IDS))
+            for name, at in flagged.items()
+        ]
+        where = "Each has a column in specimens.csv."
+        blocks.append(Table("Specimens that were treated differently", where, ("What", "Why", "Which"), rows))
+    if schema.OUTLIER.name in flagged:
+        blocks.append(_outliers(sample, flagged[schema.OUTLIER.name]))
+    return Section(
+        "The specimens", blocks, _method(sample, flagged), checks=_checks(sample, flagged), text=text
+    )
+
+
+def _outliers(sample: Sample, rows: Array) -> Figure:
+    shown = rows[:_MOST_OUTLIERS]
+    panels = [
+        shapes.against_mean(sample.views, shape, schema.named(sample.cohort, [row]))
+        for row, shape in zip(shown, sample.shapes_at(shown), strict=True)
+    ]
+    caption = (
+        "Each outlier (red) is tied to the mean shape (grey), and its two farthest landmarks are named. Two lines "
+        "that cross suggest landmarks digitised in the wrong order."
+    )
+    title = "The outliers" if len(shown) == len(rows) else f"The first {len(shown)} of {len(rows):,} outliers"
+    return Figure(title, caption, on_one_scale(panels), sample.views.across)
+
+
+def _checks(sample: Sample, flagged: dict[str, Array]) -> list[Check]:
+    count, checks = sample.cohort.sizes["specimen"], []
+    for name, rows in flagged.items():
+        doubtful = name != schema.MIRRORED.name and len(rows) > _MANY * count
+        claim = (
+            f"{len(rows):,} of {count:,} specimens {'was' if len(rows) == 1 else 'were'} {_FLAGS[name][0]}."
+        )
+        checks.append(Check("caution" if doubtful else "note", claim, _FLAGS[name][1]))
+    if not flagged:
+        checks.append(
+            Check("good", "Every specimen was used as it is.", "None was left out, reflected or flagged.")
+        )
+    told = tuple(variable.meaning for variable in schema.COHORT if variable.name in flagged)
+    notes = [note for note in sample.cohort.attrs.get("notes", []) if not any(part in note for part in told)]
+    return checks + [Check("note", "", note) for note in notes]
+
+
+def _method(sample: Sample, flagged: dict[str, Array]) -> str:
+    alignment = sample.cohort.attrs.get("alignment")
+    sentences = [f"We analysed {extent(sample)}."]
+    if not alignment:
+        sentences.append("The coordinates were taken as already registered.")
+    else:
+        size = "scaled to unit centroid size" if alignment["scale"] else "with their size kept"
+        sentences.append(f"They were superimposed by generalised Procrustes analysis (Goodall 1991), {size}.")
+    if flagged:
+        clauses = (
+            f"{len(at):,} {'was' if len(at) == 1 else 'were'} {_FLAGS[name][2]}"
+            for name, at in flagged.items()
+        )
+        sentences.append(f"Of the specimens, {listed(clauses)}.")
+    return " ".join(sentences)

@@ -1,0 +1,120 @@
+"""Mean shapes in time."""
+
+import numpy as np
+import xarray as xr
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.evolve import ERROR, OBSERVED, OBSERVED_GROUP, OBSERVED_TIME, STRAIGHT_ERROR
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.report.content import Check, Figure, Section, Step
+from infoshape_dask.report.drawing.colours import BLUE, GREY, INK, ORANGE
+from infoshape_dask.report.drawing.marks import Axis, Key, Panel, Points, on_one_scale, shortened
+from infoshape_dask.report.figures import charts, paths, shapes
+from infoshape_dask.report.figures.views import Views
+from infoshape_dask.report.wording import distance, number
+
+_MOST_GROUPS = 4
+_MOST_OBSERVED = 30  # time points drawn
+_TASKS = {"interpolate": "From the times on either side", "predict": "From the two times before"}
+
+
+def groups_with_paths(result: xr.Dataset) -> list[object]:
+    """The groups seen at two times or more; [None] for a result without groups."""
+    if "group" not in result.dims:
+        return [None]
+    names, counts = np.unique(result[OBSERVED_GROUP.name].values, return_counts=True)
+    return list(names[counts > 1])
+
+
+def _of_group(result: xr.Dataset, group: object) -> xr.Dataset:
+    if group not in groups_with_paths(result):
+        raise InfoshapeError(f"there is no path for the group {group!r}")
+    if group is not None:
+        result = result.sel(group=group).isel(observed=result[OBSERVED_GROUP.name].values == group)
+    return result.sortby("time")
+
+
+def path(result: xr.Dataset, group: object = None) -> Panel:
+    """The way of each landmark of the mean shape, through the observed means."""
+    own = _of_group(result, group)
+    series, times, observed = (
+        own[schema.COORDINATES.name].values,
+        own["time"].values,
+        own[OBSERVED.name].values,
+    )
+    views, column = Views(observed.mean(axis=0), own), result.attrs["options"]["time"]
+    names = [f"{column} {time:g}" for time in times[[0, -1]]]
+    panel = paths.tracks(views, series, names)
+    seen = Points(views.dots(observed[paths.stills(len(observed), _MOST_OBSERVED)]), INK, 3)
+    panel.marks, panel.legend = [*panel.marks, seen], [*panel.legend, Key("observed means", INK)]
+    panel.title = "" if group is None else shortened(f"{result.attrs['options']['by']} {group}")
+    return panel
+
+
+def errors(result: xr.Dataset, task: str) -> Panel:
+    """The error at each observed time that is left out, averaged over the groups."""
+    times, marks = result[OBSERVED_TIME.name].values, []
+    for variable, colour in ((STRAIGHT_ERROR, GREY), (ERROR, BLUE)):
+        means = result[variable.name].sel(task=task).to_series().groupby(times).mean()
+        marks += charts.curve(means.index.to_numpy(), means.to_numpy(), colour, dashed=colour == GREY)
+    legend = [Key("geodesic", BLUE, "line"), Key("straight line", GREY, "line")]
+    column = shortened(result.attrs["options"]["time"])
+    panel = Panel(marks, Axis(column), Axis("Error"), _TASKS[task], legend, charts.HEIGHT)
+    panel.y = Axis("Error", limits=(0, 1.08 * panel.corners()[1, 1]))
+    return panel
+
+
+def _grids(result: xr.Dataset, group: object) -> Figure:
+    own, column = _of_group(result, group), result.attrs["options"]["time"]
+    series, seen = own[schema.COORDINATES.name].values, own[OBSERVED_TIME.name].values
+    views, shown = Views(own[OBSERVED.name].values[0], own), paths.stills(len(series))
+    factor, panels = shapes.magnification(views, series[shown]), []
+    for shape, time in zip(series[shown], own["time"].values[shown], strict=True):
+        beyond = not seen.min() <= time <= seen.max()
+        title = f"{shortened(column)} {time:.4g}{' (predicted)' * beyond}"
+        panels.append(shapes.deformation(views, shape, factor, ORANGE if beyond else INK, title, label=False))
+    caption = (
+        f"Each grid bends the first observed mean into the estimate at that time. {shapes.enlarged(factor)}"
+    )
+    whose = "" if group is None else f", for {result.attrs['options']['by']} {group}"
+    return Figure(f"The estimated shapes{whose}", caption, on_one_scale(panels), views.across)
+
+
+def section(step: Step) -> Section:
+    result, column = step.result, step.options["time"]
+    groups = groups_with_paths(result)
+    panels = on_one_scale([path(result, group) for group in groups[:_MOST_GROUPS]])
+    caption = "Each landmark's way through the estimated mean shapes, true to scale."
+    caption += f" These are the first {len(panels)} of {len(groups):,} groups." * (len(groups) > len(panels))
+    across = min(len(panels), step.sample.views.across, 2)
+    blocks = [Figure(f"How shape changes with {column}", caption, panels, across), _grids(result, groups[0])]
+    if tasks := [task for task in _TASKS if result[ERROR.name].sel(task=task).notnull().any()]:
+        caption = "Each observed time is left out in turn and estimated from others. The error is the distance from "
+        blocks.append(
+            Figure(
+                "How good the estimates are",
+                f"{caption}its true mean shape.",
+                [errors(result, task) for task in tasks],
+            )
+        )
+    seen, wanted, checks = result[OBSERVED_TIME.name].values, result["time"].values, []
+    if wanted.min() < seen.min() or wanted.max() > seen.max():
+        evidence = (
+            f"Outside {column} {seen.min():g} to {seen.max():g}, the nearest observed change is continued."
+        )
+        if "predict" in tasks:
+            error = float(result[ERROR.name].sel(task="predict").mean())
+            evidence += f" Predicting one observed time ahead missed by {number(error)} on average."
+        checks.append(Check("note", "Some shapes are predictions.", evidence))
+    observed = result[OBSERVED.name].values
+    moved = paths.most_moved(
+        step.sample.views, *(observed[seen == time].mean(axis=0) for time in (seen.min(), seen.max()))
+    )
+    return Section(
+        "Shape in time",
+        blocks,
+        f"Mean shapes were joined across {column} by geodesics under {distance(step.options)}.",
+        f"From {column} {seen.min():g} to {seen.max():g}, the mean shape changes most at {moved}.",
+        step.summary[1:],
+        checks,
+    )

@@ -1,0 +1,40 @@
+"""Numbers, lists and methods in words."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+_METRICS = {
+    "fisher-rao": "the Fisher-Rao distance",
+    "wasserstein": "the Wasserstein distance",
+    "procrustes": "the Procrustes distance",
+    "mixture": "the length of the geodesic between Gaussian mixtures",
+    "mixture-bound": "the lower bound on the length of the geodesic between Gaussian mixtures",
+}
+
+
+def listed(items: Iterable[Any], most: int = 8) -> str:
+    """Such as "a, b and c", or "a, b and 5 more"."""
+    words = [str(item) for item in items]
+    words = words if len(words) <= most + 1 else [*words[:most], f"{len(words) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def number(value: float) -> str:
+    """A count in full, and a measurement to three digits."""
+    if not math.isfinite(value):
+        return "–"
+    return (f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 100 else f"{value:#.3g}").replace(
+        "-", "−"
+    )
+
+
+def distance(options: Mapping[str, Any]) -> str:
+    """The distance that an analysis's options choose, with its source."""
+    metric = options["metric"]
+    name = _METRICS.get(metric, f"the {metric} distance")
+    if metric in ("fisher-rao", "wasserstein"):
+        model = f"each landmark a Gaussian with a {options.get('covariance', 'diagonal')} covariance"
+        return f"{name} ({model}; De Sanctis and Gattone 2020)"
+    source = "Peter and Rangarajan 2006" if metric.startswith("mixture") else "Dryden and Mardia 1998"
+    return f"{name} ({source})" if metric in _METRICS else name
