@@ -122,7 +122,7 @@ class KMeans(MetricOptions):
         progress.report("K-means iterations", run.iterations, run.iterations)
         if not run.total.counts.all():
             raise too_few_shapes(self.clusters)
-        return self._result(cohort, whole, run, agreement)
+        return self._result(cohort, fitted, whole, run, agreement)
 
     def _begin(
         self,
@@ -171,7 +171,9 @@ class KMeans(MetricOptions):
                 raise InfoshapeError(f"init has {len(names):,} different labels for {self.clusters} clusters")
         return np.where(fitted, labels, schema.LEFT_OUT).astype(np.int32)
 
-    def _result(self, cohort: xr.Dataset, whole: AllBlocks, run: Lloyd, agreement: float) -> xr.Dataset:
+    def _result(
+        self, cohort: xr.Dataset, fitted: NDArray[np.bool_], whole: AllBlocks, run: Lloyd, agreement: float
+    ) -> xr.Dataset:
         assert run.centres is not None
         assignment = whole.collected()
         labels, order = largest_first(assignment.labels, self.clusters)
@@ -182,7 +184,7 @@ class KMeans(MetricOptions):
             | schema.CENTRE(centres.coordinates)
             | (CENTRE_COVARIANCE(centres.covariance) if centres.covariance is not None else {})
             | ITERATIONS(run.iterations)
-            | OBJECTIVE(sum(whole.each(partial(objective, whole.geometry, run.centres))))
+            | OBJECTIVE(objective(whole.geometry, run.centres, whole, assignment, fitted))
             | AGREEMENT(agreement)
         )
         return schema.model(

@@ -6,9 +6,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from infoshape_dask.analyses.centres.assignment import Assignment, Geometry, Members, Rule, unmeasured
-from infoshape_dask.analyses.centres.lloyd import Lloyd, OneBlock, too_few_shapes
+from infoshape_dask.analyses.centres.lloyd import Cohort, Labelled, Lloyd, OneBlock, too_few_shapes
+from infoshape_dask.engine.tiles import tiles_along
 from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.geometry.metrics.euclidean import Euclidean
 from infoshape_dask.geometry.tallies import Labels
@@ -40,26 +42,29 @@ class Restarts:
             run.iterate(cohort, self.geometry, self.max_iter, self.settled)
         assert run.centres is not None
         assert cohort.assignment is not None
-        score = objective(self.geometry, run.centres, (members, cohort.assignment))
+        score = objective(self.geometry, run.centres, cohort, cohort.assignment, members.fitted)
         return Restart(score if run.total.counts.all() else math.inf, cohort.assignment.labels, run)
 
 
-def objective(geometry: Geometry, centres: Shapes, block: tuple[Members, Assignment]) -> float:
-    """The sum of distances to the centres; ordinary K-means squares them.
+def _type1_distances(geometry: Geometry, centres: Shapes, block: Labelled) -> NDArray[np.float32]:
+    """Each specimen's distance to its centre under the cohort's variances; Type 2's own reward wide clusters."""
+    members, (labels, _) = block
+    features = geometry.metric.features(Shapes(centres.coordinates))
+    tiles = tiles_along(geometry.metric, features, members.features)
+    return np.concatenate(
+        [tile.distances[labels[tile.columns.specimens], np.arange(len(tile.columns))] for tile in tiles]
+    )
 
-    Type 2's own distances reward wide clusters, so these are under the cohort's variances.
-    """
-    members, (labels, distances) = block
-    metric = geometry.metric
+
+def objective(
+    geometry: Geometry, centres: Shapes, cohort: Cohort, own: Assignment, fitted: NDArray[np.bool_]
+) -> float:
+    """The sum of distances to the centres; ordinary K-means squares them."""
+    distances = own.distances
     if geometry.type2:
-        distances, features = np.zeros_like(distances), metric.features(Shapes(centres.coordinates))
-        for cluster in np.unique(labels[labels >= 0]):
-            rows = np.flatnonzero(labels == cluster)
-            distances[rows] = metric.tile(features.take(np.array([cluster])), members.features.take(rows))[0][
-                0
-            ]
-    counted = distances[members.fitted & (labels >= 0)].astype(float)
-    return float((counted**2 if isinstance(metric, Euclidean) else counted).sum())
+        distances = np.concatenate(list(cohort.each(partial(_type1_distances, geometry, centres))))
+    terms = np.square(distances) if isinstance(geometry.metric, Euclidean) else distances
+    return float(terms.sum(dtype=float, where=fitted & (own.labels >= 0)))
 
 
 def _shuffled(clusters: int, generator: np.random.Generator, members: Members, _: Assignment) -> Assignment:
