@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -122,6 +122,7 @@ def started(execution: Execution) -> Iterator[Scheduler | None]:
     from distributed import LocalCluster, Security
     from distributed.system import MEMORY_LIMIT
 
+    cluster: AbstractContextManager[Any]
     size, security = execution.capacity(), Security.temporary()
     with dask.config.set(_NO_ROUTES), _one_blas_thread():
         if execution.cluster == "slurm":
@@ -157,10 +158,14 @@ def _one_blas_thread() -> Iterator[None]:
 @contextmanager
 def attached(scheduler: Scheduler | None, execution: Execution) -> Iterator[None]:
     """Make `scheduler` the active one, once it has a worker."""
-    import dask
+    import dask.threaded
+
+    from infoshape_dask.engine.scheduling import active_client
 
     if scheduler is None:
-        with dask.config.set({"num_workers": execution.threads} if execution.threads else {}):
+        # Left to choose a scheduler, or given its name, Dask imports `distributed` to look for a client.
+        settings: dict[str, Any] = {} if active_client() else {"scheduler": dask.threaded.get}
+        with dask.config.set(settings | ({"num_workers": execution.threads} if execution.threads else {})):
             yield
         return
 
@@ -170,7 +175,7 @@ def attached(scheduler: Scheduler | None, execution: Execution) -> Iterator[None
         client = Client(scheduler.address, security=scheduler.security, timeout=min(execution.patience, 60))
     except (OSError, RuntimeError, TypeError) as error:  # TypeError: a tls:// address without keys
         raise InfoshapeError(f"cannot connect to the scheduler at {scheduler.address}: {error}") from None
-    with client, _staffed(client, execution.patience):
+    with client, _staffed(client, scheduler.address, execution.patience):
         try:
             yield
         except KilledWorker as error:
@@ -181,11 +186,11 @@ def attached(scheduler: Scheduler | None, execution: Execution) -> Iterator[None
 
 
 @contextmanager
-def _staffed(client: "Client", patience: float) -> Iterator[None]:
+def _staffed(client: "Client", address: str, patience: float) -> Iterator[None]:
     """Fail once the cluster has had no worker for `patience` seconds; Dask itself would wait for ever."""
     from distributed import Future
 
-    address, finished, deserted = client.scheduler.address, threading.Event(), threading.Event()
+    finished, deserted = threading.Event(), threading.Event()
     no_workers = InfoshapeError(
         f"the cluster at {address} had no worker for {patience:g} s (execution.wait). "
         "Finished work is kept: run the job again when there are workers"

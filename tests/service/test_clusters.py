@@ -1,0 +1,138 @@
+"""The clusters that a job starts or joins."""
+
+import json
+import os
+import socket
+import ssl
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+
+import pytest
+from distributed import Client, LocalCluster, Security, get_client
+
+from infoshape_dask import InfoshapeError
+from infoshape_dask.engine.scheduling import active_client, threads
+from infoshape_dask.jobs.clusters import Execution, connected
+from tests.service.harness import INFOSHAPE, listening, long_job, until
+
+
+@pytest.fixture
+def scheduler():
+    """A scheduler that someone else runs, as yet without workers."""
+    on_loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, processes=False, threads_per_worker=1, **on_loopback) as cluster:
+        yield cluster
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"cluster": "pbs"}, "not threads, local, slurm"),
+        ({"cluster": "tls://user:secret@head:1"}, "not threads, local, slurm"),
+        ({"workers": 2}, "workers has no effect on cluster threads; it is for local or slurm"),
+        ({"cluster": "local", "slurm": {}}, "slurm has no effect"),
+        ({"cluster": "tls://head:8786", "memory": "1GB"}, "memory has no effect"),
+        ({"cluster": "local", "memory": "lots"}, "memory: "),
+        ({"cluster": "local", "memory": 4}, "memory: "),
+    ],
+)
+def test_options_that_cannot_work_are_refused(options, complaint):
+    with pytest.raises(InfoshapeError, match=complaint):
+        Execution.parse(options)
+
+
+def test_threads_are_limited_and_need_no_distributed():
+    with connected(Execution(threads=3)):
+        assert threads() == 3
+    code = """if True:
+        import sys, dask.array
+        from infoshape_dask.jobs.clusters import Execution, connected
+        with connected(Execution()):
+            dask.array.ones(4, chunks=2).sum().compute()
+        sys.exit("distributed" in sys.modules)"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_local_workers_are_as_asked(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "8")
+    with connected(Execution.parse({"cluster": "local", "workers": 1, "threads": 3, "memory": "1GB"})):
+        (worker,) = get_client().scheduler_info()["workers"].values()
+        assert (worker["nthreads"], worker["memory_limit"]) == (3, 10**9)
+        assert get_client().submit(os.getenv, "OPENBLAS_NUM_THREADS").result() == "1"
+    assert active_client() is None
+
+
+def test_a_run_without_workers_fails_after_its_wait(scheduler):
+    execution = Execution(cluster=scheduler.scheduler_address, wait=1)
+    with pytest.raises(InfoshapeError, match="no worker for 1 s"), connected(execution):
+        pass
+
+
+def test_so_does_a_run_that_loses_all_its_workers(scheduler):
+    def lose_the_worker():
+        assert get_client().submit(abs, -1).result() == 1
+        scheduler.scale(0)
+        until(lambda: not get_client().nthreads())
+        get_client().submit(abs, -2).result(timeout=60)
+
+    scheduler.scale(1)
+    execution = Execution(cluster=scheduler.scheduler_address, wait=3)
+    with pytest.raises(InfoshapeError, match="no worker for 3 s"), connected(execution):
+        lose_the_worker()
+
+
+def test_a_scheduler_that_does_not_answer_is_named():
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        execution = Execution(cluster=address, wait=1)
+        with pytest.raises(InfoshapeError, match=f"scheduler at {address}"), connected(execution):
+            pass
+
+
+def protocol(port):
+    """What answers on a port: TLS, or HTTP with these paths."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    try:
+        with context.wrap_socket(socket.create_connection(("127.0.0.1", port), timeout=10)):
+            return "tls"
+    except (ssl.SSLError, TimeoutError, ConnectionError):
+        pass
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for path in ("", "status", "health", "metrics", "json/identity.json", "info/main/workers.html"):
+        with pytest.raises(urllib.error.HTTPError, match="404"):
+            direct.open(f"http://127.0.0.1:{port}/{path}", timeout=30)
+    return "http without pages"
+
+
+def test_a_running_job_listens_on_loopback_and_admits_no_stranger(tmp_path, processes):
+    execution = {"cluster": "local", "workers": 1, "threads": 1}
+    job = {**long_job(1_000_000), "output": "output", "execution": execution}
+    (tmp_path / "job.json").write_text(json.dumps(job))
+    driver = processes.start(INFOSHAPE, "run", "job.json", cwd=tmp_path)
+    until((tmp_path / "output/result.zarr").exists)
+    until(lambda: len(listening(driver.pid)) >= 5)
+
+    sockets = listening(driver.pid)
+    assert {address.ip for address in sockets} == {"127.0.0.1"}
+    answers = {address.port: protocol(address.port) for address in sockets}
+    # The scheduler, the nanny and the worker; then the HTTP ports of the first and the last.
+    assert sorted(answers.values()) == ["http without pages"] * 2 + ["tls"] * 3
+
+    # This stranger does not check the scheduler's certificate, so only the scheduler's check can stop it.
+    class Trusting(Security):
+        def get_connection_args(self, role):
+            arguments = super().get_connection_args(role)
+            arguments["ssl_context"].verify_mode = ssl.CERT_NONE
+            return arguments
+
+    for port in (port for port, answer in answers.items() if answer == "tls"):
+        for scheme, keys in (("tcp", None), ("tls", Trusting.temporary())):
+            with pytest.raises(OSError, match="Timed out"):
+                Client(f"{scheme}://127.0.0.1:{port}", security=keys, timeout=1, set_as_default=False)
+    time.sleep(0.5)
+    assert driver.poll() is None
