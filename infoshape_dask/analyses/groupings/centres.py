@@ -1,5 +1,6 @@
 """The mean shapes of groups, and their members' distances to them."""
 
+from dataclasses import replace
 from operator import add
 from typing import Any
 
@@ -59,3 +60,27 @@ def _distances(block: tuple[Shapes, Labels], centres: Shapes, metric: Metric[Any
         distances[members] = found[0]
         flagged += 0 if flags is None else int(flags.sum())
     return distances, flagged
+
+
+def landmark_shares(centres: Shapes, metric: Metric[Any], additive: bool) -> Array:
+    """Each landmark's share (groups, K) of the distances from a centre to the others. NaN if these are all 0.
+
+    Where the metric is not `additive` over landmarks, it is the share of the squared displacement.
+    """
+    means, setting = centres.coordinates, metric.setting
+    if additive:
+        carried, unfloored = setting.model.carried(setting.scatter), replace(setting.model, floor=0.0)
+        parts = np.empty(means.shape[:2])
+        for k in range(means.shape[1]):
+            alone = replace(
+                setting, mean_shape=setting.mean_shape[[k]], scatter=carried[[k]], model=unfloored
+            )
+            one = type(metric)(alone)
+            own = None if centres.covariance is None else centres.covariance[:, [k]]
+            features = one.features(Shapes(means[:, [k]], own))
+            parts[:, k] = one.tile(features, features)[0].sum(axis=1)
+    else:
+        squares = np.square(means - means.mean(axis=0)).sum(axis=2)
+        parts = squares + squares.mean(axis=0)
+    total = parts.sum(axis=1, keepdims=True)
+    return np.asarray(parts / np.where(total > 0, total, np.nan))

@@ -1,0 +1,86 @@
+"""Groups as users give them, and how well two divisions of a cohort agree."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from infoshape_dask import schema
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.partitions import adjusted_rand_index
+from infoshape_dask.geometry.tallies import Labels
+
+MAX_TABULATED = 2000  # groups along one side of a table
+
+
+class Grouping(NamedTuple):
+    """Each specimen's group, from 0 and with none empty, or -1; and the groups' names."""
+
+    codes: Labels
+    names: NDArray[Any]
+
+    @property
+    def sizes(self) -> NDArray[np.intp]:
+        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+
+
+def grouping(cohort: xr.Dataset, labels: Any, option: str, most: int = schema.MAX_SPECIMENS) -> Grouping:
+    """The groups of an aligned cohort's complete specimens, from a column's name, an array or a clustering."""
+    if isinstance(labels, str):
+        labels = schema.column(cohort, labels)
+    if isinstance(labels, xr.Dataset) and schema.LABEL.name in labels:
+        labels = labels[schema.LABEL.name]
+    if isinstance(labels, xr.Dataset) or np.shape(labels) != (cohort.sizes["specimen"],):
+        raise InfoshapeError(
+            f"{option} must be a column's name, a clustering, or one label for each of the "
+            f"{cohort.sizes['specimen']:,} specimens"
+        )
+    ids = [
+        item.indexes.get("specimen")
+        for item in (cohort, labels)
+        if isinstance(item, xr.DataArray | xr.Dataset)
+    ]
+    if len(ids := [index for index in ids if index is not None]) == 2 and not ids[0].equals(ids[1]):
+        raise InfoshapeError(
+            f"{option} belongs to other specimens than the cohort's, or has them in another order"
+        )
+    complete = ~schema.column(cohort, schema.INCOMPLETE.name)
+    codes = np.full(len(complete), schema.LEFT_OUT, np.int32)
+    codes[complete], names = schema.codes(np.asarray(labels)[complete])
+    if not 0 < len(names) <= most:
+        limit = f"; the limit is {most:,}" if len(names) else ""
+        raise InfoshapeError(
+            f"{option} has {len(names):,} different values among the complete specimens{limit}"
+        )
+    return Grouping(codes, names)
+
+
+class Agreement(NamedTuple):
+    """Of clusters with known classes, over the specimens that have both."""
+
+    confusion: NDArray[np.intp]  # (clusters, classes)
+    matched: NDArray[np.intp]  # the class that each cluster stands for; -1 where they have run out
+    adjusted_rand_index: float
+    misclassified: int
+
+
+def cross_table(first: Labels, second: Labels, shape: tuple[int, int]) -> NDArray[np.intp]:
+    """How many specimens have each pair of labels."""
+    both = (first >= 0) & (second >= 0)
+    cells = np.ravel_multi_index((first[both], second[both]), shape)
+    return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+
+
+def agreement(labels: Labels, clusters: int, known: Grouping) -> Agreement:
+    """Clusters are matched to classes one to one, so that as few specimens as possible are misclassified."""
+    from scipy.optimize import linear_sum_assignment
+
+    confusion = cross_table(labels, known.codes, (clusters, len(known.names)))
+    if not confusion.any():
+        raise InfoshapeError("no specimen has both a cluster and a known label")
+    rows, columns = linear_sum_assignment(confusion, maximize=True)
+    matched = np.full(clusters, schema.LEFT_OUT)
+    matched[rows] = columns
+    wrong = int(confusion.sum() - confusion[rows, columns].sum())
+    return Agreement(confusion, matched, adjusted_rand_index(labels, known.codes), wrong)
