@@ -112,6 +112,19 @@ def connected(execution: Execution) -> Iterator[None]:
 
 
 @contextmanager
+def on_threads(threads: int | None = None) -> Iterator[None]:
+    """Run Dask's work on this process's threads, unless a client is already active."""
+    import dask.threaded
+
+    from infoshape_dask.engine.scheduling import active_client
+
+    # Left to choose a scheduler, or given its name, Dask imports `distributed` to look for a client.
+    settings: dict[str, Any] = {} if active_client() else {"scheduler": dask.threaded.get}
+    with dask.config.set(settings | ({"num_workers": threads} if threads else {})):
+        yield
+
+
+@contextmanager
 def started(execution: Execution) -> Iterator[Scheduler | None]:
     """Start the cluster, with keys of its own that live in memory. Threads have no scheduler."""
     if execution.cluster not in ("local", "slurm"):
@@ -158,14 +171,8 @@ def _one_blas_thread() -> Iterator[None]:
 @contextmanager
 def attached(scheduler: Scheduler | None, execution: Execution) -> Iterator[None]:
     """Make `scheduler` the active one, once it has a worker."""
-    import dask.threaded
-
-    from infoshape_dask.engine.scheduling import active_client
-
     if scheduler is None:
-        # Left to choose a scheduler, or given its name, Dask imports `distributed` to look for a client.
-        settings: dict[str, Any] = {} if active_client() else {"scheduler": dask.threaded.get}
-        with dask.config.set(settings | ({"num_workers": execution.threads} if execution.threads else {})):
+        with on_threads(execution.threads):
             yield
         return
 
