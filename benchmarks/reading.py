@@ -8,7 +8,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import dask
 import numpy as np
 import pandas as pd
 from ktch.io import read_tps
@@ -40,15 +39,14 @@ def write_files(folder, count):
 
 def reading(folder, count):
     tps, table = write_files(folder, count)
-    header(f"{count:,} specimens, one thread", "ours (s)", "peer", "peer (s)", "peer / ours")
+    header(f"{count:,} specimens", "ours (s)", "peer", "peer (s)", "peer / ours")
     peers = [
         (tps, "ktch.io.read_tps", lambda: read_tps(tps)),
         (table, "pandas.read_csv", lambda: pd.read_csv(table)),
-        (table, "pandas.read_csv, on Arrow's threads", lambda: pd.read_csv(table, engine="pyarrow")),
+        (table, "pandas.read_csv, Arrow engine", lambda: pd.read_csv(table, engine="pyarrow")),
     ]
     for path, name, peer in peers:
-        with dask.config.set(num_workers=1):
-            (ours, theirs), (cohort, _) = race(lambda path=path: isd.read_landmarks(path), peer)
+        (ours, theirs), (cohort, _) = race(lambda path=path: isd.read_landmarks(path), peer, rounds=5)
         assert cohort["coordinates"].shape == (count, LANDMARKS, 2)
         row("TPS" if path == tps else "long CSV", ours, name, theirs, theirs / ours)
 
@@ -67,7 +65,7 @@ def importing(folder, most):
 
 
 if __name__ == "__main__":
-    read, imported = [*map(int, sys.argv[1:]), *(20_000, 1_000_000)[len(sys.argv) - 1 :]]
+    read, imported = [*map(int, sys.argv[1:]), *(100_000, 1_000_000)[len(sys.argv) - 1 :]]
     with tempfile.TemporaryDirectory() as scratch:
         reading(Path(scratch), read)
         importing(Path(scratch), imported)

@@ -22,7 +22,7 @@ from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.formats.base import Specimens
 from infoshape_dask.io.listing import Paths
 from infoshape_dask.io.location import Location, Place
-from infoshape_dask.io.numerals import as_text
+from infoshape_dask.io.numerals import as_numpy, as_text
 from infoshape_dask.io.scratch import Array, Scratch, slabs
 from infoshape_dask.io.store import load
 from infoshape_dask.io.swapping import swap_in
@@ -78,10 +78,12 @@ def _scratch(store: Location) -> Iterator[Scratch]:
         yield Scratch(file)
 
 
-def _lazy(rows: int, array: Array) -> Any:
-    """Text too: given an array in memory, xarray would make a new string for each specimen."""
+def _lazy(rows: int, array: Array | pa.Array) -> Any:
+    """Text too, since Python's strings take several times the room of Arrow's."""
     slices = Blocks.holding(slice(start, start + rows) for start in range(0, len(array), rows))
-    return slices.map(array.__getitem__).to_dask(rows, array.shape, array.dtype)
+    sample = as_numpy(array[:1])
+    blocks = slices.map(lambda part: as_numpy(array[part]))
+    return blocks.to_dask(rows, (len(array), *sample.shape[1:]), sample.dtype)
 
 
 def _appendable(location: Location) -> xr.Dataset:

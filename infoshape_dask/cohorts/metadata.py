@@ -49,8 +49,9 @@ def _as_written(ids: pa.Array) -> pa.Array:
     return ids
 
 
-def _without_ending(ids: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(ids, _IMAGE_ENDING, "")
+def _loosely(ids: pa.Array) -> pa.Array:
+    """Without an image's ending, and with accents and spaces in one form: macOS has its own for file names."""
+    return pc.utf8_normalize(pc.replace_substring_regex(ids, _IMAGE_ENDING, ""), "NFKD")
 
 
 def _best_match(
@@ -72,7 +73,7 @@ def _best_match(
     best, most = (keys[0], table[keys[0]], own[0]), 0
     for key in keys:
         for wanted in own:
-            for spelling in (_as_written, _without_ending):
+            for spelling in (_as_written, _loosely):
                 pair = spelling(table[key]), spelling(wanted)
                 if (count := np.count_nonzero(pc.is_in(pair[1], pair[0], skip_nulls=True))) == len(wanted):
                     return key, *pair

@@ -7,7 +7,6 @@ from itertools import islice
 from os import PathLike, fspath
 from typing import Annotated, Any
 
-import numpy as np
 import pyarrow as pa
 import xarray as xr
 
@@ -25,7 +24,7 @@ from infoshape_dask.io.inputs import PIECE_BYTES, FileOptions, InputFile, NotLan
 from infoshape_dask.io.listing import Paths, is_store, listed_files
 from infoshape_dask.io.listing import input_files as input_files
 from infoshape_dask.io.location import Location
-from infoshape_dask.io.numerals import as_text, texts, typed
+from infoshape_dask.io.numerals import as_numpy, as_text, typed
 from infoshape_dask.io.scratch import Scratch
 from infoshape_dask.options import Source, takes
 
@@ -99,7 +98,7 @@ def with_metadata(cohort: xr.Dataset, options: Read) -> xr.Dataset:
         return cohort
     notes: list[str] = []
     for name, cells in _metadata(id_columns(cohort), options, notes).items():
-        cohort = cohort.assign({schema.input_name(name, cohort.variables): (ID, typed(cells))})
+        cohort = cohort.assign({schema.input_name(name, cohort.variables): (ID, as_numpy(typed(cells)))})
     return schema.noted(cohort, *notes)
 
 
@@ -111,19 +110,18 @@ def id_columns(cohort: xr.Dataset) -> dict[str, pa.Array]:
 
 
 def as_cohort(
-    pool: Pool, columns: Mapping[str, pa.Array], notes: list[str], held: Callable[[Any], Any] = np.asarray
+    pool: Pool, columns: Mapping[str, pa.Array], notes: list[str], held: Callable[[Any], Any] = as_numpy
 ) -> xr.Dataset:
     """The cohort, with unique ids and with numbers as numbers. `held` gives the form of each array."""
     ids, repeated = made_unique(columns[ID])
-    variables = schema.SOURCE_FILE(held(texts(columns[schema.SOURCE_FILE.name])))
+    variables = schema.SOURCE_FILE(held(columns[schema.SOURCE_FILE.name]))
     if repeated:
-        variables |= schema.ORIGINAL_ID(held(texts(columns[ID])))
+        variables |= schema.ORIGINAL_ID(held(columns[ID]))
         notes = [*notes, f"ids that repeat are kept, with #2, #3 and so on added: {few(repeated)}"]
     for name, cells in columns.items():
         if name not in (ID, *variables) and cells.null_count < len(cells):
-            variables[name] = xr.Variable(ID, held(texts(cells) if name in _TEXT_COLUMNS else typed(cells)))
-    labels = held(ids.to_numpy(zero_copy_only=False))
-    cohort = schema.cohort(held(pool.coordinates), labels, variables, pool.landmarks)
+            variables[name] = xr.Variable(ID, held(cells if name in _TEXT_COLUMNS else typed(cells)))
+    cohort = schema.cohort(held(pool.coordinates), held(ids), variables, pool.landmarks)
     return schema.noted(cohort.assign_attrs(pool.attrs), *pool.notes, *notes)
 
 

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -34,8 +35,9 @@ def delimited(file: InputFile) -> Table:
 
 def _delimiter(text: str) -> str:
     """The one that gives most rows one width, and then the most numbers."""
-    lines = [found[0] for found, _ in zip(re.finditer(r".*\S.*", text), range(HEAD_ROWS), strict=False)]
-    lines = [re.sub(r'"[^"]*"', "q", line) for line in lines if not line.startswith("#")] or [""]
+    lines = list(islice(filter(str.strip, _lines(text)), HEAD_ROWS))
+    sample = "".join([line for line in lines if not line.startswith("#")] or lines)
+    lines = re.sub(r'"[^"]*"', "q", sample).rstrip("\n").split("\n")
 
     def merit(delimiter: str) -> tuple[bool, int, int]:
         rows = [line.rstrip().split(delimiter) for line in lines]
@@ -60,9 +62,13 @@ def _last_row(raw: bytes) -> int:
     return last
 
 
+def _lines(text: str) -> Iterator[str]:
+    return (found[0] for found in re.finditer(r".+\n?|\n", text))
+
+
 def split_rows(text: str, first_line: int, delimiter: str, origin: Origin) -> Iterator[Row]:
     """The cells of each row, one row at a time."""
-    lines = (found[0] for found in re.finditer(r".*\n|.+", text))
+    lines = _lines(text)
     if delimiter == _SPACES:
         for number, line in enumerate(lines, first_line):
             quoted = '"' in line

@@ -15,6 +15,7 @@ MISSING = ("", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "?", ".", "-"
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+(?:[{mark}]\d*)?$"
 _NUMERAL = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+_CODE = r"^[+-]?(0\d|\d{16})"
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -61,7 +62,7 @@ def _written_freely(cells: pa.Array, origin: Origin, line: Callable[[int], int |
             f"the comma in {str(cells[index])!r} may mark decimals or thousands; set `decimal` to , or .",
             line(index),
         )
-    plain = _plain(cells, mark)
+    plain = _plain(cells, mark, told=bool(origin.options.decimal))
     index = pc.index(pc.match_substring_regex(plain, f"^(?:{NUMBER}|[+-]?(?i:inf|infinity))$"), False).as_py()
     if index >= 0:
         raise origin.fault(f"{str(cells[index])!r:.40} is not a number", line(index))
@@ -87,46 +88,51 @@ def _decimal_mark(cells: pa.Array) -> str | None:
     return "," if len(commas) == len(cells) - cells.null_count else None
 
 
-def _plain(cells: pa.Array, mark: str) -> pa.Array:
+def _plain(cells: pa.Array, mark: str, told: bool = False) -> pa.Array:
     """Numbers as Arrow reads them. Other text stays text."""
     group = _OTHER_MARK[mark] + " '\u2019\xa0\u202f"
     grouped = pc.match_substring_regex(cells, _GROUPED.format(group=group, mark=mark))
+    if mark == "," and not told:  # a lone 1.234 could as well be a typing slip
+        grouped = pc.and_not(grouped, pc.match_substring_regex(cells, r"^[^,]*\.[^,]*$"))
     if pc.any(grouped).as_py():
-        # Among decimal commas, a lone 1.234 could be a typing slip as well as a thousand.
-        sure = (
-            grouped
-            if mark == "."
-            else pc.and_not(grouped, pc.match_substring_regex(cells, r"^[^,]*\.[^,]*$"))
-        )
-        cells = pc.if_else(sure, pc.replace_substring_regex(cells, f"[{group}]", ""), cells)
-        cells = pc.if_else(pc.and_not(grouped, sure), pc.replace_substring(cells, ".", "_"), cells)
+        cells = pc.if_else(grouped, pc.replace_substring_regex(cells, f"[{group}]", ""), cells)
+    cells = pc.replace_substring(cells, _OTHER_MARK[mark], "?")
     return pc.replace_substring(pc.replace_substring(cells, mark, "."), "\u2212", "-")
+
+
+def may_be_thousands(cells: pa.Array) -> bool:
+    """Whether the cells look like 1.250 and 987: pixels, in a country where a point marks thousands."""
+    sample = cells.slice(0, 400).drop_null().to_pylist()
+    grouped = sum(bool(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell)) for cell in sample)
+    small = [cell for cell in sample if re.fullmatch(r"-?\d{0,3}", cell)]
+    # Of so many real decimals, some would have lost a last zero.
+    return (
+        grouped >= 20
+        and grouped + len(small) == len(sample)
+        and any(cell.isdecimal() and int(cell) > 9 for cell in small)
+    )
 
 
 def _all(cells: pa.Array, pattern: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(cells, pattern)).as_py())
 
 
-def typed(cells: pa.Array) -> NDArray[Any]:
-    """A user's column: integers or floats if every cell is a number, and otherwise text.
+def typed(cells: pa.Array) -> NDArray[Any] | pa.Array:
+    """A user's column as integers or floats if every cell is a number; otherwise the cells, as text.
 
     Codes with leading zeros, and integers too long for a float, stay text.
     """
     if is_words(str(next(iter(cells.drop_null()), ""))):
-        return texts(cells)
+        return cells
     distinct = cells.dictionary_encode(null_encoding="encode")
     given = without_blanks(distinct.dictionary)
     plain = _plain(given, mark) if (mark := _decimal_mark(given)) else given
-    if (
-        _all(plain, f"^{NUMBER}$")
-        and not pc.any(pc.match_substring_regex(plain, r"^[+-]?(0\d|\d{16})")).as_py()
-    ):
-        values = plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        if not plain.null_count and _all(plain, r"^[+-]?\d+$"):
-            values = values.astype(np.int64)
-        if not np.isinf(values).any():
-            return np.asarray(values[distinct.indices.to_numpy()])
-    return texts(cells)
+    if not _all(plain, f"^{NUMBER}$") or pc.any(pc.match_substring_regex(plain, _CODE)).as_py():
+        return cells
+    values = plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    if not plain.null_count and _all(plain, r"^[+-]?\d+$"):
+        values = values.astype(np.int64)
+    return cells if np.isinf(values).any() else values[distinct.indices.to_numpy()]
 
 
 def as_text(values: NDArray[Any]) -> pa.Array:
@@ -137,7 +143,8 @@ def as_text(values: NDArray[Any]) -> pa.Array:
         return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 
-def texts(cells: pa.Array) -> NDArray[np.object_]:
-    """Cells as Python strings, one object for each distinct value."""
-    distinct = cells.fill_null("").dictionary_encode()
-    return np.asarray(distinct.dictionary.to_numpy(zero_copy_only=False)[distinct.indices.to_numpy()])
+def as_numpy(values: NDArray[Any] | pa.Array) -> NDArray[Any]:
+    """Numbers as they are, and text as Python strings, empty where missing."""
+    if isinstance(values, np.ndarray):
+        return values
+    return np.asarray(values.fill_null("").to_numpy(zero_copy_only=False))

@@ -1,5 +1,6 @@
 """The rows of a table, whatever kind of file holds them."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,9 +10,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from infoshape_dask.io.inputs import Origin
-from infoshape_dask.io.numerals import numbers
+from infoshape_dask.io.numerals import is_numeral, may_be_thousands, numbers
 
 HEAD_ROWS = 60
+_TOTALS = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
 
@@ -46,11 +48,17 @@ class Rows:
         columns = zip(*kept, strict=True) if kept else [()] * body.width
         return Rows([pa.array(column, pa.string()) for column in columns], np.array(lines, np.int64))
 
-    def numbers(self, columns: Sequence[int], origin: Origin) -> NDArray[np.floating]:
+    def coordinates(self, columns: Sequence[int], origin: Origin) -> NDArray[np.floating]:
         """These columns as (rows, columns), converted together so that they share one decimal mark."""
         arrays = [self.columns[index] for index in columns]
         types = {array.type for array in arrays}
         cells = pa.concat_arrays([array.cast(pa.string()) for array in arrays] if len(types) > 1 else arrays)
+        if len(self.lines) and _TOTALS.fullmatch(str(self.columns[0][-1]).strip()):
+            raise origin.fault("this row of totals is not a specimen; delete it", int(self.lines[-1]))
+        if not origin.options.decimal and pa.types.is_string(cells.type) and may_be_thousands(cells):
+            raise origin.fault(
+                "the points in its numbers may mark decimals or thousands; set `decimal` to . or ,"
+            )
         values = numbers(cells, origin, lambda index: int(self.lines[index % len(self.lines)]))
         dtype = np.float32 if types == {pa.float32()} else np.float64
         return np.ascontiguousarray(values.reshape(len(columns), -1).T, dtype)
@@ -72,11 +80,15 @@ class Table:
             return 0
         counts = [filled(cells) for _, cells in self.head]
         width = usual(len(cells) for _, cells in self.head[len(self.head) // 2 :])
-        return next(
-            index
-            for index, (_, cells) in enumerate(self.head)
-            if counts[index] == max(counts) or (counts[index] > max(counts) / 2 and len(cells) >= width - 1)
-        )
+        for index, (_, cells) in enumerate(self.head):
+            telling = counts[index] > max(counts) / 2 or sum(map(is_numeral, cells)) > 1
+            if telling and len(cells) >= width - 1:
+                return index
+        return counts.index(max(counts))
+
+    def line_after(self, row: int) -> int:
+        """The line on which the row after this one in `head` begins. A heading may hold line breaks."""
+        return self.head[row + 1][0] if row + 1 < len(self.head) else self.head[row][0] + 1
 
     def names(self, row: int) -> list[str]:
         """A name for each column, from the row at this place in `head`."""

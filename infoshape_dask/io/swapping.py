@@ -3,6 +3,7 @@
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.chunks import METADATA
 from infoshape_dask.io.location import Location
+from infoshape_dask.schema import log
 
 
 def swap_in(new: Location, store: Location) -> None:
@@ -22,7 +23,10 @@ def swap_in(new: Location, store: Location) -> None:
         old.delete()
         new.delete()
         raise
-    old.delete()
+    try:
+        old.delete()
+    except InfoshapeError:
+        log.warning(f"{old} is no longer needed, but could not be removed")
 
 
 def _move(source: Location, target: Location) -> None:

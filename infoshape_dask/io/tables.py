@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, time
 from functools import partial
 from io import BytesIO
-from itertools import count, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.delimited import delimited
 from infoshape_dask.io.inputs import PARQUET, XLS, XLSX, FileOptions, InputFile
 from infoshape_dask.io.location import Location, Place
-from infoshape_dask.io.numerals import is_words, typed
+from infoshape_dask.io.numerals import as_numpy, is_words, typed
 from infoshape_dask.io.rows import HEAD_ROWS, Body, Row, Rows, Table, filled, head_of
 from infoshape_dask.io.scratch import SLAB_VALUES
 from infoshape_dask.io.spreadsheet import unguarded
@@ -28,7 +28,8 @@ _EXCEL_ROWS = 1 << 20
 def read_table(path: Place) -> dict[str, NDArray[Any]]:
     """A plain table's columns, as numbers or text. Without a header they are named 1, 2, 3 and so on."""
     return {
-        name: typed(cells) for name, cells in text_columns(InputFile(Location(path), FileOptions())).items()
+        name: as_numpy(typed(cells))
+        for name, cells in text_columns(InputFile(Location(path), FileOptions())).items()
     }
 
 
@@ -38,7 +39,7 @@ def text_columns(file: InputFile) -> dict[str, pa.Array]:
     row = table.first_full_row()
     line, cells = table.head[row]
     if table.headed or any(map(is_words, cells)):
-        names, line = table.names(row), line + 1
+        names, line = table.names(row), table.line_after(row)
     else:
         names = [str(number + 1) for number in range(len(cells))]
     parts = [load() for load in table.loaders(Body(line, len(names), needed=1))]
@@ -99,7 +100,7 @@ def _parquet(file: InputFile) -> Table:
         # pandas stores an index without a name under this one.
         names = ["" if name == "__index_level_0__" else name for name in batch.schema.names]
         cells = zip(*(column.cast(pa.string()).fill_null("").to_pylist() for column in batch), strict=True)
-        head = [(1, names), *zip(count(2), map(list, cells))]
+        head = [(1, names), *enumerate(map(list, cells), 2)]
     return Table(head, loaders, headed=True)
 
 
@@ -135,16 +136,25 @@ def _sheets(file: InputFile) -> dict[str, list[Row]]:
         for sheet in workbook.worksheets:
             if sheet.title == wanted or (not wanted and sheet.sheet_state == "visible"):
                 sheet.reset_dimensions()  # some writers state them wrongly
-                values = enumerate(islice(sheet.iter_rows(values_only=True), _EXCEL_ROWS), 1)
-                rows = [(line, _cells(row)) for line, row in values if any(cell is not None for cell in row)]
+                rows = list(_rows(sheet, file))
                 if any(filled(cells) > 1 for _, cells in rows):
                     sheets[sheet.title] = rows
     return sheets
 
 
-def _cells(row: Sequence[Any]) -> list[str]:
-    dated = (cell.date() if isinstance(cell, datetime) and cell.time() == time() else cell for cell in row)
-    cells = ["" if cell is None else str(cell) for cell in dated]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+def _rows(sheet: Any, file: InputFile) -> Iterator[Row]:
+    widest = count = 0
+    for line, row in enumerate(islice(sheet.iter_rows(values_only=True), _EXCEL_ROWS), 1):
+        cells = [_text(cell) for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            widest, count = max(widest, len(cells)), count + 1
+            file.require_room(8 * widest * count)  # empty cells take no room in the file, but do here
+            yield line, cells
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, datetime) and cell.time() == time():
+        cell = cell.date()
+    return "" if cell is None else str(cell)

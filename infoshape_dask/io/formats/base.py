@@ -14,7 +14,7 @@ from infoshape_dask.io.inputs import InputFile, Origin
 from infoshape_dask.io.scratch import Array
 from infoshape_dask.schema import MAX_LANDMARKS, MAX_SPECIMENS
 
-MAX_SPARSENESS = 20
+MAX_SPARSENESS = 4
 _NUMBERS = re.compile(r"[-+.,\deE]+")
 
 Cells: TypeAlias = Sequence[str | None] | pa.Array

@@ -14,8 +14,10 @@ SPECIMEN = (f"(specimen|spec|especimen)s?{_SUFFIX}", "(unique)?id|identifier", f
             f"(image|img|file|photo|picture){_SUFFIX}", f"(sample|individual|indiv|ind|subject|shape){_SUFFIX}",
             "name|label")  # fmt: skip
 LANDMARK = (f"(landmark|lm|lmk|ldk|point|pt|keypoint|marker|node|vertex|bodypart)s?{_SUFFIX}", "coordid")
+SLICER_AXES = {"lps": "LPS", "ras": "RAS"}
 
-_UNIT = re.compile(r"\s*[(\[].*[)\]]$|[\s._](mm|cm|[uµ]m|px|pixels?)\.?$", re.IGNORECASE)
+_UNITS = "mm|cm|[uµ]m|px|pixels?"
+_UNIT = re.compile(rf"\s*[(\[].*[)\]]$|[\s._]({_UNITS})\.?$", re.IGNORECASE)
 _AXIS = re.compile(r"(?:coord(?:inate)?s?|pos(?:ition)?|raw)?([xyz])(?:coord(?:inate)?s?|pos(?:ition)?)?")
 _AXIS_OF_LANDMARK = tuple(
     re.compile(pattern, re.IGNORECASE)
@@ -25,12 +27,24 @@ _AXIS_OF_LANDMARK = tuple(
         r"(?P<before>)(?P<axis>[xyz])[\W_]*(?P<after>.*)",
     )
 )
-_NUMBERED = re.compile(r"(\D*)(\d{1,9})")
+NUMBERED = re.compile(r"(\D*)(\d{1,9})")
+
+_Groups = dict[str, list[tuple[str, int]]]  # for each landmark, its axes with their columns
 
 
 def plain(heading: str) -> str:
     """A heading in lower case, without its unit and punctuation."""
-    return re.sub(r"[\W_]", "", _UNIT.sub("", heading)).lower()
+    return re.sub(r"[\W_]", "", _without_unit(heading)).lower()
+
+
+def _without_unit(heading: str) -> str:
+    return _UNIT.sub("", heading[:200])
+
+
+def are_units(cells: Sequence[str]) -> bool:
+    """Whether a row below the headings only gives their units."""
+    given = [cell for cell in cells if cell]
+    return len(given) > 1 and all(re.fullmatch(rf"(?i)[(\[].*[)\]]|{_UNITS}|kg|g|-", cell) for cell in given)
 
 
 def find(names: Sequence[str], patterns: Sequence[str], taken: Sequence[int | None] = ()) -> int | None:
@@ -73,7 +87,7 @@ def axes(names: Sequence[str], origin: Origin) -> list[int]:
 
 def landmark_columns(names: Sequence[str], origin: Origin) -> dict[str, list[int]]:
     """Each landmark's columns in a wide table with headings such as x1, LM1x, 1.X or nasion_x; or none."""
-    names = [_UNIT.sub("", name) for name in names]
+    names = [_without_unit(name) for name in names]
     if repeated := _repeated_axes(names):
         return repeated
     groups = max(
@@ -82,20 +96,7 @@ def landmark_columns(names: Sequence[str], origin: Origin) -> dict[str, list[int
     paired = _paired(groups)
     if len(paired) < 3:
         return {}
-    series = Counter(match[1].lower() for name in paired if (match := _NUMBERED.fullmatch(name)))
-    prefix, count = series.most_common(1)[0] if series else ("", 0)
-    if count > len(paired) / 2:
-        # Beside numbered landmarks, a pair such as centroid_x and centroid_y may be something else.
-        odd = [index for name in paired if not re.search(r"\d", name) for index in groups[name][:2]]
-        if odd:
-            raise origin.fault(f"{listed([names[i] for _, i in odd])} may or may not be coordinates; {ASK}")
-        paired += [
-            name
-            for name in groups
-            if name not in paired and (m := _NUMBERED.fullmatch(name)) and m[1].lower() == prefix
-        ]
-    if len(series) > 1 and any(re.match("raw|proc|align|gpa", name) for name in series):
-        raise origin.fault(f"has several sets of coordinates; {ASK}")
+    paired = _with_rest_of_series(paired, groups, names, origin)
     wanted = "xyz" if any(axis == "z" for name in paired for axis, _ in groups[name]) else "xy"
     for name in paired:
         if (found := "".join(sorted(axis for axis, _ in groups[name]))) != wanted:
@@ -103,6 +104,22 @@ def landmark_columns(names: Sequence[str], origin: Origin) -> dict[str, list[int
     return {
         paired[place]: [index for _, index in sorted(groups[paired[place]])] for place in in_order(paired)
     }
+
+
+def _with_rest_of_series(
+    paired: list[str], groups: _Groups, names: Sequence[str], origin: Origin
+) -> list[str]:
+    """Where landmarks are numbered, one that lacks a column is still a landmark, and other pairs may not be."""
+    prefixes = {name: match[1].lower() for name in groups if (match := NUMBERED.fullmatch(name))}
+    series = Counter(prefixes[name] for name in paired if name in prefixes)
+    if len(series) > 1 and any(re.match("raw|proc|align|gpa", prefix) for prefix in series):
+        raise origin.fault(f"has several sets of coordinates; {ASK}")
+    if max(series.values(), default=0) <= len(paired) / 2:
+        return paired
+    if odd := [names[index] for name in paired if not re.search(r"\d", name) for _, index in groups[name]]:
+        raise origin.fault(f"{listed(odd)} may or may not be coordinates; {ASK}")
+    usual = series.most_common(1)[0][0]
+    return list(dict.fromkeys(paired + [name for name, prefix in prefixes.items() if prefix == usual]))
 
 
 def _repeated_axes(names: Sequence[str]) -> dict[str, list[int]]:
@@ -117,23 +134,23 @@ def _repeated_axes(names: Sequence[str]) -> dict[str, list[int]]:
     return {str(start // dim + 1): columns[start : start + dim] for start in range(0, len(columns), dim)}
 
 
-def _grouped(names: Sequence[str], pattern: re.Pattern[str]) -> dict[str, list[tuple[str, int]]]:
-    groups: dict[str, list[tuple[str, int]]] = defaultdict(list)
+def _grouped(names: Sequence[str], pattern: re.Pattern[str]) -> _Groups:
+    groups: _Groups = defaultdict(list)
     spelling: dict[str, str] = {}
     for index, name in enumerate(names):
-        if match := pattern.fullmatch(name[:200]):
+        if match := pattern.fullmatch(name):
             landmark = match["before"] + match["after"]
             groups[spelling.setdefault(landmark.lower(), landmark)].append((match["axis"].lower(), index))
     return groups
 
 
-def _paired(groups: dict[str, list[tuple[str, int]]]) -> list[str]:
+def _paired(groups: _Groups) -> list[str]:
     return [name for name, group in groups.items() if {"x", "y"} <= {axis for axis, _ in group}]
 
 
 def in_order(landmarks: Sequence[str]) -> list[int]:
     """The order of landmarks: by number if they are LM1, LM2 and so on, and otherwise as they came."""
-    numbered = [match for name in landmarks if (match := _NUMBERED.fullmatch(name))]
+    numbered = [match for name in landmarks if (match := NUMBERED.fullmatch(name))]
     if len(numbered) < len(landmarks) or len({match[1].lower() for match in numbered}) > 1:
         return list(range(len(landmarks)))
     return sorted(range(len(landmarks)), key=lambda index: int(numbered[index][2]))

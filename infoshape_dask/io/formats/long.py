@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from infoshape_dask.io.formats.base import Specimens, require_alike, require_dense
-from infoshape_dask.io.formats.headings import listed, plain
-from infoshape_dask.io.formats.layout import SLICER_AXES, Layout
+from infoshape_dask.io.formats.headings import SLICER_AXES, listed, plain
+from infoshape_dask.io.formats.layout import Layout
 from infoshape_dask.io.formats.long_pieces import Codes, LongRows
 from infoshape_dask.io.inputs import InputFile, Origin
 from infoshape_dask.io.rows import Table
@@ -59,10 +60,20 @@ def _by_name(file: InputFile, rows: LongRows, notes: list[str]) -> Array | None:
     if np.count_nonzero(seen) < counts.sum():
         return None
     if len(short := np.flatnonzero(counts < width)):
+        _require_shared_names(seen.reshape(-1, width), rows, file.origin)
         absent = rows.landmarks[seen.reshape(-1, width)[short[0]].argmin()]
         more = f", and {len(short) - 1:,} more lack rows" * (len(short) > 1)
         notes.append(f"{rows.name(short[0])} has no row for landmark {absent}{more}; these count as missing")
     return coordinates.reshape(-1, width, dim)
+
+
+def _require_shared_names(seen: NDArray[np.bool_], rows: LongRows, origin: Origin) -> None:
+    """A mistyped name would be a landmark that all the other specimens lack."""
+    for landmark in np.flatnonzero(seen.sum(axis=0) == 1) if len(seen) > 2 else ():
+        if not seen[specimen := int(seen[:, landmark].argmax())].all():
+            raise origin.fault(
+                f"only {rows.name(specimen)} has a landmark {rows.landmarks[landmark]!r}; is it mistyped?"
+            )
 
 
 def _in_sequence(file: InputFile, rows: LongRows) -> Array:

@@ -103,13 +103,13 @@ class LongRows:
 
 def _parse(load: Callable[[], Rows], layout: Layout, repeats: Codes | None, origin: Origin) -> _Part:
     rows = load()
-    values, count = rows.numbers(layout.coordinates, origin), len(rows.lines)
+    values, count = rows.coordinates(layout.coordinates, origin), len(rows.lines)
     named, labels = (
         pa.repeat("", count) if index is None else rows.columns[index]
         for index in (layout.specimen, layout.landmark)
     )
     raw, marks = _encoded(labels)
-    landmarks = raw if layout.landmark is None else unguarded(raw)
+    landmarks = raw if layout.landmark is None else _landmark_names(raw)
     if landmarks.null_count:
         row = (marks == pc.index(landmarks.is_null(), True).as_py()).argmax()
         raise origin.fault("the landmark's name is empty", int(rows.lines[row]))
@@ -129,6 +129,12 @@ def _parse(load: Callable[[], Rows], layout: Layout, repeats: Codes | None, orig
         telling = np.flatnonzero(opens | _changes(rows.columns[index]))
         columns[name] = _agreed(unguarded(rows.columns[index].take(telling)), owners[telling], len(ids))
     return _Part(np.stack([places, lengths]), ids, marks, landmarks, values, rows.lines, columns, own_repeats)
+
+
+def _landmark_names(cells: pa.Array) -> pa.Array:
+    names = unguarded(cells)
+    whole = pc.any(pc.ends_with(names, ".0")).as_py()  # pandas writes 1.0 for 1 in a column that had gaps
+    return pc.replace_substring_regex(names, r"^(\d+)\.0$", r"\1") if whole else names
 
 
 def _changes(cells: pa.Array) -> NDArray[np.bool_]:

@@ -9,6 +9,7 @@ from infoshape_dask.io.formats.single import UNPLACED, Point, specimen
 from infoshape_dask.io.inputs import InputFile
 
 _CURVES = ("Curve", "ClosedCurve")
+_NOT_PLACED = ("undefined", "preview", "missing")
 
 
 def read(file: InputFile) -> Specimens:
@@ -42,7 +43,7 @@ def _points(markup: dict[str, Any]) -> list[Point]:
     return [
         Point(
             [str(value) for value in point.get("position") or UNPLACED]
-            if point.get("positionStatus", "defined") == "defined"
+            if str(point.get("positionStatus")).lower() not in _NOT_PLACED
             else UNPLACED,
             str(point.get("label", "")),
         )

@@ -9,7 +9,7 @@ from infoshape_dask.io.formats.base import Format, Specimens, begins, numbered_l
 from infoshape_dask.io.formats.single import Point, specimen
 from infoshape_dask.io.inputs import InputFile
 
-_OPENING = re.compile(r"<(?P<name>[^>]*?) type=(?P<type>\w+)(?P<attributes>[^>]*)>(?P<rest>.*)")
+_OPENING = re.compile(r"<(?P<name>[^>]{1,200}?) type=(?P<type>\w+)(?P<attributes>[^>]*)>(?P<rest>.*)")
 # The best first: reconstructed in 3-D, scaled by the ruler (with y upward), or in pixels.
 _KINDS = ("", ".scaled", ".pixel")
 

@@ -36,5 +36,5 @@ def _parse(
     load: Callable[[], Rows], coordinates: tuple[int, ...], dim: int, kept: list[int], origin: Origin
 ) -> tuple[NDArray[Any], list[pa.Array]]:
     rows = load()
-    values = rows.numbers(coordinates, origin).reshape(-1, len(coordinates) // dim, dim)
+    values = rows.coordinates(coordinates, origin).reshape(-1, len(coordinates) // dim, dim)
     return values, [unguarded(rows.columns[index]) for index in kept]
