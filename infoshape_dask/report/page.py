@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from importlib.resources import files
 from typing import Any
@@ -125,7 +125,7 @@ def _cell(value: str | float) -> str:
     return value if isinstance(value, str) else number(value)
 
 
-def _is_numeric(column: list[str | float]) -> bool:
+def _is_numeric(column: Iterable[str | float]) -> bool:
     return all(re.fullmatch(r"[−–\d.,%e+-]*", _cell(value)) for value in column)
 
 

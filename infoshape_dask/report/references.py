@@ -26,5 +26,5 @@ _WORKS = {
 
 def cited(text: str) -> list[str]:
     """The works that `text` cites, as "Goodall (1991)" or "(Goodall 1991)", in alphabetical order."""
-    plain = re.sub(r"[()]", "", text)
+    plain = re.sub(r"[()]|'s\b", "", text)
     return [work for citation, work in _WORKS.items() if citation in plain]

@@ -4,6 +4,10 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+JOINT_MODEL = (
+    "a mixture (McLachlan and Basford 1988) of Student distributions with one shared covariance, over principal "
+    "components of the whole shape"
+)
 _METRICS = {
     "fisher-rao": "the Fisher-Rao distance",
     "wasserstein": "the Wasserstein distance",

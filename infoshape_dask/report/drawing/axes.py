@@ -35,7 +35,9 @@ def draw(panel: Panel, ax: Axes | None = None) -> Axes:
         if ours and ours.ticks is not None:
             labels = list(ours.ticks.values())
             crowded = side == "bottom" and len(labels) * max(map(len, labels), default=0) > _UPRIGHT_LETTERS
-            slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+            slant: dict[str, Any] = (
+                {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+            )
             # Ticks that are made later would not inherit `parse_math`, so their dollars are escaped.
             theirs.set_ticks(list(ours.ticks), [text.replace("$", r"\$") for text in labels], **slant)
     if panel.legend:

@@ -21,8 +21,8 @@ from infoshape_dask.report.drawing.marks import (
 )
 from infoshape_dask.report.figures.sample import Groups, style
 
-_MOST_ROWS = 24  # of groups in a table or a chart
-HEIGHT = 220
+MOST_GROUPS = 24  # in a table or a chart
+HEIGHT = 200
 
 
 def ordination(scores: Array, labels: Sequence[str], groups: Groups, ids: Array | None = None) -> Panel:
@@ -37,31 +37,31 @@ def ordination(scores: Array, labels: Sequence[str], groups: Groups, ids: Array 
     return Panel(marks, Axis(labels[0]), Axis(labels[1]), legend=groups.legend(), bounds=bounds)
 
 
-def histogram(values: Array, label: str, groups: Groups | None = None, title: str = "") -> Panel:
+def histogram(
+    values: Array, label: str, groups: Groups | None = None, title: str = "", of: str = "Specimens"
+) -> Panel:
     """The distribution of `values`, with the groups stacked."""
     groups = groups or Groups.one(len(values))
     finite = np.isfinite(values)
     edges = np.histogram_bin_edges(values[finite], int(np.clip(2 * np.sqrt(finite.sum()), 8, 40)))
     marks, base, gap = [], np.zeros(len(edges) - 1), 0.05 * (edges[1] - edges[0])
-    for group in np.flatnonzero(groups.sizes)[:_MOST_ROWS]:
+    for group in np.flatnonzero(groups.sizes)[:MOST_GROUPS]:
         top = base + np.histogram(values[finite & (groups.codes == group)], edges)[0]
         marks.append(boxes(edges[:-1] + gap, edges[1:] - gap, base, top, style(group)[0]))
         base = top
-    count = Axis("Specimens", limits=(0, 1.05 * base.max()))
+    count = Axis(of, limits=(0, 1.05 * base.max()))
     if base.max() < 6:
         count.ticks = counting("", np.arange(int(base.max()) + 1)).ticks
-    return Panel(marks, Axis(label), count, title, groups.legend(), HEIGHT * 0.75)
+    return Panel(marks, Axis(label), count, title, groups.legend(), HEIGHT)
 
 
 def by_group(values: Array, label: str, groups: Groups) -> Panel:
     """Each group's values, with a box around the middle half and a line at the median."""
-    names = groups.names[:_MOST_ROWS]
+    names = groups.names[:MOST_GROUPS]
     jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
     shown = (groups.codes >= 0) & (groups.codes < len(names)) & np.isfinite(values)
-    marks: list[Mark] = list(groups.points(pairs(np.where(shown, values, np.nan), groups.codes + jitter)))
-    for points in marks:
-        assert isinstance(points, Points)
-        points.size, points.opacity = 0.7 * points.size, 0.6
+    xy = pairs(np.where(shown, values, np.nan), groups.codes + jitter)
+    marks: list[Mark] = list(groups.points(xy, size=4 if len(xy) < 500 else 2.5))
     for group in np.unique(groups.codes[shown]):
         low, median, high = np.quantile(values[shown & (groups.codes == group)], (0.25, 0.5, 0.75))
         box = boxes(low, high, group - 0.36, group + 0.36, INK, 0.04)
@@ -69,14 +69,6 @@ def by_group(values: Array, label: str, groups: Groups) -> Panel:
         marks += [box, segments(pairs(median, group - 0.36), pairs(median, group + 0.36), INK, 2.2)]
     height = min(52 * len(names), 150 + 14 * len(names))
     return Panel(marks, Axis(label), categories("", names, downward=True), height=height)
-
-
-def crossed(rows: Groups, columns: Groups) -> Array:
-    """How many specimens each pair of groups shares."""
-    both = (rows.codes >= 0) & (columns.codes >= 0)
-    shape = len(rows.names), len(columns.names)
-    cells = rows.codes[both].astype(np.int64) * shape[1] + columns.codes[both]
-    return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
 
 
 def confusion(counts: Array, rows: Sequence[str], columns: Sequence[str], y: str = "", x: str = "") -> Panel:
@@ -96,9 +88,9 @@ def confusion(counts: Array, rows: Sequence[str], columns: Sequence[str], y: str
 
 
 def _pooled(counts: Array, names: Sequence[str]) -> tuple[Array, Sequence[str]]:
-    if len(names) <= _MOST_ROWS:
+    if len(names) <= MOST_GROUPS:
         return counts, names
-    kept = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[: _MOST_ROWS - 1])
+    kept = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[: MOST_GROUPS - 1])
     rest = np.delete(counts, kept, axis=0)
     return np.vstack([counts[kept], rest.sum(axis=0)]), [
         *(names[row] for row in kept),
@@ -106,12 +98,12 @@ def _pooled(counts: Array, names: Sequence[str]) -> tuple[Array, Sequence[str]]:
     ]
 
 
-def bars(values: Array, names: Sequence[str], label: str, title: str = "") -> Panel:
+def bars(values: Array, names: Sequence[str], label: str) -> Panel:
     """A bar for each name, from the top down."""
-    at = np.arange(min(len(values), _MOST_ROWS))
+    at = np.arange(min(len(values), MOST_GROUPS))
     marks = [boxes(0, values[at], at - 0.36, at + 0.36, BLUE)]
     rows = categories("", names[: len(at)], downward=True)
-    return Panel(marks, Axis(label), rows, title, height=min(34 * len(at), 60 + 15 * len(at)))
+    return Panel(marks, Axis(label), rows, height=min(34 * len(at), 60 + 15 * len(at)))
 
 
 def curve(x: Array, y: Array, colour: str = BLUE, dashed: bool = False) -> list[Mark]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from typing import ClassVar, Self
+
 import numpy as np
 
 from infoshape_dask import schema
@@ -9,7 +11,6 @@ from infoshape_dask.report.drawing.marks import Array, Panel
 from infoshape_dask.report.figures.charts import histogram
 from infoshape_dask.report.figures.sample import Groups
 
-_FEWEST = 8  # specimens in each of two clusters
 _FOLDS = 5
 _SHRINKAGE = 0.1
 _SPECIMENS_PER_COMPONENT = 5
@@ -20,10 +21,20 @@ _WINDOW = 0.2  # on each side, of the way from one cluster's median to the other
 class Gap:
     """Two clusters on the axis that best parts them, with each specimen placed by a fit that did not see it."""
 
+        FEWEST: ClassVar[int] = 8  # specimens in each cluster
+
     pair: tuple[int, int]
     scores: Array  # NaN outside the pair
     between: int  # specimens halfway between the clusters
     within: int  # specimens in an equal stretch at the heart of the thinner cluster
+
+        @classmethod
+    def of(cls, scores: Array, groups: Groups, pair: tuple[int, int]) -> Self:
+        """From the specimens' principal component `scores`."""
+        placed = _discriminant(scores, groups.codes, *pair)
+        low, high = (np.median(placed[groups.codes == group]) for group in pair)
+        near = [int((abs(placed - at) <= _WINDOW * (high - low)).sum()) for at in (low, (low + high) / 2, high)]
+        return cls(pair, placed, near[1], min(near[0], near[2]))
 
     @property
     def is_clear(self) -> bool:
@@ -34,21 +45,21 @@ class Gap:
     def panel(self, groups: Groups) -> Panel:
         pair = Groups(np.where(np.isnan(self.scores), schema.LEFT_OUT, groups.codes), groups.names)
         drawn = histogram(self.scores, "Discriminant score", pair, "Clusters {} and {}".format(*self.pair))
-        return replace(drawn, legend=[key for at, key in enumerate(drawn.legend) if at in self.pair])
+        return replace(drawn, legend=groups.legend())
 
 
 def gaps(scores: Array, groups: Groups, most: int) -> list[Gap]:
     """The gap between each of the `most` largest clusters and its nearest, from principal component `scores`."""
-    large = np.flatnonzero(groups.sizes >= _FEWEST)[:most]
+    large = np.flatnonzero(groups.sizes >= Gap.FEWEST)[:most]
     if len(large) < 2:
         return []
     means = np.array([scores[groups.codes == group].mean(axis=0) for group in large])
     apart = np.linalg.norm(means[:, None] - means, axis=2) + np.diag(np.full(len(large), np.inf))
     nearest = np.unique(np.sort(np.column_stack([large, large[apart.argmin(axis=1)]])), axis=0)
-    return [_gap(scores, groups.codes, first, second) for first, second in nearest.tolist()]
+    return [Gap.of(scores, groups, (first, second)) for first, second in nearest.tolist()]
 
 
-def _gap(scores: Array, codes: Array, first: int, second: int) -> Gap:
+def _discriminant(scores: Array, codes: Array, first: int, second: int) -> Array:
     rows = np.concatenate([np.flatnonzero(codes == first), np.flatnonzero(codes == second)])
     side, fold = (codes[rows] == second).astype(int), np.arange(len(rows)) % _FOLDS
     values = scores[rows, : len(rows) // _SPECIMENS_PER_COMPONENT]
@@ -61,6 +72,4 @@ def _gap(scores: Array, codes: Array, first: int, second: int) -> Gap:
         ridge = _SHRINKAGE * np.trace(scatter) / len(scatter) + 1e-9 * (step @ step) or 1.0
         axis = np.linalg.solve(scatter + ridge * np.eye(len(scatter)), step)
         placed[rows[~seen]] = (values[~seen] - means.mean(axis=0)) @ axis / (step @ axis or 1.0)
-    low, high = (np.median(placed[codes == group]) for group in (first, second))
-    near = [int((abs(placed - at) <= _WINDOW * (high - low)).sum()) for at in (low, (low + high) / 2, high)]
-    return Gap((first, second), placed, near[1], min(near[0], near[2]))
+    return placed

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from infoshape_dask import schema
+from infoshape_dask.analyses.groupings.labels import cross_table
 from infoshape_dask.geometry.partitions import adjusted_rand_index
 from infoshape_dask.report.drawing.marks import Array, Panel, shortened
-from infoshape_dask.report.figures.charts import by_group, confusion, crossed
+from infoshape_dask.report.figures.charts import by_group, confusion
 from infoshape_dask.report.figures.sample import Groups, Sample
 
 SIZE = schema.CENTROID_SIZE.name
 _MOST_COLUMNS = 30
-_MOST_NUMBERED_GROUPS = 12  # a numeric column with more values is a measurement
+_MOST_NUMBERED_GROUPS = 12  # a numeric column with more values may be a measurement
+_CLEARLY_STRONGER = 0.2
 _MOST_CELLS = 4_000_000
 
 
@@ -32,15 +34,16 @@ class Relation:
     @property
     def rand_index(self) -> float:
         """NaN for a measurement."""
-        known = isinstance(self.values, Groups)
-        return adjusted_rand_index(self.clusters.codes, self.values.codes) if known else np.nan  # type: ignore[union-attr]
+        if not isinstance(self.values, Groups):
+            return np.nan
+        return adjusted_rand_index(self.clusters.codes, self.values.codes)
 
     def panel(self) -> Panel:
         label = "Centroid size" if self.column == SIZE else shortened(self.column)
         if not isinstance(self.values, Groups):
             return by_group(self.values, label, self.clusters)
         numbers = [str(number) for number in range(len(self.clusters.names))]
-        return confusion(crossed(self.values, self.clusters), self.values.names, numbers, label, "Cluster")
+        return confusion(_crossed(self.values, self.clusters), self.values.names, numbers, label, "Cluster")
 
 
 def relations(sample: Sample, clusters: Groups) -> list[Relation]:
@@ -54,16 +57,22 @@ def relations(sample: Sample, clusters: Groups) -> list[Relation]:
 
 def relation(column: str, values: Array, clusters: Groups) -> Relation | None:
     """None for a column that is constant, or that names the specimens instead of grouping them."""
-    if values.dtype.kind in "iuf" and len(np.unique(values)) > _MOST_NUMBERED_GROUPS:
-        values = values.astype(float)
+    groups, readings = Groups.of(values), []
+    if 2 <= len(groups.names) <= min(len(values) / 2, _MOST_CELLS / len(clusters.names)):
+        readings.append(Relation(column, groups, clusters, _cramers_v(_crossed(groups, clusters))))
+    if values.dtype.kind in "iuf" and len(groups.names) > _MOST_NUMBERED_GROUPS:
         known = np.isfinite(values) & (clusters.codes >= 0)
-        if not known.any() or np.ptp(values[known]) <= 1e-3 * np.abs(values[known]).max() * (column == SIZE):
-            return None  # aligned input has unit size, up to the digits in its file
-        return Relation(column, values, clusters, _correlation_ratio(values[known], clusters.codes[known]))
-    groups = Groups.of(values)
-    if not 2 <= len(groups.names) <= min(len(values) / 2, _MOST_CELLS / len(clusters.names)):
-        return None
-    return Relation(column, groups, clusters, _cramers_v(crossed(groups, clusters)))
+        # Input that was aligned before has unit size, up to the digits in its file.
+        if np.ptp(values[known]) > 1e-3 * np.abs(values[known]).max() * (column == SIZE):
+            strength = _correlation_ratio(values[known].astype(float), clusters.codes[known])
+            readings.append(Relation(column, values.astype(float), clusters, strength))
+    if len(readings) == 2:  # many whole numbers may be the codes of groups, in no order
+        return readings[readings[0].strength < readings[1].strength + _CLEARLY_STRONGER]
+    return readings[0] if readings else None
+
+
+def _crossed(rows: Groups, columns: Groups) -> Array:
+    return cross_table(rows.codes, columns.codes, (len(rows.names), len(columns.names)))
 
 
 def _correlation_ratio(values: Array, codes: Array) -> float:

@@ -32,7 +32,7 @@ def taken(values: Any, rows: Array, count: int) -> Array:
     values = values.data if isinstance(values, xr.DataArray | xr.Variable) else np.asarray(values)
     if values.shape[:1] != (count,):
         raise InfoshapeError(f"give one value for each of the {count:,} specimens")
-    return np.asarray(values if len(rows) == count else values[rows])
+    return np.asarray(values)[rows] if len(rows) == count else np.asarray(values[rows])
 
 
 def caveat(shown: int, count: int) -> str:
@@ -128,14 +128,13 @@ class Groups:
         rest = len(self.names) > _MOST_STYLES or (self.codes < 0).any()
         return (keys + [Key("other or none", FAINT)] * bool(rest)) if any(self.names) else []
 
-    def points(self, xy: Array, ids: Array | None = None) -> Iterator[Points]:
+    def points(self, xy: Array, ids: Array | None = None, size: float | None = None) -> Iterator[Points]:
         """A scatter of the specimens, thinned if they are many, with the small groups on top."""
         shown = thinned(len(xy), MOST_POINTS)
         styles = np.where(self.codes[shown] < _MOST_STYLES, self.codes[shown], schema.LEFT_OUT)
-        size = float(np.interp(len(shown), (50, 300, MOST_POINTS), (8, 6, 3.5)))
-        for group in sorted(
-            set(styles.tolist()), key=lambda group: (group >= 0, -self.sizes[group:][:1].sum())
-        ):
+        size = size or float(np.interp(len(shown), (50, 300, MOST_POINTS), (8, 6, 3.5)))
+        drawn, counts = np.unique(styles, return_counts=True)
+        for group in drawn[np.lexsort((-counts, drawn >= 0))]:
             rows, (colour, marker) = shown[styles == group], style(group)
             names = [] if ids is None else [shortened(name) for name in ids[rows]]
             yield Points(xy[rows], colour, size, marker, 0.75, names)

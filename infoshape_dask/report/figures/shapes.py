@@ -3,11 +3,22 @@
 import math
 
 import numpy as np
+import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.geometry.spline import thin_plate_spline
 from infoshape_dask.report.drawing.colours import BLUE, FAINT, GREY, INK, RED
-from infoshape_dask.report.drawing.marks import Array, Lines, Mark, Panel, Points, pairs, segments, shortened
+from infoshape_dask.report.drawing.marks import (
+    Array,
+    Key,
+    Lines,
+    Mark,
+    Panel,
+    Points,
+    pairs,
+    segments,
+    shortened,
+)
 from infoshape_dask.report.figures.sample import Groups, Sample, style, thinned
 from infoshape_dask.report.figures.views import Views
 
@@ -30,16 +41,16 @@ def cloud(views: Views, shapes: Array, colour: str, most: int) -> Points:
     return Points(views.dots(shapes[thinned(len(shapes), most)]), colour, 2.0, opacity=0.5)
 
 
-def ellipses(views: Views, centres: Array, covariance: Array, colour: str, fill: float = 0.1) -> Lines:
+def ellipses(views: Views, centres: Array, covariance: Array, colour: str) -> Lines:
     """The 95% ellipse of each landmark in each view, from (K, d) centres and (K, d, d) covariances."""
     some = slice(None, None, -(-len(centres) // _MOST_ELLIPSES))
     planar = np.moveaxis(covariance[some][:, views.planes[:, :, None], views.planes[:, None, :]], 1, 0)
     variances, axes = np.linalg.eigh(planar)
-    turns = np.linspace(0, 2 * np.pi, 25)
+    turns = np.linspace(0, 2 * np.pi, 37)
     circle = _ELLIPSE_RADIUS * pairs(np.cos(turns), np.sin(turns))
     outlines = circle * np.sqrt(np.maximum(variances, 0))[..., None, :] @ axes.swapaxes(-1, -2)
     return Lines(
-        (views.flat(centres[some])[..., None, :] + outlines).reshape(-1, len(turns), 2), colour, 1, fill
+        (views.flat(centres[some])[..., None, :] + outlines).reshape(-1, len(turns), 2), colour, 1, 0.1
     )
 
 
@@ -55,6 +66,17 @@ def landmarks(sample: Sample) -> Panel:
             *views.titles(),
         ]
     )
+
+
+def variation_left(sample: Sample, after: xr.Dataset, names: tuple[str, str]) -> Panel:
+    """The landmarks' ellipses in the sample's cohort, and in one that was made from it."""
+    views = sample.views
+    marks: list[Mark] = [
+        ellipses(views, sample.mean, cohort[schema.LANDMARK_COVARIANCE.name].values, colour)
+        for cohort, colour in ((sample.cohort, GREY), (after, BLUE))
+    ]
+    marks += [*views.shape(sample.mean, INK, 4), views.labels(sample.mean), *views.titles()]
+    return Panel(marks, legend=[Key(names[0], GREY, "line"), Key(names[1], BLUE, "line")])
 
 
 def members(views: Views, shapes: Array, centre: Array, group: int, title: str = "") -> Panel:

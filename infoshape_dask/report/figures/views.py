@@ -12,7 +12,7 @@ from infoshape_dask.report.drawing.marks import Array, Mark, Points, Texts, pair
 _PLANES = {2: [(0, 1)], 3: [(0, 1), (0, 2), (2, 1)]}
 _MOST_NAMED = 64
 _MOST_LINKED = 2_000
-_LETTER = 0.0105  # of the page's width
+_LETTER = 0.0125  # of the page's width
 _AROUND = 1.15 * pairs(np.cos(np.arange(12) * np.pi / 6), np.sin(np.arange(12) * np.pi / 6))
 
 
@@ -26,7 +26,7 @@ class Views:
         low, high = reference.min(axis=0), reference.max(axis=0)
         self.extent = float((high - low).max()) or 1.0
         self.centre, self.sides = (low + high) / 2, high - low
-        widths = self.sides[self.planes[:, 0]] + 0.25 * self.extent
+        widths = self.sides[self.planes[:, 0]] + 0.36 * self.extent
         self.width = float(widths.sum())
         self._shifts = pairs(np.cumsum(widths) - widths / 2, 0) - self.centre[self.planes]
         self._depth = self.sides[self.planes[:, 1]].max() / 2 + 0.2 * self.extent
@@ -69,7 +69,7 @@ class Views:
 
         Without `which` they are all that find room, in a panel of the page's width.
         """
-        across = 1 if which is None else 1.25 * self.across
+        across = 1 if which is None else 1.05 * self.across
         letter = _LETTER * across * max(self.width, 2 * self.sides[1] / across)
         some = np.arange(0, len(points), -(-len(points) // _MOST_NAMED)) if which is None else which
         obstacles = np.concatenate(
@@ -105,4 +105,4 @@ def _links(reference: Array, curves: list[list[int]] | None) -> Array:
     gaps = np.linalg.norm(reference[:, None] - reference, axis=2)
     following = np.roll(order, -1)
     near = gaps[order, following] <= np.sort(gaps, axis=1)[:, 3 if len(order) < 10 else 4]
-    return np.column_stack([order, following])[near & (near.mean() >= 0.95)]
+    return np.asarray(np.column_stack([order, following])[near & (near.mean() >= 0.95)])

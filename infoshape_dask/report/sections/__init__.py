@@ -7,8 +7,17 @@ from infoshape_dask.report.content import Section, Step
 
 # Imported only when a job has that analysis. One that is not listed shows its summary.
 SECTIONS = {
+    "cluster": "cluster",
     "kmeans": "kmeans",
+    "hierarchical": "hierarchical",
     "distances": "distances",
+    "neighbors": "neighbors",
+    "silhouette": "silhouette",
+    "validate": "validate",
+    "compare": "compare",
+    "check": "check",
+    "average": "average",
+    "adjust": "adjust",
     "pca": "pca",
     "geodesic": "geodesic",
     "evolve": "evolve",

@@ -37,16 +37,6 @@ def starts(index: float) -> Check:
     )
 
 
-def centres_of(sample: Sample, groups: Groups) -> Array:
-    """Each group's mean shape in the sample. One that has no specimen there gets the cohort's."""
-    return np.array(
-        [
-            sample.shapes[groups.codes == group].mean(axis=0) if size else sample.mean
-            for group, size in enumerate(groups.sizes)
-        ]
-    )
-
-
 def section(
     step: Step, title: str, method: str, checks: Sequence[Check] = (), blocks: Sequence[Figure | Table] = ()
 ) -> Section:
@@ -58,8 +48,7 @@ def section(
     if len(sizes) == 1 or sample.components is None:
         headline = "The specimens form one group: no division of them fits better." if chosen else ""
         return Section(title, blocks, method, headline, checks=checks)
-    stored = step.result.get(schema.CENTRE.name)
-    centres = centres_of(sample, groups) if stored is None else stored.values
+    centres = step.result[schema.CENTRE.name].values
     drawn = _MOST_DRAWN_SOLID if sample.views.solid else _MOST_DRAWN
     related = relations(sample, groups)
     found = gaps(sample.components[SCORE.name].values, groups, _MOST_DRAWN)
@@ -108,8 +97,8 @@ def _portraits(sample: Sample, groups: Groups, centres: Array, sizes: Array) -> 
     return [
         Figure(
             "What sets each cluster apart",
-            "Each grid bends the overall mean shape into a cluster's. Lines show how the landmarks move, and the "
-            f"three that move farthest are named. {shapes.enlarged(factor)}{which}",
+            "Each grid bends the overall mean shape into a cluster's. A landmark's tail shows where it came from, and "
+            f"the three that move farthest are named. {shapes.enlarged(factor)}{which}",
             on_one_scale(grids),
             across,
         ),

@@ -5,12 +5,12 @@ import numpy as np
 from infoshape_dask import schema
 from infoshape_dask.report.content import Check, Figure, Section, Table
 from infoshape_dask.report.drawing.marks import Array, on_one_scale
-from infoshape_dask.report.figures import shapes
+from infoshape_dask.report.figures import charts, shapes
 from infoshape_dask.report.figures.sample import Sample
 from infoshape_dask.report.wording import listed
 
-_MOST_OUTLIERS = 6
-_MOST_IDS = 12
+_MOST_ODD = 6
+_MOST_IDS = 8
 _MANY = 0.1  # of the specimens
 
 # flag: what was done, why, and the clause for the methods
@@ -36,7 +36,22 @@ _FLAGS = {
         "but shape no mean or variance.",
         "kept out of means and variances as isolated outliers",
     ),
+    schema.DUPLICATE_OF.name: (
+        "found to be duplicates",
+        "An earlier specimen has exactly the same coordinates. Both were used.",
+        "kept although duplicates",
+    ),
+    schema.SWAPPED.name: (
+        "suspected of a swap",
+        "Two landmarks fit far better in each other's place. They were used as digitised.",
+        "kept although two landmarks seemed swapped",
+    ),
 }
+
+
+def marked(flags: Array) -> Array:
+    """The rows that a flag marks, whether it is true or false, or text that is mostly empty."""
+    return np.flatnonzero(flags if flags.dtype == bool else flags != "")
 
 
 def extent(sample: Sample) -> str:
@@ -47,7 +62,7 @@ def extent(sample: Sample) -> str:
 
 def section(sample: Sample) -> Section:
     cohort = sample.cohort
-    flagged = {name: np.flatnonzero(cohort[name].values) for name in _FLAGS if name in cohort}
+    flagged = {name: marked(cohort[name].values) for name in _FLAGS if name in cohort}
     flagged = {name: rows for name, rows in flagged.items() if len(rows)}
     columns = schema.user_columns(cohort)
     text = [f"The job read {extent(sample)}" + (f", with the columns {listed(columns)}." if columns else ".")]
@@ -72,24 +87,29 @@ def section(sample: Sample) -> Section:
         ]
         where = "Each has a column in specimens.csv."
         blocks.append(Table("Specimens that were treated differently", where, ("What", "Why", "Which"), rows))
-    if schema.OUTLIER.name in flagged:
-        blocks.append(_outliers(sample, flagged[schema.OUTLIER.name]))
+    for flag, title in ((schema.OUTLIER, "outliers"), (schema.SWAPPED, "suspected swaps")):
+        if flag.name in flagged:
+            blocks.append(_odd(sample, flagged[flag.name], title))
+    if schema.ASYMMETRY.name in cohort:
+        panel = charts.histogram(sample.take(schema.ASYMMETRY.name), "Asymmetry")
+        caption = "Each specimen's distance from its own symmetric component, which is what was analysed."
+        blocks.append(Figure("Asymmetry", caption + sample.caveat(len(sample.rows)), [panel]))
     return Section(
         "The specimens", blocks, _method(sample, flagged), checks=_checks(sample, flagged), text=text
     )
 
 
-def _outliers(sample: Sample, rows: Array) -> Figure:
-    shown = rows[:_MOST_OUTLIERS]
+def _odd(sample: Sample, rows: Array, what: str) -> Figure:
+    shown = rows[:_MOST_ODD]
     panels = [
         shapes.against_mean(sample.views, shape, schema.named(sample.cohort, [row]))
         for row, shape in zip(shown, sample.shapes_at(shown), strict=True)
     ]
     caption = (
-        "Each outlier (red) is tied to the mean shape (grey), and its two farthest landmarks are named. Two lines "
+        "Each specimen (red) is tied to the mean shape (grey), and its two farthest landmarks are named. Two lines "
         "that cross suggest landmarks digitised in the wrong order."
     )
-    title = "The outliers" if len(shown) == len(rows) else f"The first {len(shown)} of {len(rows):,} outliers"
+    title = f"The {what}" if len(shown) == len(rows) else f"The first {len(shown)} of {len(rows):,} {what}"
     return Figure(title, caption, on_one_scale(panels), sample.views.across)
 
 
@@ -105,8 +125,13 @@ def _checks(sample: Sample, flagged: dict[str, Array]) -> list[Check]:
         checks.append(
             Check("good", "Every specimen was used as it is.", "None was left out, reflected or flagged.")
         )
-    told = tuple(variable.meaning for variable in schema.COHORT if variable.name in flagged)
-    notes = [note for note in sample.cohort.attrs.get("notes", []) if not any(part in note for part in told)]
+    # A flag's own note ends with the ids that the table lists.
+    told = [f": {schema.named(sample.cohort, rows[:1])}" for rows in flagged.values()]
+    notes = [
+        note
+        for note in sample.cohort.attrs.get("notes", [])
+        if not (note[0].isdigit() and any(part in note for part in told))
+    ]
     return checks + [Check("note", "", note) for note in notes]
 
 
@@ -118,6 +143,13 @@ def _method(sample: Sample, flagged: dict[str, Array]) -> str:
     else:
         size = "scaled to unit centroid size" if alignment["scale"] else "with their size kept"
         sentences.append(f"They were superimposed by generalised Procrustes analysis (Goodall 1991), {size}.")
+        if alignment["curves"]:
+            criterion = (
+                "bending energy" if alignment["sliding"] == "bending-energy" else "the Procrustes distance"
+            )
+            sentences.append(f"Semilandmarks were slid along their curves to minimise {criterion}.")
+        if alignment["pairs"]:
+            sentences.append("Only the symmetric component of each shape was kept.")
     if flagged:
         clauses = (
             f"{len(at):,} {'was' if len(at) == 1 else 'were'} {_FLAGS[name][2]}"

@@ -1,6 +1,7 @@
 """The distance matrix, ordered so that groups show as blocks."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import xarray as xr
@@ -9,7 +10,7 @@ from infoshape_dask import schema
 from infoshape_dask.analyses.distances import DISTANCE
 from infoshape_dask.report.content import Figure, Section, Step
 from infoshape_dask.report.drawing.colours import shade, shades
-from infoshape_dask.report.drawing.marks import Array, Axis, Key, Mark, Panel, Raster, boxes
+from infoshape_dask.report.drawing.marks import Array, Key, Mark, Panel, Raster, boxes
 from infoshape_dask.report.figures import charts
 from infoshape_dask.report.figures.sample import Groups, style, taken, thinned
 from infoshape_dask.report.wording import distance, number
@@ -28,9 +29,13 @@ class Excerpt:
     within: bool  # one cohort against itself
 
     @classmethod
-    def of(cls, matrix: xr.DataArray, within: bool) -> "Excerpt":
+    def of(cls, matrix: xr.DataArray) -> Self:
         chunks = matrix.chunks or [(side,) for side in matrix.shape]
         rows = _spread(chunks[0])
+        ids = [
+            taken(matrix[dim], rows, len(matrix)) for dim in matrix.dims if matrix.sizes[dim] == len(matrix)
+        ]
+        within = len(ids) == 2 and np.array_equal(*ids)
         columns = rows if within else _spread(chunks[1])
         values = np.asarray(matrix.data[rows][:, columns], float)
         known = np.isfinite(values)
@@ -62,9 +67,7 @@ class Excerpt:
 
     def histogram(self) -> Panel:
         values = self.values[np.triu_indices(len(self.values), 1)] if self.within else self.values.ravel()
-        panel = charts.histogram(values, "Distance")
-        panel.y, panel.height = Axis("Pairs", limits=panel.y and panel.y.limits), charts.HEIGHT
-        return panel
+        return charts.histogram(values, "Distance", of="Pairs")
 
 
 def _spread(chunks: tuple[int, ...]) -> Array:
@@ -76,7 +79,7 @@ def _spread(chunks: tuple[int, ...]) -> Array:
 
 def section(step: Step) -> Section:
     matrix, clustering = step.result[DISTANCE], step.clustering()
-    excerpt = Excerpt.of(matrix, within=not step.options["other"])
+    excerpt = Excerpt.of(matrix)
     method = f"Pairs of shapes were compared by {distance(step.options)}."
     if excerpt.values.size < 2:
         return Section("Distances", method=method)

@@ -64,7 +64,7 @@ def overview(sample: Sample, result: xr.Dataset, groups: Groups, plotted: bool =
     factors = {n: shapes.magnification(views, shape_at(result, n, _DEVIATIONS)) for n in numbers}
     ends = [end(result, views, n, side * _DEVIATIONS, factors[n]) for n in numbers for side in (-1, 1)]
     grids = (
-        "Each grid bends the mean shape into the shape at one end of an axis. Lines show how the landmarks move. "
+        "Each grid bends the mean shape into the shape at one end of an axis. Tails show where landmarks came from. "
         "Small differences are magnified by the factor in brackets."
     )
     shares = result[EXPLAINED.name].values

@@ -1,6 +1,9 @@
 """The warp of the plane between two specimens."""
 
+from dataclasses import replace
+
 import numpy as np
+import xarray as xr
 
 from infoshape_dask.analyses.warp import GRID, JACOBIAN, SOURCE, TARGET, WARPED_GRID
 from infoshape_dask.report.content import Check, Figure, Section, Step
@@ -9,6 +12,7 @@ from infoshape_dask.report.drawing.marks import (
     Array,
     Key,
     Lines,
+    Mark,
     Panel,
     Points,
     on_one_scale,
@@ -29,7 +33,7 @@ def warped(grid: Array, source: Array, target: Array, names: tuple[str, str] = (
         Lines(lines[::step][:, stills(lines.shape[1], _MOST_VERTICES)], FAINT, 0.9)
         for lines in (grid, grid.swapaxes(0, 1))
     ]
-    marks = [
+    marks: list[Mark] = [
         *rulings,
         segments(source, target, INK, 1.2),
         Points(source, BLUE),
@@ -38,12 +42,17 @@ def warped(grid: Array, source: Array, target: Array, names: tuple[str, str] = (
     return Panel(marks, legend=[Key(shortened(names[0]), BLUE), Key(shortened(names[1]), ORANGE, "square")])
 
 
+def after(result: xr.Dataset) -> Panel:
+    """The warped grid of a job's result."""
+    grid, source, target = (result[item.name].values for item in (WARPED_GRID, SOURCE, TARGET))
+    return warped(grid, source, target, result.attrs["ends"])
+
+
 def section(step: Step) -> Section:
     result, (start, end) = step.result, step.result.attrs["ends"]
-    source, target = result[SOURCE.name].values, result[TARGET.name].values
+    source = result[SOURCE.name].values
     before = warped(result[GRID.name].values, source, np.full_like(source, np.nan), (start, end))
-    after = warped(result[WARPED_GRID.name].values, source, target, (start, end))
-    before.title, after.title = "Before", "After"
+    panels = [replace(before, title="Before"), replace(after(result), title="After")]
     least = float(result[JACOBIAN.name].min())
     evidence = f"The least factor by which it scales an area on the grid is {least:.2f}."
     check = Check("good", "The warp does not fold the plane.", evidence)
@@ -54,7 +63,7 @@ def section(step: Step) -> Section:
     )
     return Section(
         "Warp",
-        [Figure(f"The plane, from {start} to {end}", caption, on_one_scale([before, after]))],
+        [Figure(f"The plane, from {start} to {end}", caption, on_one_scale(panels))],
         f"The plane was warped from {start} to {end} by the flow of Peter and Rangarajan (2006), along the "
         f"shortest path under {distance(step.options)}"
         + (", with the flow tied to the landmarks." if step.options["landmark_weight"] else "."),
