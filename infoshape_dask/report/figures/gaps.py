@@ -1,7 +1,6 @@
 """Whether clusters are separate groups or slices of one: any method returns clusters either way."""
 
 from dataclasses import dataclass, replace
-
 from typing import ClassVar, Self
 
 import numpy as np
@@ -21,19 +20,21 @@ _WINDOW = 0.2  # on each side, of the way from one cluster's median to the other
 class Gap:
     """Two clusters on the axis that best parts them, with each specimen placed by a fit that did not see it."""
 
-        FEWEST: ClassVar[int] = 8  # specimens in each cluster
+    FEWEST: ClassVar[int] = 8  # specimens in each cluster
 
     pair: tuple[int, int]
     scores: Array  # NaN outside the pair
     between: int  # specimens halfway between the clusters
     within: int  # specimens in an equal stretch at the heart of the thinner cluster
 
-        @classmethod
+    @classmethod
     def of(cls, scores: Array, groups: Groups, pair: tuple[int, int]) -> Self:
         """From the specimens' principal component `scores`."""
         placed = _discriminant(scores, groups.codes, *pair)
         low, high = (np.median(placed[groups.codes == group]) for group in pair)
-        near = [int((abs(placed - at) <= _WINDOW * (high - low)).sum()) for at in (low, (low + high) / 2, high)]
+        near = [
+            int((abs(placed - at) <= _WINDOW * (high - low)).sum()) for at in (low, (low + high) / 2, high)
+        ]
         return cls(pair, placed, near[1], min(near[0], near[2]))
 
     @property
