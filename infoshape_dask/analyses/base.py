@@ -55,8 +55,6 @@ class Analysis(Options):
 
     # The result is an aligned cohort, and the job's later analyses run on it.
     replaces_cohort: ClassVar[bool] = False
-    # It gets the cohort as read, not aligned.
-    takes_raw_cohort: ClassVar[bool] = False
 
     @abstractmethod
     def run(self, cohort: "xr.Dataset", job: Context) -> "xr.Dataset":

@@ -126,12 +126,13 @@ class ChunkedArray:
 
     def read(self, index: Index | None = None) -> NDArray[Any]:
         """One chunk, or the whole array."""
-        try:
-            values = self._reader[... if index is None else self.region(index)]
-        except (FileNotFoundError, ValueError) as error:
-            fault = "is missing" if isinstance(error, FileNotFoundError) else "fails its checksum"
-            chunk = "a chunk" if index is None else f"chunk {self.key(index)}"
-            raise DamagedStoreError(f"{self.location} is damaged: {chunk} {fault}") from None
+        with self.location.reading():
+            try:
+                values = self._reader[... if index is None else self.region(index)]
+            except (FileNotFoundError, ValueError) as error:
+                fault = "is missing" if isinstance(error, FileNotFoundError) else "fails its checksum"
+                chunk = "a chunk" if index is None else f"chunk {self.key(index)}"
+                raise DamagedStoreError(f"{self.location} is damaged: {chunk} {fault}") from None
         return np.asarray(values, self.dtype)
 
     def holds(self, index: Index) -> bool:

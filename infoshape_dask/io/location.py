@@ -1,13 +1,16 @@
 """A place for bytes: a local path, or a key on an object store."""
 
+import io
 import os
 import shutil
+import tempfile
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import timedelta
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO
 from urllib.parse import unquote
 
 from infoshape_dask.errors import InfoshapeError
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     from zarr.abc.store import Store
 
 SCHEMES = ("s3", "gs", "az", "abfs", "abfss")
+_PATIENCE = timedelta(seconds=60)
 
 
 @cache
@@ -24,7 +28,39 @@ def _bucket(scheme: str, name: str) -> "ObjectStore":
     """Built in the process that uses it, from its environment, so that credentials never enter a graph."""
     from obstore.store import from_url
 
-    return from_url(f"{scheme}://{name}")
+    # A store that is away for a while must not end a long job.
+    backoff: Any = {"init_backoff": timedelta(seconds=0.1), "max_backoff": timedelta(seconds=3), "base": 2}
+    return from_url(
+        f"{scheme}://{name}",
+        retry_config={"backoff": backoff, "max_retries": 1000, "retry_timeout": _PATIENCE},
+    )
+
+
+class _RemoteFile(io.RawIOBase):
+    """obstore's own reader is not a Python stream, and pyarrow refuses it."""
+
+    def __init__(self, bucket: "ObjectStore", key: str) -> None:
+        from obstore import open_reader
+
+        self._file = open_reader(bucket, key)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._file.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        piece = memoryview(self._file.read(len(buffer)))
+        buffer[: len(piece)] = piece
+        return len(piece)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
 
 
 class Location:
@@ -76,44 +112,66 @@ class Location:
         return Location(self.url, (marker, token))
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Surrounds every write: checks the fence, and names this place if the write fails."""
-        if self.fence and self.fence[0].read() != self.fence[1]:
-            raise InfoshapeError(f"{self} now belongs to another run")
+    def reading(self, verb: str = "read") -> Iterator[None]:
+        """Surrounds every access, to name this place if the disk or the store fails."""
         try:
             yield
         except OSError as error:
-            raise InfoshapeError(f"cannot write {self}: {error.strerror or error}") from error
+            raise InfoshapeError(f"cannot {verb} {self}: {error.strerror or _first_line(error)}") from error
+        except Exception as error:
+            if not type(error).__module__.startswith("obstore"):
+                raise
+            raise InfoshapeError(f"cannot {verb} {self}: {_first_line(error)}") from error
+
+    def writing(self) -> AbstractContextManager[None]:
+        """As `reading`, for a write, which must first pass the fence."""
+        if self.fence and self.fence[0].read() != self.fence[1]:
+            raise InfoshapeError(f"{self} now belongs to another run")
+        return self.reading("write")
 
     def read(self) -> bytes | None:
         """The content, or None if there is no such file."""
-        try:
+        with self.reading(), suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
             if self.path:
                 return self.path.read_bytes()
             bucket, key = self._remote()
             return bytes(bucket.get(key).bytes())
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            return None
-        except OSError as error:
-            raise InfoshapeError(f"cannot read {self}: {error.strerror or error}") from error
+        return None
 
     def open(self) -> BinaryIO:
         """A seekable stream of the content. Raises `FileNotFoundError` if there is none."""
         if self.path:
             return self.path.open("rb")
-        from obstore import open_reader
+        with self.reading(), suppress(FileNotFoundError):
+            return io.BufferedReader(_RemoteFile(*self._remote()), 1 << 20)
+        raise FileNotFoundError(self.url)
 
-        return cast("BinaryIO", open_reader(*self._remote()))
+    def size(self) -> int:
+        """The file's length in bytes; 0 if there is no such file."""
+        with self.reading(), suppress(FileNotFoundError, NotADirectoryError):
+            if self.path:
+                return self.path.stat().st_size
+            bucket, key = self._remote()
+            return bucket.head(key)["size"]
+        return 0
 
-    def write(self, content: bytes) -> None:
+    def exists(self) -> bool:
+        return self.path.exists() if self.path else bool(self.size() or self.names())
+
+    def write(self, content: bytes | Iterable[bytes]) -> None:
         """Replace the content at once: no reader sees part of it."""
         with self.writing():
             if self.path:
                 with _staged(self.path, content) as staged:
                     staged.replace(self.path)
-            else:
-                bucket, key = self._remote()
+                return
+            bucket, key = self._remote()
+            if isinstance(content, bytes):
                 bucket.put(key, content)
+                return
+            # The pieces may come from tasks, which the store's own threads must not drive.
+            with _staged(Path(tempfile.gettempdir(), self.name), content) as staged:
+                bucket.put(key, staged)
 
     def create(self, content: bytes) -> bool:
         """Write only if absent. Of several racing callers, exactly one gets True."""
@@ -136,7 +194,8 @@ class Location:
         if self.path:
             return sorted(item.name for item in self.path.iterdir()) if self.path.is_dir() else []
         bucket, key = self._remote()
-        listing = bucket.list_with_delimiter(key)
+        with self.reading():
+            listing = bucket.list_with_delimiter(key)
         keys = [*listing["common_prefixes"], *(item["path"] for item in listing["objects"])]
         return sorted(item.rpartition("/")[2] for item in keys)
 
@@ -152,7 +211,9 @@ class Location:
                         found[(prefix / name).as_posix()] = (status.st_size, str(status.st_mtime_ns))
             return found
         bucket, key = self._remote()
-        for item in bucket.list(key).collect():
+        with self.reading():
+            listed = bucket.list(key).collect()
+        for item in listed:
             version = item["e_tag"] or str(item["last_modified"])
             found[item["path"].removeprefix(key).lstrip("/")] = (item["size"], version)
         return found
@@ -186,11 +247,12 @@ Place = str | os.PathLike[str] | Location
 
 
 @contextmanager
-def _staged(path: Path, content: bytes) -> Iterator[Path]:
+def _staged(path: Path, content: bytes | Iterable[bytes]) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     staged = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        staged.write_bytes(content)
+        with staged.open("xb") as file:
+            file.writelines([content] if isinstance(content, bytes) else content)
         yield staged
     finally:
         staged.unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import dask.array as da
@@ -41,10 +42,13 @@ def is_whole(location: Location) -> bool:
 
 def _document(location: Location) -> dict[str, Any] | None:
     content = (location / METADATA).read()
-    try:
-        return None if content is None else dict(json.loads(content))
-    except (ValueError, TypeError):
-        raise DamagedStoreError(f"{location} is damaged: its {METADATA} cannot be read") from None
+    if content is None:
+        return None
+    with suppress(ValueError):
+        # Format 2 is never opened: its codecs include pickle.
+        if isinstance(document := json.loads(content), dict) and document.get("zarr_format") == 3:
+            return document
+    raise DamagedStoreError(f"{location} is damaged: its {METADATA} cannot be read")
 
 
 def load(store: Place) -> xr.Dataset:
@@ -86,7 +90,9 @@ def _why_not_a_store(location: Location) -> str:
 def _foreign(location: Location) -> dict[str, xr.Variable]:
     """A cohort that the user wrote with xarray itself, which may leave out chunks on purpose."""
     store, path = location.zarr_store()
-    opened = xr.open_zarr(StorePath(store, path), consolidated=False, create_default_indexes=False)
+    opened = xr.open_zarr(
+        StorePath(store, path), consolidated=False, zarr_format=3, create_default_indexes=False
+    )
     return {str(name): variable for name, variable in opened.variables.items()}
 
 

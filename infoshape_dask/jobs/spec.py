@@ -3,22 +3,24 @@
 import html
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import yaml
-from pydantic import Field, PlainSerializer, SerializationInfo, field_validator, model_validator
+from pydantic import ByteSize, Field, PlainSerializer, SerializationInfo, field_validator, model_validator
 
 from infoshape_dask.analyses import ANALYSES, analysis_class
 from infoshape_dask.analyses.align import Align
 from infoshape_dask.analyses.base import Analysis
 from infoshape_dask.cohorts.reading import Read
+from infoshape_dask.cohorts.simulation import Simulate
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.clusters import Execution
 from infoshape_dask.jobs.documents import assign, read_document
+from infoshape_dask.jobs.fields import parts
 from infoshape_dask.options import Options, Source
-from infoshape_dask.schema import MAX_LANDMARKS, MAX_SPECIMENS, RESERVED
+from infoshape_dask.schema import RESERVED
 
 Model = TypeVar("Model", bound=Options)
 
@@ -27,25 +29,10 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 _TAKEN = RESERVED | {"cohort", "job", "report", "result", "specimens"}
 
 
-class Simulation(Options):
-    """A simulated cohort, with its true labels in the column `group`."""
-
-    n: int = Field(ge=1, le=MAX_SPECIMENS)
-    """The number of specimens."""
-    clusters: int = Field(3, ge=1)
-    """The number of groups."""
-    landmarks: int = Field(21, ge=3, le=MAX_LANDMARKS)
-    """The number of landmarks."""
-    dim: Literal[2, 3] = 2
-    """The number of axes."""
-    seed: int | None = Field(None, ge=0)
-    """The seed; by default the job's."""
-
-
 class Simulated(Options):
     """An input that is made, not read."""
 
-    simulate: Simulation
+    simulate: Simulate
     """What to simulate."""
 
 
@@ -67,17 +54,19 @@ class Job(Options):
     output: str | None = Field(None, min_length=1)
     """The folder or URL for the results. `{date}` in it stands for the day of the job's first attempt."""
     seed: int = Field(0, ge=0)
-    """The seed of every analysis that does not set its own."""
+    """The seed of the simulation and of every analysis that does not set its own."""
     read: Read = Field(default_factory=Read)
     """How to read the input."""
     select: dict[str, Any] = Field(default_factory=dict)
     """Keep the specimens whose columns have these values: `{sex: f, site: [north, east]}`."""
     drop_landmarks: tuple[int | str, ...] = ()
     """Landmarks to leave out, by name or by number from 1."""
-    align: Align = Field(default_factory=Align)
+    align: Align | Literal[False] = Field(default_factory=Align)
     """How to align, or `false` for coordinates that are already registered or not geometric."""
     analyses: dict[str, Annotated[Analysis, PlainSerializer(_dump_analysis)]] = Field(default_factory=dict)
     """The analyses, in order, each with its options. Under a name of your own, add `analysis: NAME`."""
+    max_stored: ByteSize | None = None
+    """The most that the job may store, such as `5TB`. By default a disk's free space; in a bucket, 1 TB."""
     execution: Execution = Field(default_factory=Execution)
     """Where the work runs. It may change between the attempts of a job."""
 
@@ -116,8 +105,8 @@ class Job(Options):
 
     def absolute(self) -> Self:
         """This job with absolute paths, so that it means the same in any directory."""
-        job = self.with_sources(_absolute)
-        return job.model_copy(update={"output": _absolute(self.output)}) if self.output else job
+        job = self.with_sources(lambda path: Location(path).url)
+        return job.model_copy(update={"output": Location(self.output).url}) if self.output else job
 
     def _repr_html_(self) -> str:
         text = yaml.safe_dump(self.document(), sort_keys=False, allow_unicode=True, default_flow_style=None)
@@ -140,14 +129,18 @@ class Job(Options):
         if not isinstance(values, Mapping):
             return values
         values = {key: value for key, value in values.items() if value is not None}
-        if isinstance(values.get("align"), bool):
-            values["align"] = {"enabled": values["align"]}
-        if isinstance(values.get("input"), Mapping):
-            values["input"] = Simulated.parse(values["input"], "input")
+        if not isinstance(values.get("align", False), bool | Align):
+            values["align"] = Align.parse(values["align"], "align")
+        elif values.get("align") is True:
+            del values["align"]
+        seed = {"seed": values["seed"]} if "seed" in values else {}
+        if isinstance(given := values.get("input"), Mapping):
+            if isinstance(given.get("simulate"), Mapping):
+                given = {**given, "simulate": {**seed, **given["simulate"]}}
+            values["input"] = Simulated.parse(given, "input")
         if isinstance(values.get("analyses"), Mapping):
-            seed = values.get("seed")
             values["analyses"] = {
-                name: _parse_analysis(str(name), options, seed if isinstance(seed, int) else None)
+                name: _parse_analysis(str(name), options, seed)
                 for name, options in values["analyses"].items()
             }
         return values
@@ -163,7 +156,7 @@ class Job(Options):
 JobLike = Job | Mapping[str, Any] | str | os.PathLike[str]
 
 
-def _parse_analysis(name: str, options: Any, seed: int | None) -> Analysis:
+def _parse_analysis(name: str, options: Any, seed: Mapping[str, Any]) -> Analysis:
     where = f"analyses.{name}"
     if not _NAME.fullmatch(name) or name.lower() in _TAKEN:
         cause = "is in use" if name.lower() in _TAKEN else "takes letters, digits, _ and -, a letter first"
@@ -183,9 +176,7 @@ def _parse_analysis(name: str, options: Any, seed: int | None) -> Analysis:
             "or add `analysis: NAME` under a name of your own"
         )
     model = analysis_class(kind)
-    if seed is not None and "seed" in model.model_fields:
-        values.setdefault("seed", seed)
-    return model.parse(values, where)
+    return model.parse({**seed, **values} if "seed" in model.model_fields else values, where)
 
 
 def _plain(value: Any) -> Any:
@@ -195,18 +186,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _absolute(path: str) -> str:
-    return path if "://" in path else os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
-
-
-def _parts(annotation: Any) -> Iterator[Any]:
-    """All that a type is made of, with its markers and literal values."""
-    yield annotation
-    if get_origin(annotation):
-        for part in get_args(annotation):
-            yield from _parts(part)
 
 
 def _with_sources(options: Model, change: Callable[[str], str]) -> Model:
@@ -223,7 +202,6 @@ def _with_sources(options: Model, change: Callable[[str], str]) -> Model:
     fields = type(options).model_fields
     return options.model_copy(
         update={
-            name: changed(getattr(options, name), [*fields[name].metadata, *_parts(fields[name].annotation)])
-            for name in options.model_fields_set
+            name: changed(getattr(options, name), parts(fields[name])) for name in options.model_fields_set
         }
     )

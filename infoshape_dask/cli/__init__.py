@@ -1,0 +1,93 @@
+"""The `infoshape` command. A subcommand is imported when it is called, so `--help` needs click alone."""
+
+import atexit
+import gc
+from importlib import import_module
+from typing import Any
+
+import click
+
+from infoshape_dask import __version__
+from infoshape_dask.analyses import ANALYSES
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.jobs.stopping import Stopped, stop_on_signals
+
+# heading: {name: (module, summary)}
+_SECTIONS = {
+    "Analyses": {name: ("analyses", summary) for name, (_, summary) in ANALYSES.items()},
+    "Jobs": {
+        "run": ("running", "Run a job file, or continue it."),
+        "report": ("files", "Rebuild the report of a finished job."),
+    },
+    "Files": {
+        "info": ("files", "Describe landmark files, a cohort, a result or an output folder."),
+        "import": ("files", "Read landmark files into a Zarr cohort."),
+        "export": ("files", "Write coordinates or distances for other programs."),
+    },
+    "Batch service": {
+        "serve": ("service", "Run the jobs that are queued under a root."),
+        "submit": ("service", "Queue a job."),
+        "status": ("service", "Show the state and progress of queued jobs."),
+        "logs": ("service", "Print a job's log."),
+        "wait": ("service", "Wait for a job to end."),
+        "result": ("service", "Print where a job's results are."),
+        "cancel": ("service", "Stop a queued or running job."),
+    },
+}
+_COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        name = cmd_name.replace("-", "_")
+        if name not in _COMMANDS:
+            return None
+        module = import_module(f"{__name__}.{_COMMANDS[name][0]}")
+        if name in ANALYSES:
+            made: click.Command = module.analysis_command(name)
+            return made
+        commands = (item for item in vars(module).values() if isinstance(item, click.Command))
+        return next(command for command in commands if command.name == name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, commands in _SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name, summary) for name, (_, summary) in commands.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # Imports make a million objects that stay. Searching them for cycles, as they are made and
+        # again at exit, would take a large part of a small job's time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+        try:
+            with stop_on_signals():
+                return super().invoke(ctx)
+        except (Stopped, KeyboardInterrupt) as stop:
+            click.echo("Stopped. Run the same command to continue.", err=True)
+            ctx.exit(128 + stop.signal if isinstance(stop, Stopped) else 130)
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader of a pipe has gone
+        except (InfoshapeError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+        except MemoryError as error:
+            raise click.ClickException(f"out of memory. {error}") from None
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(__version__, prog_name="infoshape")
+@click.pass_context
+def main(ctx: click.Context) -> None:
+    """Cluster landmark shapes under Fisher-Rao and Wasserstein geometry.
+
+    \b
+    Groups, a distance matrix and a report from one file:
+      infoshape cluster wings.tps -k 3 --distances -o results
+    """
+    from infoshape_dask.cli.terminal import messages
+
+    ctx.with_resource(messages())

@@ -1,0 +1,61 @@
+"""`job.json`: what was asked, what was read, and how far the job has come."""
+
+import platform
+import sys
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from infoshape_dask import __version__
+from infoshape_dask.io.location import Location
+from infoshape_dask.report.folder import RECORD
+
+_LIBRARIES = ("dask", "numba", "numpy", "xarray", "zarr")
+
+
+def now() -> str:
+    """The time in UTC, as ISO 8601."""
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def versions() -> dict[str, str]:
+    """The versions of this package, of Python and of the libraries that computed and stored the results."""
+    loaded = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
+    return {"infoshape-dask": __version__, "python": platform.python_version(), **loaded}
+
+
+class Record(BaseModel):
+    """The content of `job.json`."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    # "running" may also be a killed run. Nothing in a "void" folder is a result, so any job may clear it.
+    state: Literal["running", "stopped", "failed", "void", "succeeded"]
+    error: str | None = None
+    spec: dict[str, Any]  # with every default filled in
+    identity: str
+    fingerprint: dict[str, str]  # by source
+    versions: dict[str, str]
+    attempts: int = 0
+    started: str = Field(default_factory=now)
+    finished: str | None = None
+    timings: dict[str, float] = {}  # seconds of each stage, in the attempt that finished it
+    summary: dict[str, list[str]] = {}  # the findings in words, for the cohort and each analysis
+    files: list[str] = []  # further files that the analyses put in the folder
+
+    @classmethod
+    def read(cls, folder: Location) -> Self | None:
+        """The record in `folder`, unless there is none or it is another program's."""
+        try:
+            return cls.model_validate_json((folder / RECORD).read() or b"")
+        except ValidationError:
+            return None
+
+    def write(self, folder: Location) -> None:
+        (folder / RECORD).write(self.model_dump_json(indent=2).encode() + b"\n")
+
+    def findings(self) -> str:
+        """The summary as text."""
+        parts = ([f"{name}:", *lines] for name, lines in self.summary.items() if lines)
+        return "\n".join("\n".join(part).replace("\n", "\n  ") for part in parts)

@@ -1,0 +1,42 @@
+"""Running a job, or continuing it."""
+
+import tempfile
+
+from infoshape_dask.io.location import Location
+from infoshape_dask.jobs.clusters import connected, on_threads
+from infoshape_dask.jobs.inputs import Inputs
+from infoshape_dask.jobs.output import Output
+from infoshape_dask.jobs.plan import Plan, size_of
+from infoshape_dask.jobs.results import Results
+from infoshape_dask.jobs.spec import Job, JobLike
+from infoshape_dask.jobs.stages import Attempt
+from infoshape_dask.jobs.stopping import stop_on_signals
+from infoshape_dask.schema import log
+
+
+def run(job: JobLike, *, overwrite: bool = False) -> Results:
+    """Run a job, given as a YAML file's path, a mapping or a `Job`, and return each analysis's Dataset by name.
+
+    Running it again continues where it stopped, and returns at once if it had finished. An output that
+    holds another job's results is refused, unless `overwrite` is set.
+    """
+    job = Job.load(job)
+    output = Output(job, overwrite)
+    if output.standing() == "finished":
+        log.info("The job has already finished, and its input has not changed")
+        return Results(output.folder)
+    inputs = Inputs(job, output.imports)
+    if not inputs.needs_import:  # then bad input, or a job that cannot fit, leaves the output untouched
+        with on_threads():
+            Plan.of(output, size_of(inputs.cohort)).check()
+    with stop_on_signals(), output.claimed() as claim:
+        if claim:
+            with connected(job.execution):
+                Attempt(output, claim, inputs).complete()
+    return Results(output.folder)
+
+
+def make_plan(output: Output) -> Plan:
+    """The plan of the job that writes `output`. Landmark files have to be read for it."""
+    with tempfile.TemporaryDirectory() as room, on_threads():
+        return Plan.of(output, size_of(Inputs(output.job, Location(room)).cohort))

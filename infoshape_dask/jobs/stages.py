@@ -1,0 +1,149 @@
+"""One attempt at a job's stages. A stage whose group is whole is kept; any other continues from its checkpoints."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import xarray as xr
+from numpy.typing import NDArray
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.base import Analysis, Context
+from infoshape_dask.analyses.check import with_mistakes
+from infoshape_dask.cohorts.moments import take_as_aligned
+from infoshape_dask.engine import checkpoints
+from infoshape_dask.engine.saving import write_group
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.location import Location
+from infoshape_dask.io.store import commit_group, is_whole, load
+from infoshape_dask.jobs.identity import Identity
+from infoshape_dask.jobs.inputs import Inputs, describe
+from infoshape_dask.jobs.output import Claim, Output
+from infoshape_dask.jobs.plan import Plan, in_time, size_of
+from infoshape_dask.jobs.record import versions
+from infoshape_dask.jobs.table import spread, table_pieces, with_columns
+from infoshape_dask.report.folder import COHORT, RESULT, TABLE
+from infoshape_dask.schema import log
+
+_HELD_BYTES = 4 << 20  # a dataset this small is read once, not by every pass
+_LONG_SECONDS = 600
+
+
+class Attempt:
+    """Runs what is left of the job that writes `output`."""
+
+    def __init__(self, output: Output, claim: Claim, inputs: Inputs) -> None:
+        self.job, self.output, self.claim, self.record = output.job, output, claim, claim.record
+        if self.record.attempts > 1:
+            log.info(f"Continuing the job in {output.folder}")
+        inputs.imports = Location(inputs.imports, claim.folder.fence)
+        self.inputs = inputs
+        self.results: dict[str, xr.Dataset] = {}
+        self.columns: dict[str, xr.Variable] = {}  # for the table: one value for each input specimen
+        self.member_of: NDArray[Any] | None = None  # each input specimen's row, once they have been averaged
+
+    def complete(self) -> None:
+        if self.inputs.needs_import:
+            with self._stage("import"):
+                Plan.of(self.output, size_of(self.inputs.cohort)).check()
+        if (seconds := Plan.of(self.output, size_of(self.inputs.cohort)).seconds) > _LONG_SECONDS:
+            log.warning(f"This job may take {in_time(seconds)} in all; --dry-run shows where the time goes")
+        first = cohort = self._aligned()
+        self.record.summary[COHORT] = describe(first)
+        for name, analysis in self.job.analyses.items():
+            self.results[name] = self._result(name, analysis, cohort)
+            cohort = self._handed_on(name, analysis, cohort)
+        with self._stage("table"):
+            (self.claim.folder / TABLE).write(table_pieces(with_columns(first, self.columns)))
+            self._write_findings()
+        with self._stage("report"):
+            self._write_report()
+
+    @contextmanager
+    def _stage(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        with checkpoints.kept_in(self.claim.work(name)):
+            yield
+        self.record.timings[name] = round(time.perf_counter() - start, 3)
+        self.claim.save()
+        log.info(f"{name}: done in {in_time(self.record.timings[name])}")
+
+    def _aligned(self) -> xr.Dataset:
+        store, options, raw = self.claim.group(COHORT), self.job.align, self.inputs.cohort
+        if not is_whole(store):
+            with self._stage("align"):
+                if schema.is_aligned(raw) and not (options and options.model_fields_set):
+                    cohort = raw
+                else:
+                    cohort = options.apply(raw, "alignment") if options else take_as_aligned(raw)
+                if schema.SWAPPED.name not in cohort:
+                    cohort = with_mistakes(cohort, raw)
+                write_group(cohort, store)
+                self._require_same_input()
+        return _held(load(store))
+
+    def _require_same_input(self) -> None:
+        if Identity.of(self.job) != self.output.identity:
+            self.record.state = "void"
+            raise InfoshapeError("the input changed while it was being read; run the job again")
+
+    def _result(self, name: str, analysis: Analysis, cohort: xr.Dataset) -> xr.Dataset:
+        store = self.claim.group(name)
+        if not is_whole(store):
+            with self._stage(name):
+                context = Context(store, self.inputs.other, self.inputs.cohort, dict(self.results))
+                try:
+                    result = analysis.run(cohort, context)
+                except InfoshapeError as error:
+                    raise InfoshapeError(f"{name}: {error}") from error
+                if not is_whole(store):
+                    write_group(result, store)
+        return _held(load(store))
+
+    def _handed_on(self, name: str, analysis: Analysis, cohort: xr.Dataset) -> xr.Dataset:
+        """Note an analysis's columns, and return the cohort for the analyses after it."""
+        result = self.results[name]
+        if analysis.replaces_cohort:
+            if schema.MEMBER_OF.name in result:
+                rows = result[schema.MEMBER_OF.name].variable
+                self.member_of = (rows if self.member_of is None else spread(rows, self.member_of)).to_numpy()
+            cohort = result.drop_vars(schema.MEMBER_OF.name, errors="ignore")
+            Plan.of(self.output, size_of(cohort), after=name).check()
+        for suffix, column in analysis.columns(result).items():
+            # An analysis may label the specimens as they were read, though others have averaged them.
+            values, rows_differ = column.variable, len(column) != cohort.sizes["specimen"]
+            if self.member_of is not None and not rows_differ:
+                values = spread(values, self.member_of)
+            self.columns[f"{name}_{suffix}" if suffix else name] = values
+            if not suffix and not rows_differ:
+                cohort = with_columns(cohort, {name: column.variable})
+        return cohort
+
+    def _write_findings(self) -> None:
+        for name, analysis in self.job.analyses.items():
+            self.record.summary[name] = analysis.summary(self.results[name])
+            for ending, content in analysis.files(self.results[name]).items():
+                if name + ending not in self.record.files:
+                    self.record.files.append(name + ending)
+                    self.claim.save()  # first, so that `overwrite` knows the file as ours
+                (self.claim.folder / (name + ending)).write(
+                    content.encode() if isinstance(content, str) else content
+                )
+        self.record.versions = versions()
+        commit_group(self.claim.folder / RESULT)
+
+    def _write_report(self) -> None:
+        try:
+            from infoshape_dask.report.page import write_report
+
+            write_report(self.claim.folder)
+        except Exception as error:
+            log.warning(
+                f"The results are complete, but the report failed ({type(error).__name__}: {error}). "
+                "`infoshape report` tries it again"
+            )
+
+
+def _held(dataset: xr.Dataset) -> xr.Dataset:
+    return dataset.load() if dataset.nbytes < _HELD_BYTES else dataset
