@@ -1,0 +1,43 @@
+"""Running `infoshape`, in this process or as a real one, and reading what it left."""
+
+import subprocess
+import sys
+
+import yaml
+from click.testing import CliRunner
+
+import infoshape_dask as isd
+from infoshape_dask.cli import main
+
+COMMAND = [sys.executable, "-m", "infoshape_dask"]
+
+
+def infoshape(*arguments, status=0):
+    """What the command printed. An exception that would reach the user as a traceback fails the test."""
+    result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def started(*arguments, **settings):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes, **settings)
+
+
+def job_file(folder, job):
+    (folder / "job.yaml").write_text(yaml.safe_dump(job, sort_keys=False))
+    return folder / "job.yaml"
+
+
+def wings(folder, n=60, name="wings.tps", **simulation):
+    isd.export(isd.simulate(n, **simulation), folder / name, overwrite=True)
+    return folder / name
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def results_in(output):
+    """The bytes of everything that a job computed."""
+    return contents(output / "result.zarr") | {"table": (output / "specimens.csv").read_bytes()}
