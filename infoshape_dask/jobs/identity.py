@@ -30,7 +30,11 @@ class Identity:
         with ThreadPoolExecutor(8) as pool:
             fingerprints = {source: _fingerprint(source, pool) for source in job.sources()}
         spec = job.with_sources(fingerprints.__getitem__)
-        return cls(_digest(spec.model_dump(mode="json", exclude=_CIRCUMSTANCES)), fingerprints)
+        # Naming a default can count: it has an aligned input aligned again, for one.
+        named = [
+            sorted(part.model_fields_set - {"seed"}) for part in (job.align, *job.analyses.values()) if part
+        ]
+        return cls(_digest([spec.model_dump(mode="json", exclude=_CIRCUMSTANCES), named]), fingerprints)
 
 
 def _fingerprint(source: str, pool: ThreadPoolExecutor) -> str:

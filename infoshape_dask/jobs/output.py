@@ -3,7 +3,7 @@
 import re
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -60,11 +60,6 @@ class Output:
             if _resolved(Location(source)).startswith(_resolved(self.folder)):
                 raise InfoshapeError(f"{source} is read by the job but lies in its output; write elsewhere")
 
-    @property
-    def imports(self) -> Location:
-        """Where large landmark files are kept as Zarr, once the folder is claimed."""
-        return self.folder / _WORK / ".imports"
-
     def standing(self) -> Standing:
         """What the folder holds for this job. Raises `InfoshapeError` if the job may not write there."""
         record = Record.read(self.folder)
@@ -96,42 +91,39 @@ class Output:
         folders = (self.folder / RESULT, self.folder / _WORK)
         return sum(size for folder in folders for size, _ in folder.files().values())
 
-    @contextmanager
-    def claimed(self, check: Callable[[], None]) -> Iterator[Claim | None]:
-        """Claim the folder and record how the run ends. None if another run has just finished the job.
+    def lease(self) -> Lease:
+        """Held from before anything is written until the run ends."""
+        return Lease(self.folder / _CLAIMS, str(self.folder))
 
-        Nothing that is there is discarded until `check` has passed.
-        """
-        with Lease(self.folder / _CLAIMS, str(self.folder)) as lease:
-            standing = self.standing()
-            if standing == "finished":
-                yield None
-                return
-            check()
-            claim = self._begin(standing, lease)
-            try:
-                yield claim
-                _tidy(claim)
-                lease.check()
-            except BaseException as error:
-                if claim.record.state == "running":
-                    claim.record.state = "failed" if isinstance(error, Exception) else "stopped"
-                claim.record.error = str(error) if isinstance(error, Exception) else None
-                with suppress(InfoshapeError):  # the disk may be full, or the folder no longer ours
-                    claim.save()
-                raise
-            claim.record.state, claim.record.finished = "succeeded", now()
-            claim.save()
+    @contextmanager
+    def claimed(self, lease: Lease) -> Iterator[Claim]:
+        """Begin an attempt, discarding any other job's results, and record how it ends."""
+        claim = self._begin(self.standing(), lease)
+        try:
+            yield claim
+            _tidy(claim)
+            lease.check()
+        except BaseException as error:
+            if claim.record.state == "running":
+                claim.record.state = "failed" if isinstance(error, Exception) else "stopped"
+            claim.record.error = str(error) if isinstance(error, Exception) else None
+            with suppress(InfoshapeError):  # the disk may be full, or the folder no longer ours
+                claim.save()
+            raise
+        claim.record.state, claim.record.finished = "succeeded", now()
+        claim.save()
 
     def _begin(self, standing: Standing, lease: Lease) -> Claim:
+        lease.check()
         # A new run id shuts out the drivers and workers of all earlier runs.
         run_id = uuid.uuid4().hex.encode()
         (self.folder / _RUN_ID).write(run_id)
-        lease.check()
         folder, earlier = self.folder.fenced(self.folder / _RUN_ID, run_id), Record.read(self.folder)
+        job = self.job.absolute().model_copy(update={"output": folder.url})
         record = Record(
             state="running",
-            spec=self.job.absolute().model_dump(mode="json", by_alias=True) | {"output": folder.url},
+            job=job.document(),
+            spec=job.model_dump(mode="json", by_alias=True),
             identity=self.identity.digest,
             fingerprint=self.identity.fingerprints,
             versions=versions(),

@@ -33,6 +33,7 @@ class Record(BaseModel):
     # "running" may also be a killed run. Nothing in a "void" folder is a result, so any job may clear it.
     state: Literal["running", "stopped", "failed", "void", "succeeded"]
     error: str | None = None
+    job: dict[str, Any]  # what the user set, which runs it again
     spec: dict[str, Any]  # with every default filled in
     identity: str
     fingerprint: dict[str, str]  # by source

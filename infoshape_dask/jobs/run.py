@@ -6,12 +6,14 @@ from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.clusters import connected, on_threads
 from infoshape_dask.jobs.inputs import Inputs
 from infoshape_dask.jobs.output import Output
-from infoshape_dask.jobs.plan import Plan, size_of
+from infoshape_dask.jobs.plan import Plan, in_time, size_of
 from infoshape_dask.jobs.results import Results
 from infoshape_dask.jobs.spec import Job, JobLike
 from infoshape_dask.jobs.stages import Attempt
 from infoshape_dask.jobs.stopping import stop_on_signals
 from infoshape_dask.schema import log
+
+_LONG_SECONDS = 600
 
 
 def run(job: JobLike, *, overwrite: bool = False) -> Results:
@@ -29,10 +31,17 @@ def run(job: JobLike, *, overwrite: bool = False) -> Results:
     if not inputs.needs_import:  # then bad input, or a job that cannot fit, leaves the output untouched
         with on_threads():
             Plan.of(output, size_of(inputs.cohort)).check()
-    with stop_on_signals(), output.claimed() as claim:
-        if claim:
+    with stop_on_signals(), output.lease() as lease:
+        if output.standing() != "finished":  # another run may have finished it meanwhile
             with connected(job.execution):
-                Attempt(output, claim, inputs).complete()
+                plan = Plan.of(output, size_of(inputs.cohort))
+                plan.check()
+                if plan.seconds > _LONG_SECONDS:
+                    log.warning(
+                        f"This job may take {in_time(plan.seconds)}; --dry-run shows where the time goes"
+                    )
+                with output.claimed(lease) as claim:
+                    Attempt(output, claim, inputs).complete()
     return Results(output.folder)
 
 

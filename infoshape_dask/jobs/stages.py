@@ -15,7 +15,6 @@ from infoshape_dask.cohorts.moments import take_as_aligned
 from infoshape_dask.engine import checkpoints
 from infoshape_dask.engine.saving import write_group
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.io.location import Location
 from infoshape_dask.io.store import commit_group, is_whole, load
 from infoshape_dask.jobs.identity import Identity
 from infoshape_dask.jobs.inputs import Inputs, describe
@@ -27,7 +26,6 @@ from infoshape_dask.report.folder import COHORT, RESULT, TABLE
 from infoshape_dask.schema import log
 
 _HELD_BYTES = 4 << 20  # a dataset this small is read once, not by every pass
-_LONG_SECONDS = 600
 
 
 class Attempt:
@@ -37,18 +35,12 @@ class Attempt:
         self.job, self.output, self.claim, self.record = output.job, output, claim, claim.record
         if self.record.attempts > 1:
             log.info(f"Continuing the job in {output.folder}")
-        inputs.imports = Location(inputs.imports, claim.folder.fence)
         self.inputs = inputs
         self.results: dict[str, xr.Dataset] = {}
         self.columns: dict[str, xr.Variable] = {}  # for the table: one value for each input specimen
         self.member_of: NDArray[Any] | None = None  # each input specimen's row, once they have been averaged
 
     def complete(self) -> None:
-        if self.inputs.needs_import:
-            with self._stage("import"):
-                Plan.of(self.output, size_of(self.inputs.cohort)).check()
-        if (seconds := Plan.of(self.output, size_of(self.inputs.cohort)).seconds) > _LONG_SECONDS:
-            log.warning(f"This job may take {in_time(seconds)} in all; --dry-run shows where the time goes")
         first = cohort = self._aligned()
         self.record.summary[COHORT] = describe(first)
         for name, analysis in self.job.analyses.items():
