@@ -1,0 +1,84 @@
+"""The groups of a sample, as the consensus of many fits.
+
+The likeliest fit is a worse guide: in many dimensions it follows any faint gap.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from infoshape_dask.analyses.joint.groups import Groups, refine
+from infoshape_dask.analyses.joint.points import indicators, kmeans, residuals
+from infoshape_dask.analyses.joint.space import Space
+from infoshape_dask.analyses.joint.starts import View, views
+from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.partitions import Labels, adjusted_rand_index
+
+_COMPONENTS = 60
+_ROUGH_GROUPS = 10  # keep the differences between groups out of the estimate of smoothness
+_START_STEPS, _FINAL_STEPS = 3, 30
+_VOTE_POWER = 6  # a fit's vote falls as this power of the Procrustes variance that it leaves within groups
+
+
+class Clarity(NamedTuple):
+    """How plainly a sample falls into its groups."""
+
+    agreement: float  # the mean adjusted Rand index between the consensus and each fit
+    entropy: float  # of a specimen's memberships, on average
+    compactness: float  # the log of the ratio of all Procrustes variance to that within groups
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Specimens, prepared once for any number of clusters up to some limit."""
+
+    space: Space
+    scores: Array
+    views: list[View]
+
+    @classmethod
+    def of(cls, shapes: Array, most_clusters: int) -> Self:
+        flat = (shapes - shapes.mean(axis=0, dtype=float)).reshape(len(shapes), -1)
+        rough = kmeans(flat, min(len(flat) // 10 + 1, _ROUGH_GROUPS), np.random.default_rng(0))
+        space = Space.learn(shapes, rough, _COMPONENTS)
+        scores = space.project(shapes)[0]
+        return cls(space, scores, views(flat, scores, most_clusters) if most_clusters > 1 else [])
+
+    def consensus(self, clusters: int, seed: int) -> tuple[Groups, Clarity]:
+        """A mixture that gives every cluster a member, if the sample has that many distinct shapes."""
+        if clusters == 1:
+            return Groups.of(self.scores, np.ones((len(self.scores), 1))), Clarity(1.0, 0.0, 0.0)
+        generator = np.random.default_rng([seed, clusters])
+        fits = [
+            refine(self.scores, indicators(start, clusters), _START_STEPS)[1]
+            for view in self.views
+            for start in view.partitions(self.scores, clusters, generator)
+        ]
+        partitions = [fit.argmax(axis=1) for fit in fits]
+        compactness = np.array([self._compactness(partition) for partition in partitions])
+        votes = np.exp(_VOTE_POWER * (compactness - compactness.max()))
+        ballots = np.hstack([np.sqrt(vote) * fit for vote, fit in zip(votes, fits, strict=True)])
+        agreed = indicators(kmeans(ballots, clusters, generator, restarts=5), clusters)
+        groups, memberships = refine(self.scores, agreed, _FINAL_STEPS)
+        labels = memberships.argmax(axis=1)
+        clarity = Clarity(
+            float(np.mean([adjusted_rand_index(labels, partition) for partition in partitions])),
+            float(-(memberships * np.log(memberships + 1e-300)).sum(axis=1).mean()),
+            self._compactness(labels),
+        )
+        if self._fills(groups):
+            return groups, clarity
+        # More clusters were asked for than the mixture keeps apart, so they are held apart by force.
+        groups = Groups.of(self.scores, agreed)
+        if not self._fills(groups):
+            plain = indicators(kmeans(self.scores, clusters, generator), clusters)
+            groups = Groups.of(self.scores, plain).spherical()
+        return groups, Clarity(0.0, clarity.entropy, 0.0)
+
+    def _fills(self, groups: Groups) -> bool:
+        return len(np.unique(groups.labels(self.scores))) == len(groups.means)
+
+    def _compactness(self, labels: Labels) -> float:
+        points = self.views[0].points
+        return float(-np.log(np.square(residuals(points, labels)).sum() / np.square(points).sum() + 1e-9))

@@ -1,0 +1,118 @@
+"""The joint model fitted to known groups, its cross-validation and its canonical variates."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from logging import LogRecord
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.align import align_to
+from infoshape_dask.analyses.joint.groups import Groups
+from infoshape_dask.analyses.joint.model import Model, sampled, shapes_at
+from infoshape_dask.analyses.joint.passes import improve
+from infoshape_dask.analyses.joint.points import indicators
+from infoshape_dask.analyses.joint.space import Space
+from infoshape_dask.engine import checkpoints, progress
+from infoshape_dask.engine.blocks import run
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.tallies import Labels
+
+_COMPONENTS = 200  # labels can tell which faint directions matter, so more are kept than for clustering
+_SAMPLE = 4000  # specimens that give the components
+
+
+class HeldOut(NamedTuple):
+    """What the other folds say of each specimen. Where they could not be fitted: `LEFT_OUT` and NaN."""
+
+    labels: Labels
+    distances: Array
+    faults: list[str]
+
+
+def fit_known(cohort: xr.Dataset, labels: Labels, seed: int) -> Model:
+    """For an aligned cohort whose `labels` leave no group empty."""
+    count, outlier = int(labels.max()) + 1, schema.column(cohort, schema.OUTLIER.name)
+    # Every member of a tiny, distinct group is isolated. Those are no mistakes.
+    mostly_isolated = np.bincount(labels + 1, outlier)[1:] >= np.bincount(labels + 1)[1:] / 2
+    labels = np.where(outlier & ~mostly_isolated[labels], np.int32(schema.LEFT_OUT), labels)
+    rows = sampled(cohort, labels >= 0, _SAMPLE, count, seed)
+    (start,) = run([partial(_start, shapes_at(cohort, rows), labels[rows], count)])
+    return improve(start, cohort, labels, known=True)[0]
+
+
+def _start(shapes: Array, labels: Labels, count: int) -> Model:
+    space = Space.learn(shapes, labels, _COMPONENTS)
+    return Model(space, Groups.of(space.project(shapes)[0], indicators(labels, count)))
+
+
+def cross_validate(
+    cohort: xr.Dataset,
+    labels: Labels,
+    fold: NDArray[np.intp],
+    learn: Callable[[xr.Dataset], xr.Dataset],
+    seed: int,
+) -> HeldOut:
+    """Each fold is judged as `predict` would judge it, in a frame that `learn` makes from the other folds alone."""
+
+    def judged(held: NDArray[np.bool_]) -> dict[str, Any]:
+        with checkpoints.kept_in(None), _unannounced():
+            training = learn(cohort.isel(specimen=~held))
+            own = np.where(schema.column(training, schema.INCOMPLETE.name), schema.LEFT_OUT, labels[~held])
+            codes, present = schema.codes(own)
+            verdict = fit_known(training, codes, seed).judge_all(
+                align_to(training, cohort.isel(specimen=held))
+            )
+        return {"labels": np.append(present, schema.LEFT_OUT)[verdict.labels], "distances": verdict.distances}
+
+    found = HeldOut(np.full(len(labels), schema.LEFT_OUT, np.int32), np.full(len(labels), np.nan), [])
+    for number in progress.track(range(fold.max() + 1), "cross-validating", int(fold.max()) + 1):
+        held = fold == number
+        try:
+            part = checkpoints.once(f"fold {number}", partial(judged, held))
+            found.labels[held], found.distances[held] = part["labels"], part["distances"]
+        except InfoshapeError as error:  # such as a covariate's level that only this fold has
+            found.faults.append(f"Fold {number + 1} is left out of the cross-validation: {error}")
+    return found
+
+
+@contextmanager
+def _unannounced() -> Iterator[None]:
+    """The user has been told about mirror images and outliers once, and not again for every fold."""
+    ours = threading.get_ident()
+
+    def from_elsewhere(record: LogRecord) -> bool:
+        return record.thread != ours
+
+    schema.log.addFilter(from_elsewhere)
+    try:
+        yield
+    finally:
+        schema.log.removeFilter(from_elsewhere)
+
+
+class Variates(NamedTuple):
+    """The directions in which the groups differ most for their spread."""
+
+    origin: Array  # (p,) the mean score
+    axes: Array  # (p, v) each with unit variance within groups
+    shares: Array  # (v,) of the variance between groups
+
+    @classmethod
+    def of(cls, groups: Groups, sizes: NDArray[np.intp]) -> "Variates":
+        origin = np.average(groups.means, axis=0, weights=sizes)
+        between = np.sqrt(sizes)[:, None] * (groups.means - origin) @ groups.whitener
+        left, spread, right = np.linalg.svd(between, full_matrices=False)
+        count = min(len(sizes) - 1, len(spread))
+        signs = np.where(left[0, :count] > 0, -1, 1)  # the first group lies on the negative side
+        shares = spread[:count] ** 2 / (np.square(spread).sum() or 1.0)
+        return cls(origin, groups.whitener @ right[:count].T * signs, shares)
+
+    def of_shapes(self, shapes: Array, space: Space) -> NDArray[np.float32]:
+        return np.asarray((space.project(shapes)[0] - self.origin) @ self.axes, np.float32)
