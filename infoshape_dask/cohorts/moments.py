@@ -1,13 +1,17 @@
 """A cohort's mean shape and landmark covariances, and marking a cohort as aligned with them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Self
 
+import dask.array as da
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
+from infoshape_dask.cohorts.missing import require_complete, what_to_drop
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shapes import rows_of
 from infoshape_dask.errors import InfoshapeError
@@ -69,41 +73,59 @@ def incomplete_specimens(cohort: xr.Dataset, found: NDArray[np.int8]) -> NDArray
     return found.astype(bool)
 
 
-def require_complete(incomplete: NDArray[np.bool_]) -> None:
-    if incomplete.all():
-        raise InfoshapeError(
-            "every specimen has missing landmarks: drop those landmarks, or use missing='estimate'"
-        )
+def with_own(cohort: xr.Dataset, variables: Mapping[str, Any]) -> xr.Dataset:
+    """`cohort` with `variables`. A user's column that has the name of one is kept as `<name>_input`."""
+    ours = (
+        schema.RESERVED if cohort.attrs.get("aligned") else {schema.COORDINATES.name, schema.COVARIANCE.name}
+    )
+    theirs = [name for name in variables if name not in ours and name in cohort and cohort[name].ndim == 1]
+    renamed = {name: schema.input_name(name, cohort.variables) for name in theirs}
+    return cohort.rename_vars(renamed).assign(variables)
 
 
 def mark_aligned(cohort: xr.Dataset, variables: dict[str, Any], **attrs: Any) -> xr.Dataset:
-    """`cohort` with the results of aligning it, and a note on the specimens left out."""
-    if not cohort.attrs.get("aligned"):
-        theirs = (set(variables) - {schema.COORDINATES.name, schema.COVARIANCE.name}) & set(
-            map(str, cohort.data_vars)
-        )
-        cohort = cohort.rename_vars({name: schema.input_name(name, cohort.variables) for name in theirs})
-    marked = cohort.assign(variables).assign_attrs(
-        format_version=schema.FORMAT_VERSION, aligned=True, **attrs
-    )
+    """`cohort` in the new frame that `variables` give, with a note on the specimens left out."""
+    marked = with_own(cohort.drop_vars(list(schema.frame_variables(cohort))), variables)
+    marked.attrs = {key: value for key, value in cohort.attrs.items() if key != schema.ADJUSTMENTS}
+    marked.attrs |= {"format_version": schema.FORMAT_VERSION, "aligned": True, **attrs}
     return schema.flagged(marked, schema.INCOMPLETE)
 
 
 def take_as_aligned(cohort: xr.Dataset, frame: xr.Dataset | None = None) -> xr.Dataset:
     """`cohort` with its coordinates as they are, and its own mean and covariances unless a `frame` has them."""
-    blocks = Blocks.of(cohort[schema.COORDINATES.name].data, rows_of(cohort))
-    surveyed = list(blocks.map(_survey).tracked("measuring variances"))
+    surveyed = list(coordinate_blocks(cohort).map(_survey).tracked("measuring variances"))
     incomplete = incomplete_specimens(cohort, np.concatenate([found for found, _ in surveyed]))
     none = np.zeros_like(incomplete)
     variables = schema.INCOMPLETE(incomplete) | schema.MIRRORED(none) | schema.OUTLIER(none)
     if frame is not None:
         return mark_aligned(cohort, variables | schema.frame_variables(frame), alignment=None)
-    require_complete(incomplete)
-    moments = surveyed[0][1]
-    for _, more in surveyed[1:]:
-        moments = moments.merge(more)
+    require_complete(cohort, incomplete)
+    moments = reduce(Moments.merge, (part for _, part in surveyed))
     variables |= schema.MEAN_SHAPE(moments.mean) | schema.LANDMARK_COVARIANCE(moments.covariance)
-    return mark_aligned(cohort, variables, alignment=None)
+    return schema.noted(mark_aligned(cohort, variables, alignment=None), *what_to_drop(cohort, incomplete))
+
+
+def fitted_moments(cohort: xr.Dataset) -> Moments:
+    """Those of an aligned cohort's specimens, less the incomplete ones and the outliers."""
+    blocks = coordinate_blocks(cohort).zip(Blocks.of(schema.fitted(cohort), rows_of(cohort)))
+    return blocks.map(_moments).fold(Moments.merge, "measuring variances")
+
+
+def coordinate_blocks(cohort: xr.Dataset) -> Blocks[Array]:
+    return Blocks.of(cohort[schema.COORDINATES.name].data, rows_of(cohort))
+
+
+def joined_like(original: Any, parts: Blocks[Any], rows: int) -> Any:
+    """Blocks of `rows` as an array to replace `original`: lazy if that is, and otherwise in memory."""
+    dtype = np.float32 if original.dtype == np.float32 else np.float64
+    parts = parts.map(np.asarray, dtype)
+    if isinstance(original, da.Array):
+        return parts.to_dask(rows, original.shape, dtype)
+    return np.concatenate(list(parts))
+
+
+def _moments(block: tuple[Any, ...]) -> Moments:
+    return Moments.of(*block)
 
 
 def _survey(coordinates: Array) -> tuple[NDArray[np.int8], Moments]:
