@@ -7,7 +7,7 @@ from typing import Any, Literal
 import xarray as xr
 
 from infoshape_dask import schema
-from infoshape_dask.report.drawing.marks import Key, Panel
+from infoshape_dask.report.drawing.marks import Array, Key, Panel
 from infoshape_dask.report.figures.sample import Groups, Sample
 
 MOST_ROWS = 25  # of a table
@@ -27,6 +27,13 @@ class Step:
     @property
     def is_clustering(self) -> bool:
         return "clusters" in self.options and schema.LABEL.name in self.result
+
+    def labels(self, name: str) -> Array:
+        """The sample's values of what an option calls a column: the cohort's own, or an analysis's labels."""
+        step = self.job.get(name)
+        return self.sample.take(
+            step.result[schema.LABEL.name] if step and schema.LABEL.name in step.result else name
+        )
 
     def clustering(self) -> "Step | None":
         """The job's first clustering of the same cohort."""

@@ -110,7 +110,7 @@ def _page(record: Mapping[str, Any], sample: Sample, sections: list[Section]) ->
         methods=f"{methods} All was computed with infoshape-dask {version}.",
         references=cited(methods),
         job=yaml.safe_dump(
-            record["spec"], sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
+            record["job"], sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
         ),
     )
 

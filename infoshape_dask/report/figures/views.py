@@ -40,6 +40,10 @@ class Views:
         """How many such panels fit in a row of the page."""
         return 1 if self.solid else 2 if self.sides[0] > 2.2 * self.sides[1] else 3
 
+    def for_panels(self, count: int) -> int:
+        """How many of `count` panels to put in a row, so that the rows come out even."""
+        return min(self.across, 2 if count in (1, 2, 4) else 3)
+
     def flat(self, points: Array) -> Array:
         """Points (..., m, d) in each view: (..., views, m, 2)."""
         placed: Array = np.moveaxis(points[..., self.planes], -2, -3)

@@ -10,6 +10,8 @@ SECTIONS = {
     "cluster": "cluster",
     "kmeans": "kmeans",
     "hierarchical": "hierarchical",
+    "classify": "classify",
+    "predict": "predict",
     "distances": "distances",
     "neighbors": "neighbors",
     "silhouette": "silhouette",

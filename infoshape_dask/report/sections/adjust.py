@@ -44,7 +44,7 @@ def section(step: Step) -> Section:
                 "The effect that was removed",
                 f"Each grid bends the mean shape into the one that the regression expects. {shapes.enlarged(factor)}",
                 on_one_scale(grids),
-                min(views.across, 2 if len(grids) in (2, 4) else 3),
+                views.for_panels(len(grids)),
             ),
             Figure(
                 "The variation that remains",

@@ -82,7 +82,7 @@ def _overview(sample: Sample, groups: Groups, centres: Array) -> Figure:
         "The specimens lie on the two main axes of shape variation; clusters that overlap here may part on other "
         f"axes.{sample.caveat()} Each mean shape's landmarks are tied to the overall mean's. {shapes.enlarged(factor)}"
     )
-    return Figure("The clusters and their mean shapes", caption, panels, min(sample.views.across, 2))
+    return Figure("The clusters and their mean shapes", caption, panels, sample.views.for_panels(2))
 
 
 def _portraits(sample: Sample, groups: Groups, centres: Array, sizes: Array) -> list[Figure]:
@@ -93,7 +93,7 @@ def _portraits(sample: Sample, groups: Groups, centres: Array, sizes: Array) -> 
         grids.append(shapes.deformation(views, centre, factor, style(group)[0], title))
         scatters.append(shapes.members(views, sample.shapes[groups.codes == group], centre, group, title))
     which = "" if len(centres) == len(sizes) else f" These are the {len(centres)} largest of {len(sizes):,}."
-    across = min(views.across, 2 if len(centres) in (2, 4) else 3)
+    across = views.for_panels(len(centres))
     return [
         Figure(
             "What sets each cluster apart",

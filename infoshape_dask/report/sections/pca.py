@@ -19,12 +19,16 @@ _ENDS = 3  # components whose ends are drawn
 _DEVIATIONS = 2
 
 
-def scores(result: xr.Dataset, groups: Groups, ids: Array | None, numbers: Sequence[int] = (1, 2)) -> Panel:
-    """The specimens of a `pca` result on two components, counted from 1."""
+def _column(result: xr.Dataset, number: int) -> int:
+    if not 0 < number <= result.sizes["component"]:
+        raise InfoshapeError(f"the components are numbered from 1 to {result.sizes['component']}")
+    return number - 1
+
+
+def scores(result: xr.Dataset, groups: Groups, ids: Array | None, numbers: Sequence[int] = ()) -> Panel:
+    """The specimens of a `pca` result on two components, counted from 1; by default the first."""
     shares = result[EXPLAINED.name].values
-    columns = [number - 1 for number in numbers if 0 < number <= len(shares)]
-    if not columns:
-        raise InfoshapeError(f"the components are numbered from 1 to {len(shares)}")
+    columns = [_column(result, number) for number in numbers or range(1, min(len(shares), 2) + 1)]
     labels = [f"PC{column + 1} ({shares[column]:.0%} of the variance)" for column in columns]
     return charts.ordination(result[SCORE.name].values[:, columns], labels, groups, ids)
 
@@ -40,9 +44,8 @@ def scree(result: xr.Dataset) -> Panel:
 
 def shape_at(result: xr.Dataset, number: int, deviations: float) -> Array:
     """The shape that lies so many standard deviations along a component."""
-    if not 0 < number <= result.sizes["component"]:
-        raise InfoshapeError(f"the components are numbered from 1 to {result.sizes['component']}")
-    step = np.sqrt(result[VARIANCE.name].values[number - 1]) * result[LOADING.name].values[number - 1]
+    column = _column(result, number)
+    step = np.sqrt(result[VARIANCE.name].values[column]) * result[LOADING.name].values[column]
     return np.asarray(result[MEAN.name].values + deviations * step)
 
 
@@ -56,8 +59,8 @@ def end(result: xr.Dataset, views: Views, number: int, deviations: float, factor
 def overview(sample: Sample, result: xr.Dataset, groups: Groups, plotted: bool = False) -> Section:
     """The section on the `result` for the sample's rows. `plotted`: the page has the first two scores already."""
     count, views = result.sizes["component"], sample.views
-    planes = [(1, 2)] * (not plotted) + [(1, 3)] * (count > 2)
-    panels = [*(scores(result, groups, sample.ids, plane) for plane in planes[:1]), scree(result)]
+    planes: Sequence[Sequence[int]] = [()] if not plotted else [(1, 3)] * (count > 2)
+    panels = [*(scores(result, groups, sample.ids, plane) for plane in planes), scree(result)]
     caption = "Each point is a specimen, and near points are similar shapes. " * bool(planes)
     caption += f"The bars show how much of the variation each component holds.{sample.caveat()}"
     numbers = range(1, min(count, _ENDS) + 1)
@@ -73,7 +76,7 @@ def overview(sample: Sample, result: xr.Dataset, groups: Groups, plotted: bool =
         "Principal components",
         [
             Figure("The main axes of variation", caption, panels),
-            Figure("The shapes at the ends of each axis", grids, on_one_scale(ends), min(views.across, 2)),
+            Figure("The shapes at the ends of each axis", grids, on_one_scale(ends), views.for_panels(2)),
         ],
         "Variation was summarised by the principal components of the aligned coordinates, and differences in shape "
         "were drawn as thin-plate spline grids (Bookstein 1989).",

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from infoshape_dask import schema
 from infoshape_dask.analyses.silhouette import GROUP_MEAN, SILHOUETTE
 from infoshape_dask.report.content import Check, Figure, Section, Step
 from infoshape_dask.report.drawing.colours import INK
@@ -39,9 +38,8 @@ def profile(values: Array, groups: Groups) -> Panel:
 def section(step: Step) -> Section:
     name, sample = step.options["labels"], step.sample
     values, earlier = step.result[SILHOUETTE.name].values, step.job.get(name)
-    labels = earlier.result[schema.LABEL.name] if earlier and schema.LABEL.name in earlier.result else name
     clustered = earlier is not None and earlier.is_clustering
-    groups = (Groups.clusters if clustered else Groups.of)(sample.take(labels))
+    groups = (Groups.clusters if clustered else Groups.of)(step.labels(name))
     names = [f"Cluster {each}" if clustered else str(each) for each in step.result["group"].values]
     panels = [
         profile(sample.take(values), groups),

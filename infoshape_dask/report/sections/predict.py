@@ -1,0 +1,69 @@
+"""New specimens, labelled by a stored model."""
+
+import numpy as np
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.joint.held_out import CUT
+from infoshape_dask.analyses.predict import ATYPICAL
+from infoshape_dask.report.content import MOST_ROWS, Check, Figure, Section, Step, Table
+from infoshape_dask.report.drawing.colours import INK
+from infoshape_dask.report.drawing.marks import pairs, segments
+from infoshape_dask.report.figures import charts
+from infoshape_dask.report.figures.sample import Groups, taken
+
+_MANY = 0.1  # of the specimens
+
+
+def section(step: Step) -> Section:
+    result, kind = step.result, step.result.attrs["model"]
+    groups = (Groups.of if kind == "classify" else Groups.clusters)(result[schema.LABEL.name].values)
+    distances, atypical = result[schema.DISTANCE.name].values, int(result[ATYPICAL.name].values.sum())
+    count, order = (
+        int(groups.sizes.sum()),
+        np.argsort(-groups.sizes, kind="stable")[: np.count_nonzero(groups.sizes)],
+    )
+    spread = charts.histogram(distances, "Distance to the centre of the group given", groups)
+    if np.isfinite(cut := float(result[CUT.name])):
+        spread.marks = [
+            *spread.marks,
+            segments(pairs(cut, 0), spread.corners()[1] * (0, 1) + (cut, 0), INK, dashed=True),
+        ]
+    panels = [charts.bars(groups.sizes[order], [groups.names[at] for at in order], "Specimens"), spread]
+    caption = "Every specimen gets its nearest group. One beyond the dashed line is atypical even of that."
+    rows = np.argsort(-distances)[: min(count, MOST_ROWS)]
+    ids = taken(result["specimen"], rows, len(distances))
+    farthest = [
+        (
+            name,
+            groups.names[groups.codes[row]],
+            float(distances[row]),
+            "atypical" * bool(distances[row] > cut),
+        )
+        for name, row in zip(ids, rows, strict=True)
+    ]
+    check = Check(
+        "good", "No specimen is atypical.", "Each is as near to its group as the model's own specimens are."
+    )
+    if atypical:
+        evidence = (
+            "They are unlike any of the model's groups, and so may be of a kind that it has never seen."
+        )
+        claim = f"{atypical:,} of {count:,} specimens {'is' if atypical == 1 else 'are'} atypical."
+        check = Check("caution" if atypical > _MANY * count else "note", claim, evidence)
+    largest = f"{groups.sizes[order[0]]:,} as {groups.names[order[0]]}"
+    return Section(
+        "Predictions",
+        [
+            Figure("The labels given", caption, panels),
+            Table(
+                "The specimens farthest from their group",
+                "specimens.csv has every specimen's label.",
+                ("Specimen", "Label", "Distance", ""),
+                farthest,
+            ),
+        ],
+        f"Specimens were put into the frame of a stored {kind} model, and labelled by it.",
+        f"The model labelled {schema.counted(count, 'specimen')}, {largest}.",
+        step.summary[:2],
+        [check],
+    )
