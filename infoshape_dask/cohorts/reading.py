@@ -17,7 +17,6 @@ from infoshape_dask.cohorts.pooling import Pool, pooled
 from infoshape_dask.engine import progress
 from infoshape_dask.engine.blocks import run
 from infoshape_dask.engine.scheduling import threads
-from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.formats import read_file
 from infoshape_dask.io.formats.base import Specimens
 from infoshape_dask.io.inputs import PIECE_BYTES, FileOptions, InputFile, NotLandmarksError, in_turn
@@ -62,8 +61,8 @@ def read_files(
 ) -> tuple[dict[str, Specimens], dict[str, pa.Array], list[str]]:
     """Each file's specimens, the columns of them all, and notes for the user."""
     listed = listed_files(paths)
-    if options.metadata and listed.get(Location(options.metadata)):
-        del listed[Location(options.metadata)]
+    if options.metadata and len(listed) > 1:
+        listed.pop(Location(options.metadata), None)
     files, skipped = {}, list[str]()
     for location, result in progress.track(
         _each_file(list(listed), options, scratch), "reading", len(listed)
@@ -74,8 +73,6 @@ def read_files(
             skipped.append(location.name)
         else:
             raise result
-    if not files:
-        raise InfoshapeError("the input holds no landmark files")
     columns = described(files, options.id_column)
     notes = [f"passed over, as they hold no landmarks: {few(skipped)}"] if skipped else []
     for name, cells in _metadata(columns, options, notes).items():

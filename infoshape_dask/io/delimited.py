@@ -25,6 +25,8 @@ def delimited(file: InputFile) -> Table:
     """The table in a text file."""
     if "\0" in file.start:
         raise file.origin.foreign("is not text, and not of a binary format that can be read")
+    if file.start.lstrip().startswith(("{", "<?xml")):
+        raise file.origin.foreign("is JSON or XML, but not of a landmark format that can be read")
     delimiter = _delimiter(file.start)
 
     def loaders(body: Body) -> Iterator[Callable[[], Rows]]:

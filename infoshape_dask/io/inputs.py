@@ -79,8 +79,9 @@ class Piece:
     def utf8(self) -> bytes:
         """The text in UTF-8, with every kind of line end as a newline."""
         told = self.origin.options.encoding
-        # Columns of numbers look like noise to the detector, so no text is rejected for that.
-        match = from_bytes(self.raw, cp_isolation=[told] if told else ENCODINGS, threshold=math.inf).best()
+        # Columns of numbers look like noise, so no reading is rejected as such, and valid UTF-8 always wins.
+        matches = from_bytes(self.raw, cp_isolation=[told] if told else ENCODINGS, threshold=math.inf)
+        match = min(matches, key=lambda found: found.encoding != "utf_8", default=None)
         if match is None:
             raise self.origin.fault(
                 f"is not text in {told or 'a usual encoding'}; if it is text, give its `encoding`"

@@ -14,6 +14,7 @@ Paths = Place | Iterable[Place]
 
 _WILDCARD = re.compile(r"[*?\[]")
 _NOT_DATA = re.compile(r"\.|~\$|readme|licen[cs]e", re.IGNORECASE)  # hidden, Excel's lock files, notes
+_GENERAL = re.compile(r"(?<!\.mrk)\.(txt|csv|tsv|dat|xls[xm]|parquet|xml|json)$", re.IGNORECASE)
 _GLOB_PARTS = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]", "[!": "[^", "[": "[", "]": "]", "-": "-"}
 
 
@@ -23,7 +24,7 @@ def input_files(paths: Paths) -> list[Location]:
 
 
 def listed_files(paths: Paths) -> dict[Location, bool]:
-    """Each file once, in order, and whether it was merely found in a folder."""
+    """Each file once, in order, and whether it may turn out to hold something else than landmarks."""
     places = [paths] if isinstance(paths, str | os.PathLike | Location) else paths
     found: dict[Location, bool] = {}
     for place in places if isinstance(places, Iterable) else [places]:
@@ -60,7 +61,7 @@ def _expanded(location: Location) -> dict[Location, bool]:
             f"{location} holds no landmark files; for other endings or for subfolders, give a pattern such as "
             f"'{location}/**/*.tps'"
         )
-    return {location / name: True for name in sorted(names, key=_naturally)}
+    return {location / name: bool(_GENERAL.search(name)) for name in sorted(names, key=_naturally)}
 
 
 def _matches(pattern: Location) -> list[str]:

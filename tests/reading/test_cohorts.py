@@ -15,6 +15,7 @@ from tests.s3 import s3, s3_server  # noqa: F401
 def folder(write):
     write("skulls/README.txt", "1 2\n3 4\n")
     write("skulls/._s1.fcsv", b"\0\5\26")
+    write("skulls/settings.json", '{"a": 1,\n"b": 2}')
     write("skulls/s1.ply", "ply")
     write("skulls/protocol.txt", "Place the first point at the tip.\n")
     write("skulls/s10.mrk.json", samples.markups(SHAPES[2]))
@@ -29,8 +30,14 @@ def test_a_folder_is_one_cohort(folder):
     assert "hold no landmarks: protocol.txt" in notes(cohort)
 
 
+def test_a_broken_landmark_file_in_a_folder_is_not_passed_over(folder, write):
+    write("skulls/s3.mrk.json", "")
+    with pytest.raises(isd.InfoshapeError, match=r"s3\.mrk\.json: is empty"):
+        isd.read_landmarks(folder)
+
+
 def test_globs_and_lists(folder, write):
-    check(isd.read_landmarks(f"{folder.parent}/**/s*[nvP]"), SHAPES)
+    check(isd.read_landmarks(f"{folder.parent}/**/s[12]*[nvP]"), SHAPES)
     check(isd.read_landmarks([folder / "s10.mrk.json", str(folder / "s1.fcsv")]), SHAPES[[2, 0]])
     check(isd.read_landmarks(write("wings [old].tps", tps())), FLAT)
 

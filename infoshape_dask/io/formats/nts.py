@@ -24,7 +24,7 @@ _SUFFIXES = (".nts", ".dta")
 _COMMENTS = ('"', "'")
 _HEADER = re.compile(
     r"(?P<type>\d)\s+(?P<rows>\d+)(?P<row_labels>[LBE]?)\s+(?P<columns>\d+)(?P<column_labels>L?)\s+"
-    r"(?P<missing>[01])(?:\s+(?P<code>[-+.,\deE]+|NA))?(?:\s+DIM\s*=\s*(?P<dim>\d))?",
+    r"(?P<missing>[01])(?:\s+(?:(?P<code>[-+.,\deE]+|NA)|DIM\s*=\s*(?P<dim>\d))){0,2}",
     re.IGNORECASE,
 )
 # Fortran's fixed widths leave no space before a minus sign.

@@ -22,7 +22,8 @@ _NOTES = ("COMMENT", "VARIABLES")
 # Outlines as radii or chain codes, and notes that run on: the lines below them are not points.
 _PASSED_OVER = ("RADII", "RADIIXY", "CHAIN", *_NOTES)
 
-Flags, Counts = NDArray[np.bool_], NDArray[np.intp]
+Flags = NDArray[np.bool_]
+Counts = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
