@@ -18,7 +18,6 @@ from infoshape_dask.jobs.confinement import Confinement
 from infoshape_dask.jobs.lease import LeaseHeld, LeaseLost
 from infoshape_dask.jobs.logbook import logged_progress
 from infoshape_dask.jobs.queue import Entry, Outcome
-from infoshape_dask.jobs.run import run
 from infoshape_dask.jobs.stopping import Stopped, stop_on_signals
 from infoshape_dask.schema import log
 
@@ -70,6 +69,8 @@ def drive(entry: Entry, setting: Setting, server: Connection, output: Connection
 
 
 def _run(entry: Entry, setting: Setting, server: Connection) -> Outcome:
+    from infoshape_dask.jobs.run import run  # late, since the server imports this module too
+
     last_sent, last_stage = 0.0, ""
 
     def report(event: progress.Progress) -> None:

@@ -45,8 +45,8 @@ def serve(
 
 
 def _prepare_drivers(execution: Execution) -> None:
-    """Drivers are forked from a process that has done their imports, which take longer than a small job."""
-    ours = ["jobs.driver", "report.page", *(f"analyses.{name}" for name in ANALYSES)]
+    """Start the process that drivers are forked from. It warms up while the cluster starts."""
+    ours = [*(f"analyses.{name}" for name in ANALYSES), "jobs.driver", "jobs.warm_up"]
     theirs = [] if execution.cluster == "threads" else ["distributed"]
     multiprocessing.set_forkserver_preload([*(f"infoshape_dask.{name}" for name in ours), *theirs])
     multiprocessing.forkserver.ensure_running()

@@ -109,8 +109,6 @@ class Supervisor:
         elif ending.state == "succeeded" or not self._lease.lost.is_set():
             self.entry.end(ending)
         self._lease.release()
-        self._driver.close()
-        self._output.close()
 
     def _cause_of_death(self) -> str:
         code = self.process.exitcode or 0

@@ -27,6 +27,11 @@ def long_job(n=30_000):
     return {"input": {"simulate": {"n": n}}, "analyses": {"neighbors": {"count": 3}}}
 
 
+def has_aligned(output):
+    """Whether a job has stored its cohort, and so has begun its first analysis."""
+    return (output / "result.zarr/cohort/zarr.json").exists()
+
+
 def assert_as_undisturbed(output, job, scratch):
     """The results in `output` are those of a plain run of `job` on threads, bit for bit."""
     expected = isd.run({**job, "output": scratch / "undisturbed", "execution": {}})

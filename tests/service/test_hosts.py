@@ -13,6 +13,7 @@ from tests.service.harness import (
     assert_as_undisturbed,
     call,
     family,
+    has_aligned,
     long_job,
     needs,
     needs_namespaces,
@@ -76,7 +77,7 @@ def test_a_job_completes_over_tls_while_a_workers_link_is_cut(hosts, processes, 
     job = {**long_job(50_000), "output": "output", "execution": {"cluster": address}}
     (tmp_path / "job.json").write_text(json.dumps(job))
     driver = start("head", INFOSHAPE, "run", "job.json")
-    until((tmp_path / "output/result.zarr/cohort/zarr.json").exists)
+    until(lambda: has_aligned(tmp_path / "output"))
     before = busy_seconds()
     until(lambda: busy_seconds() > before + 0.5)
     call(*hosts["head"], "ip", "link", "set", "two", "down")

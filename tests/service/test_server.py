@@ -11,7 +11,15 @@ import pytest
 import infoshape_dask as isd
 from infoshape_dask.io.location import Location
 from tests.s3 import s3, s3_server  # noqa: F401
-from tests.service.harness import alive, assert_as_undisturbed, family, long_job, small_job, until
+from tests.service.harness import (
+    alive,
+    assert_as_undisturbed,
+    family,
+    has_aligned,
+    long_job,
+    small_job,
+    until,
+)
 
 
 @pytest.fixture(params=["disk", "s3"])
@@ -29,10 +37,6 @@ def drivers(server):
 
 def runs_on(job, server):
     return job.status().server.endswith(f":{server.pid}")
-
-
-def has_aligned(root, job):
-    return Location(f"{root}/jobs/{job.id}/output/result.zarr/cohort/zarr.json").read() is not None
 
 
 @pytest.mark.timeout(1800)
@@ -72,7 +76,7 @@ def test_a_frozen_server_loses_its_job_as_one_on_a_dead_host_would(tmp_path, ser
     monkeypatch.setenv("DASK_INFOSHAPE__LEASE_SECONDS", "5")
     job = isd.Client(tmp_path / "root").submit(long_job())
     frozen = serve(tmp_path / "root", "--drain")
-    until(lambda: has_aligned(tmp_path / "root", job))
+    until(lambda: has_aligned(tmp_path / "root/jobs" / job.id / "output"))
     frozen.send_signal(signal.SIGSTOP)
     assert serve(tmp_path / "root", "--drain").wait() == 0
     frozen.send_signal(signal.SIGCONT)

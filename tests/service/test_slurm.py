@@ -18,6 +18,7 @@ from tests.service.harness import (
     Processes,
     assert_as_undisturbed,
     call,
+    has_aligned,
     listening,
     long_job,
     needs,
@@ -95,20 +96,20 @@ def state(job_id):
 class Batch:
     """A job under the project's batch script, with folders of its own for all that it might leave behind."""
 
-    def __init__(self, folder, job, *flags, arguments=()):
+    def __init__(self, folder, job, *flags):
         self.folder, self.output = folder / "batch", folder / "output"
         self.folder.mkdir()
         (self.folder / "job.json").write_text(json.dumps({**job, "output": str(self.output)}))
         env = {**os.environ, "TMPDIR": str(self.folder), "HOME": str(self.folder)}
-        command = ["sbatch", "--parsable", "--output=log", *flags, SCRIPT, "job.json", *arguments]
+        command = ["sbatch", "--parsable", "--output=log", *flags, SCRIPT, "job.json"]
         self.id = call(*command, cwd=self.folder, env=env).strip()
 
     def log(self):
         return (self.folder / "log").read_text() if (self.folder / "log").exists() else ""
 
-    def is_sweeping(self, times=1):
+    def has_aligned(self):
         assert state(self.id) != "FAILED", self.log()
-        return sum("neighbors" in part for part in self.log().split("Waiting up to")[1:]) >= times
+        return has_aligned(self.output)
 
     def finish(self):
         until(lambda: not queued(), seconds=500)
@@ -138,7 +139,7 @@ def test_a_lost_worker_is_replaced(slurm):
 def test_a_job_survives_a_cancelled_worker_and_a_requeued_driver(slurm, tmp_path):
     job = long_job()
     batch = Batch(tmp_path, {**job, "execution": ON_SLURM})
-    until(batch.is_sweeping)
+    until(batch.has_aligned)
     call("scancel", running_workers()[0])
     time.sleep(1)
     call("scontrol", "requeue", batch.id)
@@ -149,7 +150,7 @@ def test_a_job_survives_a_cancelled_worker_and_a_requeued_driver(slurm, tmp_path
 
 def test_the_script_requeues_itself_on_the_warning_signal(slurm, tmp_path):
     batch = Batch(tmp_path, long_job())
-    until((batch.output / "result.zarr/cohort/zarr.json").exists)
+    until(batch.has_aligned)
     call("scancel", "--batch", "--signal=USR1", batch.id)
     batch.finish()
     assert batch.log().count("Out of time") == 1
@@ -172,7 +173,7 @@ def test_a_killed_driver_leaves_no_worker_and_no_key(slurm, tmp_path, processes)
     (tmp_path / "job.json").write_text(json.dumps(job))
     env = {**os.environ, "TMPDIR": str(tmp_path), "HOME": str(tmp_path)}
     driver = processes.start("infoshape", "run", "job.json", cwd=tmp_path, env=env)
-    until((tmp_path / "output/result.zarr/cohort/zarr.json").exists)
+    until(lambda: has_aligned(tmp_path / "output"))
     assert running_workers()
     driver.kill()
     until(lambda: not queued())
