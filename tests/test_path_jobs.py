@@ -36,7 +36,7 @@ def command(text):
 
 
 def job(**analyses):
-    return isd.run({"input": "in.csv", "output": "out", "analyses": analyses})
+    return isd.run({"input": "in.csv", "output": "out", "analyses": analyses, "execution": {"threads": 1}})
 
 
 @pytest.mark.parametrize("metric", ["fisher-rao", "mixture"])
@@ -127,3 +127,23 @@ def test_hierarchical_clustering_takes_the_mixture_metrics(table, metric, worker
     expected = linkage(squareform(isd.distances(table, metric=metric).values), "average")
     tree = isd.hierarchical(table, 2, metric=metric, linkage="average")
     np.testing.assert_allclose(tree["linkage"].values[:, 2], expected[:, 2], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("analysis", "pairs"), [("distances", 78), ("bending_energy", 12)])
+def test_an_interrupted_mixture_job_keeps_its_finished_tiles(table, analysis, pairs, monkeypatch):
+    solved, solve = [], mixture.solve
+
+    def counting(a, b):
+        solved.append(1)
+        if len(solved) == pairs - 1:
+            raise ConnectionError("interrupted")
+        return solve(a, b)
+
+    monkeypatch.setattr("infoshape_dask.engine.tiles._TILE_SECONDS", 0.004)
+    monkeypatch.setattr(mixture, "solve", counting)
+    with pytest.raises(ConnectionError):
+        job(**{analysis: {"metric": "mixture"}})
+    resumed = job(**{analysis: {"metric": "mixture"}})[analysis]["distance"].values
+    assert len(solved) < 1.5 * pairs
+    expected = isd.distances(table, metric="mixture").values
+    np.testing.assert_allclose(resumed, expected if analysis == "distances" else expected[0], rtol=1e-5)
