@@ -91,10 +91,8 @@ class Compare(Analysis):
         variables |= METRIC(np.array([trial.metric for trial in trials], object))
         for variable in (RAND_INDEX, MISCLASSIFIED, CONFUSION):
             variables |= variable(np.array([each[variable.name] for each in found]))
-        result = schema.dataset("compare", variables, options=self.model_dump(mode="json"))
-        return schema.labelled(result, "trial", [trial.name for trial in trials]).assign_coords(
-            known=known.names
-        )
+        along = schema.labels(trial=[trial.name for trial in trials], known=known.names)
+        return schema.dataset("compare", variables, along, options=self.model_dump(mode="json"))
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
         return self.score(cohort, self.labels)

@@ -29,7 +29,7 @@ LEAF_INDEX = schema.Variable("leaf_index", ("leaf",), "each leaf's row in the co
 
 # A new specimen takes the label of its nearest one, so a result keeps them all.
 _KEPT = (schema.COORDINATES, schema.COVARIANCE, schema.INCOMPLETE, schema.OUTLIER)
-_USUAL_SWEEPS = 25
+_USUAL_SWEEPS = 15
 
 
 class Hierarchical(MetricOptions):

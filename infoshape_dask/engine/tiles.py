@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,6 +19,9 @@ _TILE_SECONDS = 8.0  # at most: the work that a killed task can lose
 _STRIP_VALUES = 1 << 21  # coordinates in a strip, at most
 _CACHED_PAIRS = 1 << 17  # a tile that is still in the processor's cache when it is reduced
 
+# A tile's distances, and the pairs' flags under a metric that has them.
+Measured = tuple[Array, NDArray[np.bool_] | None]
+
 
 class Measure(Protocol):
     """What a sweep needs of a metric. A search also sweeps with measures that it builds on one."""
@@ -29,9 +31,7 @@ class Measure(Protocol):
 
     def pair_seconds(self, landmarks: int, dim: int) -> float: ...
 
-    def tile(
-        self, rows: Any, columns: Any, upper: bool = False
-    ) -> tuple[Array, NDArray[np.bool_] | None]: ...
+    def tile(self, rows: Any, columns: Any, upper: bool = False) -> Measured: ...
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Strip:
         return slice(self.start, self.start + len(self))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tile:
     """The distances from `rows` to `columns`, computed on first use.
 
@@ -61,22 +61,27 @@ class Tile:
     rows: Strip
     columns: Strip
     transpose_of: "Tile | None" = None
+    # Not a cached_property, which in Python 3.11 has one lock for all tiles, so that threads would take turns.
+    _measured: Measured | None = field(default=None, init=False)
 
     @property
     def diagonal(self) -> bool:
         """Whether this is a strip against itself."""
         return self.rows is self.columns
 
-    @cached_property
-    def measured(self) -> tuple[Array, NDArray[np.bool_] | None]:
-        """The distances, and the pairs' flags under a metric that has them."""
+    @property
+    def measured(self) -> Measured:
+        self._measured = self._measured or self._measure()
+        return self._measured
+
+    def _measure(self) -> Measured:
         if self.transpose_of:
             distances, flags = self.transpose_of.measured
             return distances.T, None if flags is None else flags.T
         distances, flags = self.metric.tile(self.rows.features, self.columns.features, upper=self.diagonal)
         if self.diagonal:
             mirror_upper(distances)
-            flags = None if flags is None else np.triu(flags) | np.triu(flags).T
+            flags = None if flags is None else np.triu(flags, 1) | np.triu(flags, 1).T
         return distances, flags
 
     @property

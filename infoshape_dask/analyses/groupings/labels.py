@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -53,7 +54,15 @@ def grouping(cohort: xr.Dataset, labels: Any, option: str, most: int = schema.MA
         raise InfoshapeError(
             f"{option} has {len(names):,} different values among the complete specimens{limit}"
         )
-    return Grouping(codes, names)
+    return Grouping(codes, _storable(names))
+
+
+def _storable(names: NDArray[Any]) -> NDArray[Any]:
+    """Whole numbers (with True as 1), real numbers, or text."""
+    kind = pd.Series(names).infer_objects().dtype.kind
+    if kind in "biuf":
+        return names.astype(float if kind == "f" else np.int64)
+    return np.array([str(name) for name in names], object)
 
 
 class Agreement(NamedTuple):

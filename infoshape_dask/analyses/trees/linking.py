@@ -19,7 +19,6 @@ from infoshape_dask.geometry.agglomeration import Forest, Linkage, agglomerate
 from infoshape_dask.geometry.covariance import Array
 from infoshape_dask.geometry.metrics.base import Metric, Shapes
 
-_FEW_PAIRS = 0.04  # of the clusters: a round that merges no more is followed by a pass through the matrix
 _ROUNDING = 1 + 1e-12  # a cost and a wall that tie may be sums in different orders
 
 
@@ -84,9 +83,7 @@ class Linker:
         nearest, costs, numbers = found.column[:, 0], found.distance[:, 0], np.arange(len(clusters))
         mutual = np.flatnonzero((nearest[nearest] == numbers) & (numbers < nearest))
         forest = forest.grown(clusters.roots[np.column_stack([mutual, nearest[mutual]])], costs[mutual])
-        if len(mutual) > _FEW_PAIRS * len(clusters) or len(clusters) - len(mutual) <= self._room:
-            return forest, found.flagged
-        # Where clusters chain, or are copies, few are mutual. Those next to merge are then linked in memory.
+        # Where clusters chain, or are copies, few are mutual. So those next to merge are also linked in memory.
         rank = np.empty(forest.count, np.int64)
         rank[clusters.roots[np.lexsort((np.minimum(numbers, nearest), costs))]] = numbers
         clusters = Clusters.of(forest)
