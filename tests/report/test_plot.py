@@ -1,0 +1,128 @@
+"""`isd.plot`, and results in a notebook."""
+
+import io
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+import infoshape_dask as isd
+from tests.report.pages import HOSTILE
+
+pytestmark = pytest.mark.filterwarnings("ignore:Glyph")  # matplotlib's own font has no Chinese
+
+# function: its arguments, from a job's results
+CALLS = {
+    "landmarks": lambda job: [job.cohort],
+    "specimen": lambda job: [job.cohort, HOSTILE[2]],
+    "pca": lambda job: [job["pca"], job.cohort["<b>kind"]],
+    "scree": lambda job: [job["pca"]],
+    "component": lambda job: [job["pca"], 2],
+    "mean_shapes": lambda job: [job["cluster"]],
+    "deformation": lambda job: [job["hierarchical"], 1],
+    "members": lambda job: [job.cohort, job["kmeans"], 2],
+    "gap": lambda job: [job.cohort, job["kmeans"]],
+    "relation": lambda job: [job.cohort, job["kmeans"], "<b>kind"],
+    "candidates": lambda job: [job["cluster"]],
+    "dendrogram": lambda job: [job["hierarchical"]],
+    "distances": lambda job: [job["distances"], job["kmeans"]],
+    "silhouette": lambda job: [job["silhouette"], job.cohort["<b>kind"]],
+    "variates": lambda job: [job["classify"]],
+    "confusion": lambda job: [job["validate"]],
+    "comparison": lambda job: [job["compare"]],
+    "geodesic": lambda job: [job["geodesic"]],
+    "evolution": lambda job: [job["evolve"], HOSTILE[2]],
+    "warp": lambda job: [job["warp"]],
+}
+
+
+def test_every_function_is_tried():
+    assert set(CALLS) == set(isd.plot.__all__)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_draws_on_the_axes_given(everything, name):
+    figure = Figure(figsize=(6, 3), dpi=40)
+    ax, other = figure.subplots(1, 2)
+    assert getattr(isd.plot, name)(*CALLS[name](everything), ax=ax) is ax
+    assert ax.has_data()
+    assert not other.has_data()
+    assert not pyplot.get_fignums()
+    figure.savefig(io.BytesIO())  # raises if "$x^$" is taken for mathematics
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_the_wrong_result_is_refused(everything, name):
+    with pytest.raises(isd.InfoshapeError):
+        getattr(isd.plot, name)(everything["neighbors"], *CALLS[name](everything)[1:], ax=Figure().subplots())
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda job: isd.plot.deformation(job["kmeans"], 3),
+        lambda job: isd.plot.component(job["pca"], 0),
+        lambda job: isd.plot.pca(job["pca"], components=(1, 99)),
+        lambda job: isd.plot.pca(job["pca"], [1, 2]),
+        lambda job: isd.plot.relation(job.cohort, job["kmeans"], "absent"),
+        lambda job: isd.plot.evolution(job["evolve"]),
+        lambda job: isd.plot.specimen(job.cohort, HOSTILE[0]),
+    ],
+)
+def test_what_is_not_there_is_refused(everything, call):
+    with pytest.raises(isd.InfoshapeError):
+        call(everything)
+    assert not pyplot.get_fignums()
+
+
+def test_scores_are_where_pca_put_them_in_a_new_figure():
+    matplotlib.use("agg")
+    cohort = isd.simulate(30)
+    result, clustering = isd.pca(cohort), isd.kmeans(cohort, 3)
+    ax = isd.plot.pca(result, clustering, components=(3, 1))
+    pyplot.close(ax.figure)
+    legend = ax.get_legend()
+    assert ax.get_xlabel().startswith("PC3")
+    for text, handle in zip(legend.get_texts(), legend.legend_handles, strict=True):
+        (points,) = (
+            each
+            for each in ax.collections
+            if matplotlib.colors.to_hex(each.get_facecolor()) == handle.get_color()
+        )
+        own = clustering["label"].values == int(text.get_text().removeprefix("Cluster "))
+        np.testing.assert_allclose(points.get_offsets(), result["score"].values[own][:, [2, 0]])
+
+
+@pytest.mark.parametrize("name", ["pca", "confusion", "silhouette"])
+def test_users_text_is_written_as_it_is(everything, name):
+    figure, written = Figure(), io.StringIO()
+    getattr(isd.plot, name)(*CALLS[name](everything), ax=figure.subplots())
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        figure.savefig(written, format="svg")
+    assert ">$x^$</text>" in written.getvalue()
+    assert {HOSTILE[0], HOSTILE[1]} <= {text.get_text() for text in figure.findobj(Text)}
+
+
+def test_results_in_memory_are_drawn_too():
+    cohort = isd.align(isd.simulate(30).compute())
+    first, second = cohort.isel(specimen=[0]), cohort.isel(specimen=[1])
+    axes = Figure().subplots(4)
+    isd.plot.warp(isd.warp(isd.geodesic(first, second, metric="wasserstein")), ax=axes[0])
+    isd.plot.distances(isd.distances(cohort, cohort.isel(specimen=slice(7))), ax=axes[1])
+    isd.plot.silhouette(isd.silhouette(cohort, "group"), cohort["group"], ax=axes[2])
+    isd.plot.confusion(isd.classify(cohort, "group"), ax=axes[3])
+    assert all(ax.has_data() for ax in axes)
+    assert axes[1].images[0].get_array().shape == (30, 7, 3)
+
+
+def test_a_notebook_shows_the_findings_as_text(everything):
+    for shown in (
+        everything._repr_html_(),
+        everything["classify"]._repr_html_(),
+        everything.cohort._repr_html_(),
+    ):
+        assert "&lt;script&gt;" in shown
+        assert "<script>" not in shown
