@@ -15,7 +15,7 @@ import xarray as xr
 from infoshape_dask import schema
 from infoshape_dask.cohorts.naming import ID, stacked
 from infoshape_dask.cohorts.pooling import pooled
-from infoshape_dask.cohorts.reading import Read, as_cohort, id_columns, read_files
+from infoshape_dask.cohorts.reading import Read, as_cohort, read_files
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.saving import new_store, write_group
 from infoshape_dask.errors import InfoshapeError
@@ -119,7 +119,7 @@ def _as_specimens(cohort: xr.Dataset, scratch: Scratch) -> Specimens:
 
 def _after(cohort: xr.Dataset, added: dict[str, pa.Array]) -> dict[str, pa.Array]:
     """The cohort's columns followed by those of the new specimens."""
-    names = [name for name in (schema.SOURCE_FILE.name, *schema.user_columns(cohort)) if name in cohort]
-    own = {name: as_text(schema.column(cohort, name)) for name in names} | id_columns(cohort)
+    names = [str(name) for name, item in cohort.variables.items() if item.dims == (ID,)]
+    own = {name: as_text(schema.column(cohort, name)) for name in names}
     sizes = [len(own[ID]), len(added[ID])]
     return {name: stacked([own.get(name), added.get(name)], sizes) for name in own | added}

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from infoshape_dask.cohorts.naming import ID, IMAGE, RECORD_ID, few
-from infoshape_dask.io.formats import headings
+from infoshape_dask.io.formats.table import headings
 from infoshape_dask.io.inputs import InputFile
 from infoshape_dask.io.tables import text_columns
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.io.formats.base import Specimens, require_alike, require_dense, require_extent
-from infoshape_dask.io.formats.headings import in_order
+from infoshape_dask.io.formats.table.headings import in_order
 from infoshape_dask.io.inputs import FileOptions, Origin
 from infoshape_dask.io.scratch import Array, Scratch, slabs
 

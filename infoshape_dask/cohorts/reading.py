@@ -8,6 +8,7 @@ from os import PathLike, fspath
 from typing import Annotated, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import xarray as xr
 
 from infoshape_dask import schema
@@ -50,7 +51,7 @@ def read_landmarks(paths: Paths, **options: Any) -> xr.Dataset:
 
 
 def read_cohort(paths: Paths, options: Read) -> xr.Dataset:
-    """As `read_landmarks`."""
+    """As `read_landmarks`, with options that are already checked."""
     scratch = Scratch()
     files, columns, notes = read_files(paths, options, scratch)
     return as_cohort(pooled(files, options, scratch), columns, notes)
@@ -94,12 +95,12 @@ def with_metadata(cohort: xr.Dataset, options: Read) -> xr.Dataset:
     if not options.metadata:
         return cohort
     notes: list[str] = []
-    for name, cells in _metadata(id_columns(cohort), options, notes).items():
+    for name, cells in _metadata(_id_columns(cohort), options, notes).items():
         cohort = cohort.assign({schema.input_name(name, cohort.variables): (ID, as_numpy(typed(cells)))})
     return schema.noted(cohort, *notes)
 
 
-def id_columns(cohort: xr.Dataset) -> dict[str, pa.Array]:
+def _id_columns(cohort: xr.Dataset) -> dict[str, pa.Array]:
     """A cohort's ids as they were read, before repeats got a suffix."""
     names = {ID: schema.ORIGINAL_ID.name if schema.ORIGINAL_ID.name in cohort else ID}
     names |= {name: name for name in _TEXT_COLUMNS if name in cohort}
@@ -112,8 +113,10 @@ def as_cohort(
     """The cohort, with unique ids and with numbers as numbers. `held` gives the form of each array."""
     ids, repeated = made_unique(columns[ID])
     variables = schema.SOURCE_FILE(held(columns[schema.SOURCE_FILE.name]))
+    if repeated or schema.ORIGINAL_ID.name in columns:
+        original = pc.coalesce(columns.get(schema.ORIGINAL_ID.name, columns[ID]), columns[ID])
+        variables |= schema.ORIGINAL_ID(held(original))
     if repeated:
-        variables |= schema.ORIGINAL_ID(held(columns[ID]))
         notes = [*notes, f"ids that repeat are kept, with #2, #3 and so on added: {few(repeated)}"]
     for name, cells in columns.items():
         if name not in (ID, *variables) and cells.null_count < len(cells):

@@ -18,10 +18,7 @@ _BOOLEANS = {True: ("true", "yes", "on"), False: ("false", "no", "off")}
 def select(
     cohort: xr.Dataset, where: Mapping[str, Any] | None = None, drop_landmarks: Sequence[int | str] = ()
 ) -> xr.Dataset:
-    """The specimens whose columns have the values in `where` (one, or any of a list), less some landmarks.
-
-    A landmark is given by its name, or by its number from 1 where no landmark has that number as its name.
-    """
+    """The specimens whose columns have the values in `where` (one, or any of a list), less some landmarks."""
     if where:
         kept = np.logical_and.reduce([_matches(cohort, name, wanted) for name, wanted in where.items()])
         if not kept.any():
@@ -55,7 +52,7 @@ def _equals(value: Any, wanted: Any) -> bool:
 
 def _without(cohort: xr.Dataset, landmarks: Sequence[int | str]) -> xr.Dataset:
     names = [str(name) for name in cohort["landmark"].values]
-    dropped = {_place(names, str(landmark)) for landmark in landmarks}
+    dropped = {landmark_index(names, str(landmark), "drop_landmarks") for landmark in landmarks}
     kept = {old: new for new, old in enumerate(sorted(set(range(len(names))) - dropped))}
     if len(kept) < 3:
         raise InfoshapeError(f"drop_landmarks leaves {len(kept)} landmarks, and a shape needs at least 3")
@@ -69,7 +66,8 @@ def _without(cohort: xr.Dataset, landmarks: Sequence[int | str]) -> xr.Dataset:
     return smaller
 
 
-def _place(names: list[str], landmark: str) -> int:
+def landmark_index(names: list[str], landmark: str, option: str) -> int:
+    """The landmark that `option` means by a name, or by a number from 1 where no names are numbers."""
     if landmark in names:
         return names.index(landmark)
     numbers = [int(name) for name in names if name.isdecimal()]
@@ -78,4 +76,4 @@ def _place(names: list[str], landmark: str) -> int:
             return numbers.index(int(landmark))
         if not numbers and 1 <= int(landmark) <= len(names):
             return int(landmark) - 1
-    raise InfoshapeError(f"drop_landmarks: there is no landmark {landmark}; there are: {few(names, 10)}")
+    raise InfoshapeError(f"{option}: there is no landmark {landmark}; there are: {few(names, 10)}")

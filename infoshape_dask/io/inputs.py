@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -135,20 +135,19 @@ class InputFile:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """The file, for reading and seeking."""
-        try:
-            stream = self.location.open()
-        except FileNotFoundError:
-            raise self.fault("no such file") from None
-        except OSError as error:
-            raise self.fault(f"cannot be read ({error.strerror or error})") from None
-        with closing(stream):
-            yield stream
+        with self.location.reading():
+            try:
+                stream = self.location.open()
+            except FileNotFoundError:
+                raise self.fault("no such file") from None
+            with stream:
+                yield stream
 
     @cached_property
     def head(self) -> bytes:
         """The first bytes."""
         with self.open() as stream:
-            return bytes(stream.read(PIECE_BYTES))
+            return stream.read(PIECE_BYTES)
 
     @cached_property
     def start(self) -> str:
@@ -169,7 +168,7 @@ class InputFile:
         with self.open() as stream:
             self.require_room(stream.seek(0, 2))
             stream.seek(0)
-            return bytes(stream.read())
+            return stream.read()
 
     def text(self) -> str:
         """All the text, with every kind of line end as a newline."""
@@ -183,7 +182,7 @@ class InputFile:
             return
         with self.open() as stream:
             start, line, size = 0, 1, PIECE_BYTES
-            while len(raw := bytes(stream.read(size))) == size:
+            while len(raw := stream.read(size)) == size:
                 if end := cut(raw):
                     yield Piece(self.origin, raw := raw[:end], line)
                     start, line = start + end, line + _line_count(raw)

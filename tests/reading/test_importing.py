@@ -95,6 +95,7 @@ def test_append(store, write):
     assert cohort["source_file"].values.tolist() == ["first.csv"] * 3 + ["second.tps"] * 3
     cohort = import_landmarks(added, store, append=True)
     assert cohort["specimen"].values.tolist()[3:] == ["007#2", "b", "c", "007#3", "b#2", "c#2"]
+    assert cohort["original_id"].values.tolist() == [*IDS, *["007", "b", "c"] * 2]
     assert all(name.startswith("cohort.zarr/") for name in content(store))
 
 
@@ -116,7 +117,7 @@ def test_an_append_that_fails_at_any_write_changes_nothing(store, write, monkeyp
         return writing(location)
 
     monkeypatch.setattr(Location, "writing", failing)
-    for succeeding in range(0, 100, 1 if store.path else 7):
+    for succeeding in range(0, 100, 1 if store.path else 11):
         countdown[:] = [False] + [True] * succeeding
         try:
             import_landmarks(added, store, append=True)

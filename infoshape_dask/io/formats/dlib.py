@@ -3,8 +3,8 @@
 import numpy as np
 
 from infoshape_dask.io.formats.base import Format, Specimens, has, require_dense
-from infoshape_dask.io.formats.headings import in_order
 from infoshape_dask.io.formats.markup import xml_root
+from infoshape_dask.io.formats.table.headings import in_order
 from infoshape_dask.io.inputs import InputFile
 from infoshape_dask.io.numerals import numbers
 

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from infoshape_dask.io.formats.base import require_extent
-from infoshape_dask.io.formats.headings import in_order
-from infoshape_dask.io.formats.layout import Layout
+from infoshape_dask.io.formats.table.headings import in_order
+from infoshape_dask.io.formats.table.layout import Layout
 from infoshape_dask.io.inputs import InputFile, Origin
 from infoshape_dask.io.rows import Rows, Table
 from infoshape_dask.io.scratch import Array

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from itertools import chain, pairwise
 
-from infoshape_dask.io.formats import headings
-from infoshape_dask.io.formats.bare import bare_layout, counts_up
 from infoshape_dask.io.formats.base import dimension, require_extent
-from infoshape_dask.io.formats.headings import SLICER_AXES, plain
-from infoshape_dask.io.formats.layout import Layout
+from infoshape_dask.io.formats.table import headings
+from infoshape_dask.io.formats.table.bare import bare_layout, counts_up
+from infoshape_dask.io.formats.table.headings import SLICER_AXES, plain
+from infoshape_dask.io.formats.table.layout import Layout
 from infoshape_dask.io.inputs import Origin
 from infoshape_dask.io.numerals import is_numeral, is_words
 from infoshape_dask.io.rows import Table, filled, usual

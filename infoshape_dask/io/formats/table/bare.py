@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
-from infoshape_dask.io.formats import headings
 from infoshape_dask.io.formats.base import dimension
-from infoshape_dask.io.formats.headings import ASK
-from infoshape_dask.io.formats.layout import Layout
+from infoshape_dask.io.formats.table import headings
+from infoshape_dask.io.formats.table.headings import ASK
+from infoshape_dask.io.formats.table.layout import Layout
 from infoshape_dask.io.inputs import Origin
 from infoshape_dask.io.numerals import is_numeral, is_words, numbers
 

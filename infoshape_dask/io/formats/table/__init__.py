@@ -1,9 +1,9 @@
 """Long and wide tables, in delimited text, Excel or Parquet."""
 
 from infoshape_dask.io.formats.base import Format, Specimens
-from infoshape_dask.io.formats.finding import find_layout
-from infoshape_dask.io.formats.long import read_long
-from infoshape_dask.io.formats.wide import read_wide
+from infoshape_dask.io.formats.table.finding import find_layout
+from infoshape_dask.io.formats.table.long import read_long
+from infoshape_dask.io.formats.table.wide import read_wide
 from infoshape_dask.io.inputs import InputFile
 from infoshape_dask.io.tables import open_table
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.io.formats.base import Specimens, require_alike, require_dense
-from infoshape_dask.io.formats.headings import SLICER_AXES, listed, plain
-from infoshape_dask.io.formats.layout import Layout
-from infoshape_dask.io.formats.long_pieces import Codes, LongRows
+from infoshape_dask.io.formats.table.headings import SLICER_AXES, listed, plain
+from infoshape_dask.io.formats.table.layout import Layout
+from infoshape_dask.io.formats.table.long_pieces import Codes, LongRows
 from infoshape_dask.io.inputs import InputFile, Origin
 from infoshape_dask.io.rows import Table
 from infoshape_dask.io.scratch import Array

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from infoshape_dask.io.formats.base import Specimens
-from infoshape_dask.io.formats.layout import Layout
+from infoshape_dask.io.formats.table.layout import Layout
 from infoshape_dask.io.inputs import InputFile, Origin
 from infoshape_dask.io.rows import Rows, Table
 from infoshape_dask.io.spreadsheet import unguarded
