@@ -38,7 +38,7 @@ def analysis_command(name: str) -> click.Command:
         analyses = {name: own.given(flags)}
         if flags.get("distances"):
             analyses["distances"] = _matrix_like(analyses[name])
-        values = {key: section.given(flags) or None for key, section in sections.items()}
+        values: dict[str, Any] = {key: section.given(flags) or None for key, section in sections.items()}
         values |= {"input": flags["inputs"], "analyses": analyses, "seed": flags.get("seed")}
         values |= _selection(flags["select"], flags["drop_landmarks"])
         if flags["no_align"]:

@@ -16,7 +16,7 @@ from infoshape_dask.cli.terminal import progress_shown, say
 from infoshape_dask.cohorts.exporting import Export, export
 from infoshape_dask.cohorts.importing import import_landmarks
 from infoshape_dask.cohorts.reading import Read
-from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.saving import verify
 from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.clusters import Execution, connected, on_threads
 from infoshape_dask.jobs.inputs import describe, opened
@@ -49,12 +49,12 @@ def info(inputs: tuple[str, ...], verified: bool, **flags: Any) -> None:
         show(results)
         with on_threads(), progress_shown():
             for dataset in (results.cohort, *results.values()) if verified else ():
-                _verify(dataset)
+                verify(dataset)
     else:
         with _opened(inputs, flags) as dataset:
             say("\n".join(_contents(dataset)))
             if verified:
-                _verify(dataset)
+                verify(dataset)
     if verified:
         say("No damage was found.")
 
@@ -112,13 +112,6 @@ def _opened(inputs: tuple[str, ...], flags: dict[str, Any]) -> Iterator[xr.Datas
     options = Read.parse(_READ.given(flags))
     with tempfile.TemporaryDirectory() as room, on_threads(), progress_shown():
         yield opened(inputs, options, Location(room))
-
-
-def _verify(dataset: xr.Dataset) -> None:
-    """Reading a chunk tests it. What is not lazy has been read already."""
-    for name, variable in dataset.variables.items():
-        if variable.chunks:
-            Blocks.of(variable.data, variable.data.chunksize).map(len).fold(max, f"reading {name}")
 
 
 def _contents(dataset: xr.Dataset) -> list[str]:

@@ -120,7 +120,7 @@ def _value(given: bool | str | tuple[str, ...], field: FieldInfo) -> Any:
 def _typed(text: str) -> Any:
     with suppress(InfoshapeError):
         value = parse_value(text, text)
-        # In YAML, "a #1" is "a" and "a: b" a mapping.
-        if isinstance(value, int | float) or text.startswith(("[", "{")):
+        # Anything else stays as typed: the id 1.50 is not 1.5, and in YAML "a #1" would be "a".
+        if (isinstance(value, int | float) and str(value) == text) or text.startswith(("[", "{")):
             return value
     return text

@@ -12,8 +12,13 @@ if TYPE_CHECKING:
     from infoshape_dask.engine.progress import Progress
 
 
+_on_screen: set[str] = set()  # notes that the summary need not repeat
+
+
 class _Echo(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        if sys.stderr.isatty() and sys.stdout.isatty():
+            _on_screen.add(record.getMessage())
         # Looked up each time, since the bars put their own stream there to print above themselves.
         sys.stderr.write(printable(self.format(record)) + "\n")
 
@@ -41,7 +46,8 @@ def printable(text: str) -> str:
 
 def say(text: object) -> None:
     """Print a finding on standard output."""
-    click.echo(printable(str(text)))
+    lines = [line for line in str(text).split("\n") if line.strip() not in _on_screen]
+    click.echo(printable("\n".join(lines)))
 
 
 @contextmanager

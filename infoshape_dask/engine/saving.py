@@ -74,6 +74,13 @@ def write_group(dataset: xr.Dataset, location: Location, written: tuple[str, ...
     commit_group(location, [*names, *written], dataset.attrs)
 
 
+def verify(stored: xr.Dataset) -> None:
+    """Read every chunk of a loaded store that is still lazy, which raises `DamagedStoreError` at a bad one."""
+    for name, variable in stored.variables.items():
+        if isinstance(variable.data, da.Array):
+            Blocks.of(variable.data, variable.data.chunksize).map(len).fold(max, f"verifying {name}")
+
+
 def _write(chunk: tuple[NDArray[Any], Index], array: ChunkedArray) -> None:
     array.write(chunk[1], np.asarray(chunk[0]))
 

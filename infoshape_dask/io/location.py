@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -59,8 +60,10 @@ class _RemoteFile(io.RawIOBase):
         return len(piece)
 
 
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]
+def _gist(error: Exception) -> str:
+    """The body of a store's refusal can repeat the request's keys, so only its code is kept."""
+    code = re.search(r"<Code>(\w+)</Code>", str(error))
+    return re.split(r"[<\n]", str(error))[0].strip() + (f" {code[1]}" if code else "")
 
 
 class Location:
@@ -68,7 +71,7 @@ class Location:
 
     def __init__(self, place: "Place", fence: "tuple[Location, bytes] | None" = None) -> None:
         if isinstance(place, Location):
-            place, fence = place.url, fence or place.fence
+            fence, place = fence or place.fence, place.url
         text = os.fspath(place)
         scheme, remote, rest = text.partition("://")
         if not remote or scheme == "file":
@@ -117,11 +120,11 @@ class Location:
         try:
             yield
         except OSError as error:
-            raise InfoshapeError(f"cannot {verb} {self}: {error.strerror or _first_line(error)}") from error
+            raise InfoshapeError(f"cannot {verb} {self}: {error.strerror or _gist(error)}") from None
         except Exception as error:
             if not type(error).__module__.startswith("obstore"):
                 raise
-            raise InfoshapeError(f"cannot {verb} {self}: {_first_line(error)}") from error
+            raise InfoshapeError(f"cannot {verb} {self}: {_gist(error)}") from None
 
     def writing(self) -> AbstractContextManager[None]:
         """As `reading`, for a write, which must first pass the fence."""

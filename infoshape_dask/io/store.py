@@ -26,7 +26,7 @@ def commit_group(
     location: Location, arrays: Iterable[str] = (), attrs: Mapping[str, Any] | None = None
 ) -> None:
     """Mark a group as whole, once its `arrays` are committed. Without arrays it is a parent of other groups."""
-    attributes = {"format_version": schema.FORMAT_VERSION, **(attrs or {}), _MANIFEST: sorted(arrays)}
+    attributes = {"format_version": schema.FORMAT_VERSION, **(attrs or {}), _MANIFEST: list(arrays)}
     document = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
     (location / METADATA).write(json.dumps(document, default=_plain).encode())
 

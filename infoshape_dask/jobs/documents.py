@@ -19,9 +19,9 @@ class _Loader(yaml.SafeLoader):
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         # A few nested aliases expand to more than any memory holds.
-        if self.check_event(yaml.AliasEvent):  # type: ignore[no-untyped-call]
+        if self.check_event(yaml.AliasEvent):
             mark = self.peek_event().start_mark  # type: ignore[no-untyped-call]
-            raise yaml.MarkedYAMLError(None, None, "aliases are not supported; quote a leading *", mark)
+            raise yaml.MarkedYAMLError(None, None, "aliases are not supported", mark)
         return super().compose_node(parent, index)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
@@ -39,7 +39,7 @@ for _tag, _pattern in {
     "int": r"-?(0|[1-9][0-9]*)",
     "float": r"-?(0|[1-9][0-9]*)\.[0-9]+([eE][-+]?[0-9]+)?|-?[1-9][eE][-+]?[0-9]+",
 }.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)  # type: ignore[no-untyped-call]
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
 
 
 def parse_value(text: str | bytes, where: str) -> Any:
@@ -48,7 +48,8 @@ def parse_value(text: str | bytes, where: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InfoshapeError(f"{where}{line}: {error.problem}") from None
+        advice = "; quote a value that begins with *" * ("alias" in f"{error.context} {error.problem}")
+        raise InfoshapeError(f"{where}{line}: {error.problem}{advice}") from None
     except (yaml.YAMLError, RecursionError, ValueError):
         raise InfoshapeError(f"{where} cannot be read as YAML") from None
 

@@ -2,9 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
-import dask.config
 import xarray as xr
 
 from infoshape_dask import schema
@@ -32,8 +32,10 @@ def stored(paths: Sequence[str]) -> Location | None:
 
 def is_large(paths: Sequence[str]) -> bool:
     """Whether `paths` are landmark files that are too large to read into memory."""
-    limit: int = dask.config.get("infoshape.import-bytes", _IN_MEMORY_BYTES)
-    return not stored(paths) and sum(file.size() for file in input_files(paths)) > limit
+    if stored(paths):
+        return False
+    with ThreadPoolExecutor(16) as pool:  # in a bucket, each size is a round trip
+        return sum(pool.map(Location.size, input_files(paths))) > _IN_MEMORY_BYTES
 
 
 def opened(paths: Sequence[str], options: Read, imports: Location) -> xr.Dataset:

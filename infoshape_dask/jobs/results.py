@@ -33,7 +33,7 @@ class Results(Mapping[str, xr.Dataset]):
         return name in self.record.spec["analyses"]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.record.spec["analyses"])
+        yield from self.record.spec["analyses"]
 
     def __len__(self) -> int:
         return len(self.record.spec["analyses"])

@@ -2,6 +2,7 @@
 
 import tempfile
 
+from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.clusters import connected, on_threads
 from infoshape_dask.jobs.inputs import Inputs
@@ -34,15 +35,21 @@ def run(job: JobLike, *, overwrite: bool = False) -> Results:
     with stop_on_signals(), output.lease() as lease:
         if output.standing() != "finished":  # another run may have finished it meanwhile
             with connected(job.execution):
-                plan = Plan.of(output, size_of(inputs.cohort))
-                plan.check()
-                if plan.seconds > _LONG_SECONDS:
-                    log.warning(
-                        f"This job may take {in_time(plan.seconds)}; --dry-run shows where the time goes"
-                    )
+                _require_fit(output, inputs)
                 with output.claimed(lease) as claim:
                     Attempt(output, claim, inputs).complete()
     return Results(output.folder)
+
+
+def _require_fit(output: Output, inputs: Inputs) -> None:
+    try:
+        plan = Plan.of(output, size_of(inputs.cohort))
+        plan.check()
+    except InfoshapeError:
+        output.imports.delete()  # large, hidden, and of no use to a job that cannot run
+        raise
+    if plan.seconds > _LONG_SECONDS:
+        log.warning(f"This job may take {in_time(plan.seconds)}; --dry-run shows where the time goes")
 
 
 def make_plan(output: Output) -> Plan:

@@ -20,13 +20,14 @@ from infoshape_dask.jobs.clusters import Execution
 from infoshape_dask.jobs.documents import assign, read_document
 from infoshape_dask.jobs.fields import parts
 from infoshape_dask.options import Options, Source
+from infoshape_dask.report.folder import COHORT, RECORD, REPORT, RESULT, TABLE
 from infoshape_dask.schema import RESERVED
 
 Model = TypeVar("Model", bound=Options)
 
 # An analysis's name becomes a Zarr group, a column and a file's name.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
-_TAKEN = RESERVED | {"cohort", "job", "report", "result", "specimens"}
+_TAKEN = RESERVED | {name.partition(".")[0] for name in (COHORT, RECORD, REPORT, RESULT, TABLE)}
 
 
 class Simulated(Options):
@@ -144,6 +145,12 @@ class Job(Options):
                 for name, options in values["analyses"].items()
             }
         return values
+
+    @model_validator(mode="after")
+    def _refuse_like_names(self) -> Self:
+        if len({name.lower() for name in self.analyses}) < len(self.analyses):
+            raise ValueError("analyses: names that differ only in case would share a folder on some disks")
+        return self
 
     @model_validator(mode="after")
     def _refuse_credentials(self) -> Self:

@@ -13,8 +13,10 @@ from infoshape_dask.analyses.base import Analysis, Context
 from infoshape_dask.analyses.check import with_mistakes
 from infoshape_dask.cohorts.moments import take_as_aligned
 from infoshape_dask.engine import checkpoints
-from infoshape_dask.engine.saving import write_group
+from infoshape_dask.engine.saving import verify, write_group
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.chunks import METADATA, DamagedStoreError
+from infoshape_dask.io.location import Location
 from infoshape_dask.io.store import commit_group, is_whole, load
 from infoshape_dask.jobs.identity import Identity
 from infoshape_dask.jobs.inputs import Inputs, describe
@@ -47,7 +49,7 @@ class Attempt:
             self.results[name] = self._result(name, analysis, cohort)
             cohort = self._handed_on(name, analysis, cohort)
         with self._stage("table"):
-            (self.claim.folder / TABLE).write(table_pieces(with_columns(first, self.columns)))
+            (self.claim.folder / TABLE).write(table_pieces(first, self.columns))
             self._write_findings()
         with self._stage("report"):
             self._write_report()
@@ -63,7 +65,7 @@ class Attempt:
 
     def _aligned(self) -> xr.Dataset:
         store, options, raw = self.claim.group(COHORT), self.job.align, self.inputs.cohort
-        if not is_whole(store):
+        if not _is_kept(store):
             with self._stage("align"):
                 if schema.is_aligned(raw) and not (options and options.model_fields_set):
                     cohort = raw
@@ -82,7 +84,7 @@ class Attempt:
 
     def _result(self, name: str, analysis: Analysis, cohort: xr.Dataset) -> xr.Dataset:
         store = self.claim.group(name)
-        if not is_whole(store):
+        if not _is_kept(store):
             with self._stage(name):
                 context = Context(store, self.inputs.other, self.inputs.cohort, dict(self.results))
                 try:
@@ -132,9 +134,22 @@ class Attempt:
             write_report(self.claim.folder)
         except Exception as error:
             log.warning(
-                f"The results are complete, but the report failed ({type(error).__name__}: {error}). "
+                f"The results are complete, but the report could not be made ({type(error).__name__}: {error}). "
                 "`infoshape report` tries it again"
             )
+
+
+def _is_kept(store: Location) -> bool:
+    """Whether an earlier attempt finished a group. Nothing is synced, so a power cut may have spoilt it since."""
+    if not is_whole(store):
+        return False
+    try:
+        verify(load(store))
+    except DamagedStoreError as error:
+        log.warning(f"{error}; computing that again")
+        (store / METADATA).delete()
+        return False
+    return True
 
 
 def _held(dataset: xr.Dataset) -> xr.Dataset:

@@ -31,10 +31,11 @@ def spread(column: xr.Variable, member_of: NDArray[np.integer[Any]]) -> xr.Varia
     return xr.Variable("specimen", np.append(values, np.array(blank, values.dtype))[member_of])
 
 
-def table_pieces(cohort: xr.Dataset) -> Iterator[bytes]:
-    """The CSV of the ids and of every variable with one value for each specimen."""
-    ours = [str(name) for name, item in cohort.data_vars.items() if item.dims == ("specimen",)]
-    names = ["specimen", *ours]
+def table_pieces(cohort: xr.Dataset, findings: Mapping[str, xr.Variable]) -> Iterator[bytes]:
+    """The CSV of the ids, the user's columns, the analyses' `findings` and the cohort's measures and flags."""
+    cohort = with_columns(cohort, findings)
+    columns = [str(name) for name, item in cohort.data_vars.items() if item.dims == ("specimen",)]
+    names = ["specimen", *sorted(columns, key=lambda name: (name in schema.RESERVED, name in findings))]
     first, *others = (Blocks.of(cohort.variables[name].data, _ROWS) for name in names)
     pieces, window = first.zip(*others).map(_rows, names), 2 * threads()
     yield csv_bytes({name: np.empty(0) for name in names})

@@ -112,9 +112,11 @@ def test_sigterm_stops_cleanly(undisturbed, job, tmp_path):
 
 
 def test_a_second_run_is_refused_while_the_first_is_alive(job, tmp_path):
-    with dask.config.set({"infoshape.lease-seconds": 3}), Lease(Location(tmp_path / "out/.infoshape/claims")):
-        with pytest.raises(isd.InfoshapeError, match=f"being written by process {os.getpid()}"):
-            isd.run(job)
+    with (
+        Lease(Location(tmp_path / "out/.infoshape/claims")),
+        pytest.raises(isd.InfoshapeError, match=f"being written by process {os.getpid()}"),
+    ):
+        isd.run(job)
     assert not (tmp_path / "out/result.zarr").exists()
 
 
@@ -204,9 +206,9 @@ def relay(port, target):
 def test_a_job_runs_from_s3_to_s3_on_workers_while_the_server_is_away_for_ten_seconds(
     undisturbed,
     job,
-    s3,
-    s3_server,
-    monkeypatch,  # noqa: F811
+    s3,  # noqa: F811
+    s3_server,  # noqa: F811
+    monkeypatch,
 ):
     port, leave = free_port(), threading.Event()
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")

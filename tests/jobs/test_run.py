@@ -1,3 +1,4 @@
+import io
 import json
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,9 +9,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import infoshape_dask as isd
-from infoshape_dask.jobs import inputs, stages
+from infoshape_dask.engine import progress
+from infoshape_dask.jobs import inputs
 from infoshape_dask.jobs.spec import Job
-from tests.jobs.commands import contents, results_in, wings
+from infoshape_dask.jobs.table import table_pieces
+from tests.jobs.commands import contents, infoshape, results_in, wings
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 ANALYSES = {
@@ -26,12 +29,13 @@ def job(tmp_path):
 
 
 @pytest.mark.parametrize("example", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.stem)
-def test_the_example_jobs_run(example, tmp_path, monkeypatch):
+def test_the_example_jobs_run(example, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     results = isd.run(example)
     assert list(results) == list(Job.load(example).analyses)
     assert all(results.record.summary[name] for name in results)
-    assert "could not" not in (results.output.path / "report.html").read_text()
+    assert (results.output / "report.html").size()
+    assert "could not" not in caplog.text
 
 
 def test_threads_local_workers_and_a_scheduler_store_the_same_bytes(job, tmp_path, worker_processes):
@@ -111,23 +115,125 @@ def test_a_dated_job_runs_only_when_its_input_has_changed(job, tmp_path):
 
 
 def test_a_failing_report_loses_no_result(job, monkeypatch, caplog):
-    monkeypatch.setattr(stages, "write_report", lambda _: 1 / 0)
+    monkeypatch.setattr("infoshape_dask.report.page.write_report", lambda _: 1 / 0)
     assert isd.run(job)["kmeans"].label.size == 60
     assert "report could not be made" in caplog.text
 
 
-def test_a_damaged_stage_of_an_unfinished_job_is_reported_and_then_repaired(job):
-    isd.run(job)
+def flip_a_bit(file):
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 4
+    file.write_bytes(content)
+
+
+@pytest.mark.parametrize("damage", [flip_a_bit, Path.unlink])
+@pytest.mark.parametrize(
+    "chunk", ["distances/distance/c/0/0", "cohort/coordinates/c/0/0/0", "kmeans/label/c/0"]
+)
+def test_damage_is_reported_on_reading_and_repaired_by_an_unfinished_job(job, damage, chunk):
+    results = isd.run(job)
     expected, record = results_in(job["output"]), job["output"] / "job.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"state": "running"}))
-    (job["output"] / "result.zarr/distances/distance/c/0/0").unlink()
+    assert "No damage" in infoshape("info", job["output"], "--verify")
+    damage(job["output"] / "result.zarr" / chunk)
     with pytest.raises(isd.InfoshapeError, match="damaged"):
-        isd.run(job)
+        [dataset.load() for dataset in (results.cohort, *results.values())]
+    assert chunk.partition("/c/")[0] in infoshape("info", job["output"], "--verify", status=1)
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"state": "running"}))
     isd.run(job)
     assert results_in(job["output"]) == expected
 
 
-def test_a_job_survives_its_round_trip_and_shows_text_as_text(job):
-    spec = Job.load(job | {"select": {"site": "<b>"}, "align": False})
-    assert Job.load(json.loads(json.dumps(spec.document()))) == spec
-    assert "&lt;b&gt;" in spec._repr_html_()
+def test_an_unfinished_run_of_another_version_is_refused_and_a_finished_one_is_kept(job):
+    isd.run(job)
+    file = job["output"] / "job.json"
+    record = json.loads(file.read_text()) | {"versions": {"infoshape-dask": "0.0.1"}}
+    file.write_text(json.dumps(record))
+    assert list(isd.run(job)) == list(ANALYSES)
+    file.write_text(json.dumps(record | {"state": "stopped"}))
+    with pytest.raises(isd.InfoshapeError, match=r"version 0\.0\.1"):
+        isd.run(job)
+
+
+def test_a_job_is_the_same_from_another_directory_and_from_its_record(job, tmp_path, monkeypatch):
+    record = isd.run(job).record
+    monkeypatch.chdir(tmp_path)
+    for same in (record.job, job | {"input": "wings.tps", "output": "out", "seed": 0}):
+        assert isd.run(same).record == record
+
+
+def test_a_changed_zarr_input_is_refused(job, tmp_path):
+    infoshape("import", job["input"], "-o", tmp_path / "c.zarr")
+    isd.run(job | {"input": tmp_path / "c.zarr"})
+    infoshape("import", job["input"], "-o", tmp_path / "c.zarr", "--append")
+    with pytest.raises(isd.InfoshapeError, match="input has changed"):
+        isd.run(job | {"input": tmp_path / "c.zarr"})
+
+
+def test_input_that_changes_while_it_is_read_leaves_no_result(job, tmp_path):
+    def change(event):
+        if (event.stage, event.done) == ("reading", 1):
+            wings(tmp_path, 30)
+
+    with progress.listening(change), pytest.raises(isd.InfoshapeError, match="changed while"):
+        isd.run(job)
+    assert isd.run(job)["kmeans"].label.size == 30
+
+
+def test_a_job_never_overwrites_what_it_reads(job):
+    isd.run(job)
+    before = contents(job["output"])
+    for change in ({"input": job["output"]}, {"read": {"metadata": job["output"] / "specimens.csv"}}):
+        with pytest.raises(isd.InfoshapeError, match="lies in its output"):
+            isd.run(job | change, overwrite=True)
+    assert contents(job["output"]) == before
+
+
+def test_the_table_has_every_input_specimen_after_averaging(tmp_path):
+    cohort = isd.simulate(24).load().assign(animal=("specimen", 11 - np.arange(24) % 12))
+    cohort.coordinates[[5, 17], 0] = np.nan
+    isd.save(cohort, tmp_path / "c.zarr")
+    analyses = {"average": {"by": "animal"}, "kmeans": {"clusters": 3}, "silhouette": {"labels": "kmeans"}}
+    results = isd.run({"input": tmp_path / "c.zarr", "output": tmp_path / "out", "analyses": analyses})
+    table = pd.read_csv(tmp_path / "out/specimens.csv")
+    by_animal = results["kmeans"].label.to_series()
+    assert list(table.columns[:4]) == ["specimen", "group", "animal", "kmeans"]
+    assert table.kmeans.tolist() == [by_animal.get(str(animal), -1) for animal in table.animal]
+    assert table.silhouette.isna().tolist() == table.incomplete.tolist()
+
+
+def test_a_table_of_many_blocks_keeps_lazy_ids_in_order(tmp_path, monkeypatch):
+    monkeypatch.setattr("infoshape_dask.schema.INDEXED_SPECIMENS", 10)
+    monkeypatch.setattr("infoshape_dask.jobs.table._ROWS", 16)
+    cohort = isd.simulate(200)
+    assert cohort.specimen.chunks
+    written = pd.read_csv(io.BytesIO(b"".join(table_pieces(cohort, {}))), dtype={"specimen": str})
+    assert_array_equal(written.specimen, cohort.specimen)
+    assert_array_equal(written.group, cohort.group)
+
+
+@pytest.mark.parametrize("count", [1, 9])
+def test_a_job_labels_new_specimens_with_an_earlier_jobs_model(job, tmp_path, count):
+    labels = isd.run(job)["kmeans"].label
+    isd.export(isd.read_landmarks(job["input"]).isel(specimen=slice(count)), tmp_path / "new.tps")
+    model = job["output"] / "result.zarr/kmeans"
+    infoshape("predict", tmp_path / "new.tps", "--model", model, "-o", tmp_path / "new")
+    assert_array_equal(pd.read_csv(tmp_path / "new/specimens.csv").predict, labels[:count])
+
+
+def test_results_show_their_findings(job):
+    results = isd.run(job)
+    assert "3 clusters" in repr(results)
+    assert "<dt>type2</dt>" in results._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"max_stored": "1MB"}, "max_stored is 1 MB"),
+        ({"execution": {"cluster": "local", "threads": 8, "memory": "400MB"}}, "Raise execution.memory"),
+    ],
+)
+def test_a_job_over_its_limits_is_refused_before_any_work(job, change, cause):
+    with pytest.raises(isd.InfoshapeError, match=cause):
+        isd.run(job | {"input": {"simulate": {"n": 5000}}} | change)
+    assert not job["output"].exists()
