@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from infoshape_dask.cohorts.naming import ID, IMAGE, RECORD_ID, few
 from infoshape_dask.io.formats.table import headings
+from infoshape_dask.io.formats.table.bare import counts_up
 from infoshape_dask.io.inputs import InputFile
 from infoshape_dask.io.tables import text_columns
 
@@ -21,6 +22,8 @@ def joined(
     table = text_columns(file)
     key, ids, wanted = _best_match(specimens, table, file, id_column)
     del table[key]
+    if counts_up(table.get("column_1", pa.array([])).to_pylist()):  # R's row numbers
+        del table["column_1"]
     rows = pc.index_in(wanted, ids, skip_nulls=True)
     if rows.null_count == len(rows):
         raise file.fault(

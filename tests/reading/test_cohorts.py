@@ -148,7 +148,8 @@ def test_metadata_joins_by_text_and_reports_what_matches_nothing(read, write):
 
 def test_metadata_may_name_images_without_their_endings(read, write):
     text = "".join(f"LM=7\n{lines(shape)}IMAGE=w{n}.JPG\nID={n}\n" for n, shape in enumerate(FLAT))
-    cohort = read(text, metadata=write("sites.csv", "no,photo,image\n1,w2,c\n2,w0,a\n3,w1,b\n"))
+    cohort = read(text, metadata=write("sites.csv", ",photo,image\n1,w2,c\n2,w0,a\n3,w1,b\n"))
+    assert "column_1" not in cohort
     assert cohort["image_input"].values.tolist() == list("abc")
 
 

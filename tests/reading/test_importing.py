@@ -46,6 +46,8 @@ def test_on_worker_processes(write, tmp_path, small_pieces, workers):
     ]
     files += [write(f"{n}.tps", tps(MANY[n : n + 1], [f"s{n}"])) for n in range(20)]
     check(import_landmarks(files, tmp_path / "cohort.zarr"), np.concatenate([MANY, MANY, FLAT, MANY[:20]]))
+    for number, path in enumerate(files[:2]):  # alone, a file is cut into pieces for the workers
+        check(import_landmarks(path, tmp_path / f"{number}.zarr"), MANY, NAMES)
     with pytest.raises(isd.InfoshapeError, match="line 842: 'b' is not a number"):
         isd.read_landmarks(write("bad.csv", LARGE["long"] + "new,1,1,b\r\n"))
 
