@@ -48,12 +48,12 @@ class Average(Analysis):
         cohort = aligned(cohort)
         groups, ids = self._groups(cohort)
         member_of = np.where(schema.column(cohort, schema.INCOMPLETE.name), schema.LEFT_OUT, groups)
+        if member_of.max() < 0:
+            raise InfoshapeError(f"no complete specimen has a value of {' and '.join(self.by)}")
         # An outlier stays out of its mean, unless the group has nothing else.
         outlier = schema.column(cohort, schema.OUTLIER.name)
         has_usual = _counts(np.where(outlier, schema.LEFT_OUT, member_of), len(ids)) > 0
         members = np.where(outlier & has_usual[groups], schema.LEFT_OUT, member_of)
-        if members.max() < 0:
-            raise InfoshapeError(f"no complete specimen has a value of {' and '.join(self.by)}")
         means = GroupMeans.of(cohort, members, len(ids), self.variances)
         variables = (
             schema.frame_variables(cohort)
@@ -66,7 +66,7 @@ class Average(Analysis):
         )
         along = schema.labels(specimen=ids, landmark=cohort["landmark"].values, axis=cohort["axis"].values)
         result = schema.dataset("cohort", variables, along).assign_attrs(cohort.attrs)
-        result = with_own(result, schema.MEMBER_OF(member_of) | REPEATABILITY(means.repeatability))
+        result = with_own(result, schema.MEMBER_OF(member_of) | REPEATABILITY(means.repeatability(has_usual)))
         result = adjustment.recorded(result, [replace(item, settled=True) for item in adjustment.of(cohort)])
         result = result.assign(schema.LANDMARK_COVARIANCE(fitted_moments(result).covariance))
         return schema.noted(result, *self._notes(cohort, groups, means.counts))

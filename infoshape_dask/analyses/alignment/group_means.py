@@ -29,28 +29,28 @@ class GroupMeans:
     covariance: (
         Array | None
     )  # the group's scatter if that was asked for, or else its members' mean covariance
-    repeatability: float
+    squares: Array  # (groups,) the members' squared distances from their mean, summed
 
     @classmethod
     def of(cls, cohort: xr.Dataset, members: Labels, groups: int, scatter: bool) -> Self:
         """`members` gives each specimen of an aligned `cohort` its group, or -1."""
         origin = cohort[schema.MEAN_SHAPE.name].values
         counts = np.bincount(members + 1, minlength=groups + 1)[1:]
-        means, total = _zeros(groups, *origin.shape), 0.0
         carries = scatter or schema.COVARIANCE.name in cohort
+        means, squares = _zeros(groups, *origin.shape), np.zeros(groups)
         matrices = _zeros(groups * carries, *origin.shape, origin.shape[1])
         # One block to a task: with many groups, the sums are as large as the block.
         blocks = replace(shape_blocks(cohort).zip(Blocks.of(members, rows_of(cohort))), span=1)
-        for present, sums, products, squares in blocks.map(_sums, origin, scatter).tracked("averaging"):
+        for present, sums, lengths, products in blocks.map(_sums, origin, scatter).tracked("averaging"):
             means[present] += sums
-            total += squares
+            squares[present] += lengths
             if carries:
                 matrices[present] += products
-        among, overall = 0.0, means.sum(axis=0)
+        rounding = _ROUNDING * squares.sum() / counts.sum()
         for rows in slabs(means.shape):
             count = np.maximum(counts[rows], 1)[:, None, None]
             shifts = means[rows] / count
-            among += float((shifts * means[rows]).sum())
+            squares[rows] -= (shifts * means[rows]).sum(axis=(1, 2))
             if scatter:
                 matrices[rows] -= means[rows][..., None] * shifts[:, :, None]
             elif carries:
@@ -58,9 +58,24 @@ class GroupMeans:
                 matrices[rows][counts[rows] == 0] = np.eye(origin.shape[1])
             means[rows] = np.where(counts[rows, None, None] > 0, origin + shifts, np.nan)
         if scatter:
-            _to_covariances(matrices, counts, _ROUNDING * total / counts.sum())
-        within, among = max(total - among, 0.0), among - float(np.square(overall).sum() / counts.sum())
-        return cls(counts, means, matrices if carries else None, _repeatability(counts, within, among))
+            _to_covariances(matrices, counts, rounding)
+        return cls(counts, means, matrices if carries else None, squares.clip(0.0))
+
+    def repeatability(self, usual: NDArray[np.bool_]) -> float:
+        """The intraclass correlation in the `usual` groups, for unequal groups as in Lessells and Boag (1987)."""
+        rows = np.flatnonzero(usual)
+        counts, specimens = self.counts[rows], int(self.counts[rows].sum())
+        if not 1 < len(rows) < specimens:
+            return math.nan
+        total, among = np.zeros(self.coordinates.shape[1:]), 0.0
+        for slab in slabs((len(rows), *total.shape)):
+            offsets = self.coordinates[rows[slab]] - self.coordinates[rows[0]]
+            total += np.tensordot(counts[slab], offsets, 1)
+            among += counts[slab] @ np.square(offsets).sum(axis=(1, 2))
+        among = (among - np.square(total).sum() / specimens) / (len(rows) - 1)
+        within = self.squares[rows].sum() / (specimens - len(rows))
+        size = (specimens - np.square(counts).sum() / specimens) / (len(rows) - 1)
+        return float((among - within) / (among + (size - 1) * within)) if among + within else math.nan
 
 
 def _zeros(*shape: int) -> Array:
@@ -71,15 +86,20 @@ def _zeros(*shape: int) -> Array:
         return np.asarray(np.memmap(file, np.float64, "r+", shape=shape))
 
 
-def _sums(block: tuple[Any, ...], origin: Array, scatter: bool) -> tuple[Labels, Array, Array, float]:
-    """The groups in a block, the sums of their offsets from `origin` and of their matrices, and all the squares."""
+def _sums(block: tuple[Any, ...], origin: Array, scatter: bool) -> tuple[Labels, Array, Array, Array]:
+    """The groups in a block, and the sums of their offsets from `origin`, of those squared, and of their matrices."""
     shapes, members = block[0].take(block[1] >= 0), block[1][block[1] >= 0]
     present, local = np.unique(members, return_inverse=True)
     _, sums, products = tally(shapes.coordinates, origin, None, local.astype(np.int32), len(present), scatter)
     if shapes.covariance is not None and not scatter:
         products = np.zeros((len(present), *shapes.covariance.shape[1:]))
         np.add.at(products, local, shapes.covariance)
-    return present, sums, products, float(np.square(shapes.coordinates - origin).sum())
+    return (
+        present,
+        sums,
+        np.bincount(local, np.square(shapes.coordinates - origin).sum(axis=(1, 2))),
+        products,
+    )
 
 
 def _to_covariances(scatter: Array, counts: NDArray[np.int64], least: float) -> None:
@@ -91,14 +111,3 @@ def _to_covariances(scatter: Array, counts: NDArray[np.int64], least: float) -> 
         own = scatter[rows] / np.maximum(counts[rows], 1)[:, None, None, None]
         own[(counts[rows] < FEWEST_FOR_VARIANCES) | (np.einsum("gkaa->g", own) <= least)] = pooled
         scatter[rows] = CovarianceModel("full").carried(own)
-
-
-def _repeatability(counts: NDArray[np.int64], within: float, among: float) -> float:
-    """From the sums of squares, for unequal groups as in Lessells and Boag (1987)."""
-    specimens, groups = int(counts.sum()), int(np.count_nonzero(counts))
-    if groups < 2 or specimens == groups or not among + within > 0:
-        return math.nan
-    usual_size = (specimens - float(np.square(counts).sum()) / specimens) / (groups - 1)
-    error = within / (specimens - groups)
-    between = (among / (groups - 1) - error) / usual_size
-    return between / (between + error)

@@ -26,6 +26,7 @@ from infoshape_dask.options import Source
 
 MAX_LANDMARKS = 5000  # for the steps that solve a system as large as the shape
 _ROUNDS = 5
+_REFILLS = 5
 
 
 class Preparation(Procrustes):
@@ -78,7 +79,8 @@ class Preparation(Procrustes):
         sliders = None if self.curves is None else sliders_of(cohort, self.curves)
         learnt: Learnt = {}
         if self.missing == "estimate":
-            learnt, sample = self._learn_to_estimate(cohort, blocks, complete)
+            sample = self._refilled(cohort, blocks, complete)
+            learnt |= estimation.learn(sample)
         else:
             sample = self.typical(sample_of(cohort, blocks, complete))
         if counterpart is not None:
@@ -89,22 +91,21 @@ class Preparation(Procrustes):
             learnt |= {schema.SLIDERS.name: sliders, schema.SLIDING_MEAN.name: means}
         return learnt
 
-    def _learn_to_estimate(
-        self, cohort: xr.Dataset, blocks: Blocks[Shapes], complete: Flags
-    ) -> tuple[Learnt, Array]:
-        """What estimating needs, and a superimposed sample that has been filled by it."""
+    def _refilled(self, cohort: xr.Dataset, blocks: Blocks[Shapes], complete: Flags) -> Array:
+        """A superimposed sample to estimate from."""
         anyone = sample_of(cohort, blocks, np.ones_like(complete))
         whole = (
             sample_of(cohort, blocks, complete)
             if complete.any()
             else estimation.composite(cohort, anyone)[None]
         )
-        learnt = estimation.learn(self.typical(whole))
-        filled = estimation.filled(anyone, learnt, self.reflection == "auto")
-        filled = filled[np.isfinite(filled).all(axis=(1, 2))]
-        sample = self.typical(filled if len(filled) >= len(whole) else whole)
-        # A few complete specimens say less than all the others do, once they are roughly filled.
-        return estimation.learn(sample) if len(whole) < min(len(filled), estimation.MANY) else learnt, sample
+        sample = self.typical(whole)
+        # A few complete specimens say less than all of them do, once their gaps are roughly filled.
+        for _ in range(_REFILLS if len(whole) < min(len(anyone), estimation.MANY) else 0):
+            filled = estimation.filled(anyone, estimation.learn(sample), self.reflection == "auto")
+            filled = filled[np.isfinite(filled).all(axis=(1, 2))]
+            sample = self.typical(filled) if len(filled) > len(whole) else sample
+        return sample
 
     def prepared(self, blocks: Blocks[Shapes], learnt: Learnt) -> Blocks[Shapes]:
         """`blocks` after the steps that were `learnt`."""

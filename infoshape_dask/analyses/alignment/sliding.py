@@ -7,13 +7,12 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask.analyses.alignment import landmarks
-from infoshape_dask.analyses.alignment.mean import Flags, placed
+from infoshape_dask.analyses.alignment.mean import Flags
 from infoshape_dask.analyses.alignment.symmetry import symmetric_shape
 from infoshape_dask.engine import progress
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry import curves, superimposition
 from infoshape_dask.geometry.covariance import Array
-from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.geometry.spline import bending_matrix
 
 Criterion = Literal["bending-energy", "procrustes"]
@@ -66,9 +65,10 @@ def sliding_means(
     shapes, fits, unmirrored = sample, sample, np.zeros(len(sample), bool)
     for _ in progress.track(range(rounds), "sliding a sample", rounds):
         if means:
+            rotation = superimposition.fit(shapes, means[-1]).rotation
             shapes = _round(sample, shapes, unmirrored, means[-1], sliders, criterion)
-            fits = placed(Shapes(shapes), unmirrored, means[-1], True).coordinates
-        mean = fits.mean(axis=0)
+            fits = shapes @ rotation
+        mean = superimposition.unit(fits).mean(axis=0)
         # Both sides must slide to the same target, or a specimen would differ from its mirror image.
         means.append(
             superimposition.unit(mean if counterpart is None else symmetric_shape(mean, counterpart))

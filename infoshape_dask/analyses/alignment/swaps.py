@@ -10,17 +10,18 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.analyses.alignment.mean import placed
 from infoshape_dask.analyses.alignment.mirrors import find_mirror_images, handedness
 from infoshape_dask.analyses.alignment.modes import ShapeModel
 from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.geometry import superimposition
 from infoshape_dask.geometry.covariance import Array
 from infoshape_dask.geometry.metrics.base import Shapes
-from infoshape_dask.geometry.superimposition import unit
 
 FEWEST_SPECIMENS, FEWEST_LANDMARKS = 5, 4
 _CENTRAL = 0.9  # the share of the sample that the model is fitted to
 _CUT = 0.8  # undoing a real swap cuts the distance to under this share
+_ALL_PAIRS = 8  # up to this many landmarks, every pair is tried
+_ANCHORS = 9
 _SHORTLIST = 4  # landmarks, by each of two measures
 
 
@@ -57,26 +58,27 @@ class SwapFinder:
         return swaps
 
     def _candidates(self, fits: Array) -> list[NDArray[np.intp]]:
-        """Pairs among the landmarks that strain the model most, and among those that an affine map fits worst.
+        """Pairs among the landmarks that strain the model most, and among those at the oddest distances from others.
 
         The second kind survive a swap so gross that the superimposition turns or mirrors the specimen.
         """
         mean, modes = self.model.mean, self.model.modes
-        stiffness = mean.shape[1] - np.square(modes).sum(axis=(0, 2))
-        basis = np.linalg.qr(np.column_stack([np.ones(len(mean)), mean]))[0]
-        measures = (
-            (self.model.strain(fits - mean), stiffness),
-            (fits - basis @ (basis.T @ fits), 1 - np.square(basis).sum(axis=1)),
-        )
-        candidates = []
-        for residuals, leeway in measures:
-            worst = np.argsort(-np.square(residuals).sum(axis=2) / np.maximum(leeway, 1e-9))
-            candidates += [worst[:, pair] for pair in combinations(range(_SHORTLIST), 2)]
-        return candidates
+        if len(mean) <= _ALL_PAIRS:
+            return [np.tile(pair, (len(fits), 1)) for pair in combinations(range(len(mean)), 2)]
+        stiffness = np.maximum(mean.shape[1] - np.square(modes).sum(axis=(0, 2)), 1e-9)
+        strain = np.square(self.model.strain(fits - mean)).sum(axis=2) / stiffness
+        oddness = np.median(np.abs(_spans(fits) - _spans(mean[None])), axis=0)
+        ranked = [np.argsort(-measure) for measure in (strain, oddness)]
+        return [worst[:, pair] for worst in ranked for pair in combinations(range(_SHORTLIST), 2)]
+
+
+def _spans(shapes: Array) -> Array:
+    """The distances (anchors, n, K) of all landmarks from a few evenly numbered ones."""
+    anchors = np.linspace(0, shapes.shape[1] - 1, _ANCHORS).astype(int)
+    return np.stack([np.linalg.norm(shapes - shapes[:, [anchor]], axis=2) for anchor in anchors])
 
 
 def _superimposed(coordinates: Array, mean: Array) -> Array:
     """At unit size, which a swap does not change."""
-    shapes = Shapes(coordinates)
-    with np.errstate(all="ignore"):
-        return unit(placed(shapes, handedness(shapes, mean) < 0, mean, False).coordinates)
+    fit = superimposition.fit(coordinates, mean, handedness(Shapes(coordinates), mean) < 0)
+    return superimposition.place(coordinates, fit.centroid, fit.rotation / fit.size[:, None, None])
