@@ -17,6 +17,7 @@ from infoshape_dask.errors import InfoshapeError
 
 FORMAT_VERSION = 1
 LEFT_OUT = -1  # the label of a specimen with missing landmarks
+ADJUSTMENTS = "adjustments"  # the attribute that lists the regressions removed from a cohort
 AXES = ("x", "y", "z")
 MAX_LANDMARKS = 100_000
 MAX_SPECIMENS = 1_000_000_000
@@ -51,7 +52,7 @@ LANDMARK_COVARIANCE = Variable("landmark_covariance", _MATRICES, "the cohort's c
 HANDEDNESS = Variable("handedness", ("landmark", "axis"), "the shape against which mirror images are found")
 CENTROID_SIZE = Variable("centroid_size", _EACH, "size before alignment")
 INCOMPLETE = Variable("incomplete", _EACH, "left out for missing landmarks")
-ESTIMATED = Variable("estimated", _EACH, "missing landmarks were estimated")
+ESTIMATED = Variable("estimated", _EACH, "whose missing landmarks were estimated")
 MIRRORED = Variable("mirrored", _EACH, "reflected as mirror images")
 OUTLIER = Variable("outlier", _EACH, "kept out of means, variances and centres as isolated outliers")
 ASYMMETRY = Variable("asymmetry", _EACH, "distance from the specimen's symmetric component, at unit size")

@@ -111,6 +111,20 @@ def test_procrustes_is_right_between_unrelated_shapes(dim):
     assert_allclose(found, [[oracles.shape_distance(a, b) for b in x] for a in x], atol=1e-9)
 
 
+@pytest.mark.parametrize(("metric", "form"), [("fisher-rao", "diagonal"), ("wasserstein", "full")])
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_unit_of_length_does_not_overflow_float32(metric, form, unit):
+    x = oracles.shapes(5, dim=3)
+    own = oracles.random_covariances(x.shape, 0.05)
+    plain, scaled = (
+        isd.distances(
+            isd.from_array(x * u, covariance=own * u**2, aligned=True), metric=metric, covariance=form
+        )
+        for u in (1, unit)
+    )
+    assert_allclose(scaled, plain * (unit if metric == "wasserstein" else 1), rtol=1e-5)
+
+
 def test_round_takes_a_number_or_a_quantile():
     x = oracles.shapes(20)
     cohort, sigma = isd.from_array(x, aligned=True), np.sqrt(np.quantile(x.var(axis=0), 0.25))

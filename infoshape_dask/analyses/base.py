@@ -21,6 +21,8 @@ class Size:
     specimens: int
     landmarks: int
     dim: int
+    # The specimens of the cohort that a `Source` option names.
+    count: Callable[[str], int] = field(default=lambda _: 0, compare=False)
 
     @property
     def values(self) -> int:

@@ -64,9 +64,8 @@ class Distances(MetricOptions):
         return self.matrix(cohort, job.cohort(self.other) if self.other else None, job.store)
 
     def cost(self, size: Size) -> Cost:
-        # A second cohort's size is not known before it is read, so the plan counts one strip of it.
         side = tile_side(metric_class(self.metric), size.landmarks, size.dim, _largest_side(size.specimens))
-        entries = size.specimens * (min(side, size.specimens) if self.other else size.specimens)
+        entries = size.specimens * (size.count(self.other) if self.other else size.specimens)
         width = np.dtype(self.dtype).itemsize
         return Cost(
             seconds=entries * (self.pair_seconds(size) / 2 + 5e-10 * width),

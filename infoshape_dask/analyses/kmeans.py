@@ -17,6 +17,7 @@ from infoshape_dask.analyses.centres.assignment import (
     Geometry,
     Members,
     Rule,
+    joined,
     unassigned,
     unmeasured,
 )
@@ -30,6 +31,7 @@ from infoshape_dask.engine.shapes import bytes_of, gather, rows_of, sample_rows,
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.geometry.metrics.euclidean import Euclidean
+from infoshape_dask.geometry.metrics.panels import PanelMetric
 from infoshape_dask.geometry.partitions import adjusted_rand_index, largest_first
 from infoshape_dask.options import takes
 
@@ -90,6 +92,7 @@ class KMeans(MetricOptions):
         if self.metric == "procrustes":
             return Geometry(self.clusters, Euclidean(self.setting(cohort)))
         metric = self.measure(cohort)
+        assert isinstance(metric, PanelMetric)
         if self.algorithm == "type1":
             return Geometry(self.clusters, metric)
         if schema.COVARIANCE.name in cohort:
@@ -257,7 +260,7 @@ def assign(model: xr.Dataset, cohort: xr.Dataset) -> Assignment:
             "this model was fitted to specimens with their own sigma, so new ones need theirs too"
         )
     blocks = shape_blocks(cohort).map(_settle, geometry, Shapes(model[schema.CENTRE.name].values, covariance))
-    return Assignment(*map(np.concatenate, zip(*blocks.tracked("assigning"), strict=True)))
+    return joined(blocks.tracked("assigning"))
 
 
 def _settle(shapes: Shapes, geometry: Geometry, centres: Shapes) -> Assignment:

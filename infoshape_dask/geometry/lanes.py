@@ -158,6 +158,23 @@ def load_window(_context: Any, array: Any, offset: Any) -> Any:
 
 
 @_intrinsic
+def look_up(_context: Any, table: Any, first: Any, indices: Any, offset: Any) -> Any:
+    """In each lane the number that lies past `first` in `table`'s memory by that lane's index, from `offset`."""
+    vector = _Vector(table.dtype)
+
+    def emit(context: Any, builder: Any, _sig: Any, values: Any) -> Any:
+        numbers = builder.gep(context.make_array(table)(context, builder, values[0]).data, [values[1]])
+        places = builder.gep(context.make_array(indices)(context, builder, values[2]).data, [values[3]])
+        lanes = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        for lane in map(cgutils.int32_t, range(WIDTH)):
+            number = builder.load(builder.gep(numbers, [builder.load(builder.gep(places, [lane]))]))
+            lanes = builder.insert_element(lanes, number, lane)
+        return lanes
+
+    return vector(table, types.intp, indices, types.intp), emit
+
+
+@_intrinsic
 def repeat(_context: Any, array: Any, offset: Any) -> Any:
     """In every lane, the number at `offset` in an array's memory."""
     vector = _Vector(array.dtype)

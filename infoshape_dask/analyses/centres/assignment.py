@@ -1,7 +1,7 @@
 """The work on one block in a K-means iteration: label its specimens by a rule, and tally those that moved."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,9 +12,15 @@ from numpy.typing import NDArray
 from infoshape_dask.engine.tiles import tiles_along
 from infoshape_dask.geometry.compiling import kernel
 from infoshape_dask.geometry.covariance import Array, variances
+from infoshape_dask.geometry.lanes import WIDTH
 from infoshape_dask.geometry.metrics.base import Metric, Shapes
+from infoshape_dask.geometry.metrics.panels import PanelMetric
 from infoshape_dask.geometry.tallies import Labels, tally
 from infoshape_dask.schema import LEFT_OUT
+
+_CACHED_COORDINATES = (
+    1 << 17
+)  # that are given their variances at a time, to be measured while still in the cache
 
 
 class Members(NamedTuple):
@@ -59,8 +65,8 @@ class Geometry:
     """How shapes are compared with centres."""
 
     clusters: int
-    metric: Metric[Any]  # Type 1: under the cohort's variances, or the specimens' own
-    type2: Metric[Any] | None = None  # under the clusters' variances
+    metric: PanelMetric  # Type 1: under the cohort's variances, or the specimens' own
+    type2: PanelMetric | None = None  # under the clusters' variances
 
     def members(self, block: tuple[Shapes, NDArray[np.bool_], int]) -> Members:
         shapes, fitted, start = block
@@ -91,7 +97,9 @@ class Geometry:
         """The algorithm's own rule."""
         if self.type2 is None:
             return self.nearest(centres)
-        return partial(_type2, self.type2, self.type2.features(centres), centres.covariance)
+        assert centres.covariance is not None
+        carrying = self.type2.carrying(self.metric, centres.covariance)
+        return partial(_type2, self.type2, self.type2.features(centres), carrying)
 
     def step(self, block: tuple[Members, Assignment | None], rule: Rule) -> tuple[Assignment, Tally]:
         members, before = block
@@ -126,11 +134,19 @@ def _type1(metric: Metric[Any], centres: Any, members: Members, _before: Assignm
 
 
 def _type2(
-    metric: Metric[Any], centres: Any, covariance: Array | None, members: Members, before: Assignment
+    metric: Metric[Any], centres: Any, carrying: Callable[..., Any], members: Members, before: Assignment
 ) -> Assignment:
     """A shape carries the variances of the cluster that it is in now."""
-    carrying = Shapes(members.shapes.coordinates, covariance, np.maximum(before.labels, 0))
-    return _nearest(metric, centres, metric.features(carrying))
+    rows = np.maximum(before.labels, 0)
+    step = max(_CACHED_COORDINATES // members.shapes.coordinates[0].size // WIDTH, 1) * WIDTH
+    parts = (slice(start, start + step) for start in range(0, len(rows), step))
+    return joined(
+        _nearest(metric, centres, carrying(members.features.take(part), rows[part])) for part in parts
+    )
+
+
+def joined(parts: Iterable[Assignment]) -> Assignment:
+    return Assignment(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _nearest(metric: Metric[Any], centres: Any, features: Any) -> Assignment:

@@ -9,7 +9,15 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.analyses.centres.assignment import Assignment, Geometry, Members, Rule, Tally, unmeasured
+from infoshape_dask.analyses.centres.assignment import (
+    Assignment,
+    Geometry,
+    Members,
+    Rule,
+    Tally,
+    joined,
+    unmeasured,
+)
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.checkpoints import State
 from infoshape_dask.errors import InfoshapeError
@@ -65,7 +73,7 @@ class AllBlocks:
         return self._advance(self.members.zip(labels).map(_given, self.geometry))
 
     def collected(self) -> Assignment:
-        return Assignment(*map(np.concatenate, zip(*self.assignment, strict=True)))
+        return joined(self.assignment)
 
 
 @dataclass

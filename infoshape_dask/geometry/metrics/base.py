@@ -17,17 +17,12 @@ class Shapes:
     """A block of aligned shapes. One with missing landmarks is NaN, and so are its distances."""
 
     coordinates: Array  # (n, K, d)
-    covariance: Array | None = None  # (m, K, d, d); None where the shapes carry the cohort's
-    carrier: NDArray[np.integer[Any]] | None = (
-        None  # (n,) each shape's row of `covariance`; by default its own
-    )
+    covariance: Array | None = None  # (n, K, d, d); None where the shapes carry the cohort's
 
     def __len__(self) -> int:
         return len(self.coordinates)
 
     def take(self, rows: Rows) -> "Shapes":
-        if self.carrier is not None:
-            return Shapes(self.coordinates[rows], self.covariance, self.carrier[rows])
         return Shapes(self.coordinates[rows], None if self.covariance is None else self.covariance[rows])
 
     @staticmethod

@@ -53,14 +53,11 @@ class FisherRao(PanelMetric):
         return np.concatenate([sigma, 0.5 / sigma], axis=-1)
 
     def tile(self, rows: Panels, columns: Panels, upper: bool = False) -> tuple[Array, None]:
-        single = self.dtype == np.float32
-        if self.setting.model.form == "diagonal":
-            return self.evaluate(_diagonal32 if single else _diagonal64, rows, columns, upper), None
-        distances = self.evaluate(_isotropic32 if single else _isotropic64, rows, columns, upper)
-        if self.setting.model.form == "round":
-            with np.errstate(all="ignore"):  # below the diagonal of an upper tile lies stale memory
-                distances *= math.sqrt(self.setting.mean_shape.shape[1])
-        return distances, None
+        form, single = self.setting.model.form, self.dtype == np.float32
+        formulas = (_diagonal64, _diagonal32) if form == "diagonal" else (_isotropic64, _isotropic32)
+        dim = self.setting.mean_shape.shape[1]
+        factor = math.sqrt(8 * (SINGLE if single else DOUBLE).gain * (dim if form == "round" else 1))
+        return self.evaluate(formulas[single], rows, columns, upper, factor), None
 
 
 @inline
@@ -89,7 +86,7 @@ def _diagonal(pair: Pair, dim: int, width: int, fit: Fit) -> Lanes:
         if dim == 3:
             ratio = _plus(ratio, _axis(pair, first + 2, dim, width, fit))
         total += sqrt(ratio[0] / ratio[1])
-    return total * math.sqrt(8 * fit.gain)
+    return total
 
 
 @inline
@@ -99,7 +96,7 @@ def _isotropic(pair: Pair, dim: int, width: int, fit: Fit) -> Lanes:
         t = squared_norm(pair, first, dim)
         ratio = squared_asinh(_with_sigma(pair, t, first + dim, first + dim + 1) if width > dim else t, fit)
         total += sqrt(ratio[0] / ratio[1])
-    return total * math.sqrt(8 * fit.gain)
+    return total
 
 
 @inline

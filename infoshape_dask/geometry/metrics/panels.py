@@ -7,15 +7,15 @@ against a whole panel at a time. A metric supplies only the formula for that.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.geometry.compiling import inline, kernel, read_only
-from infoshape_dask.geometry.covariance import Array
-from infoshape_dask.geometry.lanes import WIDTH, Lanes, fma, load, repeat, store
+from infoshape_dask.geometry.covariance import Array, variances
+from infoshape_dask.geometry.lanes import WIDTH, Lanes, fma, load, look_up, repeat, store
 from infoshape_dask.geometry.metrics.base import Metric, Rows, Setting, Shapes
 
 # One shape and one panel: the rows' features, the shape's offset in them, the columns' features, the panel's.
@@ -72,53 +72,75 @@ class PanelMetric(Metric[Panels]):
 
     def features(self, shapes: Shapes) -> Panels:
         count, landmarks, dim = shapes.coordinates.shape
-        spread: Array = np.empty((1, landmarks, 0))
-        carrier: NDArray[Any] = np.zeros(count, np.int32)
-        if self.setting.unequal and shapes.covariance is None:
-            spread = self.spread(self.setting.model.carried(self.setting.scatter)[None])
-        elif self.setting.unequal and shapes.covariance is not None:
-            spread = self.spread(shapes.covariance)
-            carrier = np.arange(count) if shapes.carrier is None else shapes.carrier
-        values = _buffer((-(-count // WIDTH), landmarks, dim + spread.shape[2], WIDTH), self.dtype)
+        values = _buffer((-(-count // WIDTH), landmarks, dim, WIDTH), self.dtype)
         values[-1:] = 0
-        inputs = (shapes.coordinates, self.setting.mean_shape, self.whitening, spread)
-        _packer(dim)(
-            *(read_only(array, np.float64) for array in inputs), read_only(carrier, np.int32), values
-        )
-        return Panels(values, count)
+        inputs = (shapes.coordinates, self.setting.mean_shape, self.whitening)
+        _packer(dim)(*(read_only(array, np.float64) for array in inputs), values)
+        if not self.setting.unequal:
+            return Panels(values, count)
+        if shapes.covariance is None:
+            shared = self.setting.model.carried(self.setting.scatter)[None]
+            return self.carrying(self, shared)(Panels(values, count), np.zeros(count))
+        return self.carrying(self, shapes.covariance)(Panels(values, count), np.arange(count))
 
-    def evaluate(self, formula: Callable[..., Lanes], rows: Panels, columns: Panels, upper: bool) -> Array:
-        """The tile that an inline `formula(pair, dim, features of a landmark)` gives."""
+    def carrying(self, source: "PanelMetric", covariance: Array) -> Callable[[Panels, NDArray[Any]], Panels]:
+        """A function from the coordinates' features under `source`, and each shape's row of `covariance`, to ours.
+
+        Type 2 gives the shapes other covariances in every iteration, and this spares it their coordinates.
+        """
+        scale = variances(self.whitening) / variances(source.whitening)
+        spread = np.moveaxis(self.spread(covariance), 0, -1)
+        return partial(_carrying, read_only(scale, self.dtype), read_only(spread, self.dtype))
+
+    def evaluate(
+        self, formula: Callable[..., Lanes], rows: Panels, columns: Panels, upper: bool, factor: float = 1.0
+    ) -> Array:
+        """The tile that an inline `formula(pair, dim, features of a landmark)` gives, times `factor`."""
         out = _buffer((len(rows), len(columns)), self.dtype)
         loop = _tiler(formula, self.setting.mean_shape.shape[1], rows.values.shape[2])
-        loop(read_only(rows.values), read_only(columns.values), upper, out)
+        loop(read_only(rows.values), read_only(columns.values), upper, factor, out)
         return out
 
 
 @cache
 def _packer(dim: int) -> Callable[..., None]:
     @kernel
-    def pack(
-        x: Array, mean: Array, whitening: Array, spread: Array, carrier: NDArray[Any], out: Array
-    ) -> None:
-        for panel in range(len(out)):
-            first = panel * WIDTH
-            count = min(WIDTH, len(x) - first)
+    def pack(x: Array, mean: Array, whitening: Array, out: Array) -> None:
+        for i in range(len(x)):
+            panel, lane = np.uintp(i // WIDTH), np.uintp(i % WIDTH)
             for k in range(x.shape[1]):
                 for b in range(dim):
-                    for lane in range(count):
-                        # Subtracting the mean in float64 leaves float32 all its digits for the differences.
-                        value = 0.0
-                        for a in range(dim):
-                            value += (x[np.uintp(first + lane), k, a] - mean[k, a]) * whitening[k, a, b]
-                        out[panel, k, b, lane] = value
-                for extra in range(spread.shape[2]):
-                    for lane in range(count):
-                        out[panel, k, dim + extra, lane] = spread[
-                            np.uintp(carrier[np.uintp(first + lane)]), k, extra
-                        ]
+                    # Subtracting the mean in float64 leaves float32 all its digits for the differences.
+                    value = 0.0
+                    for a in range(dim):
+                        value += (x[i, k, a] - mean[k, a]) * whitening[k, a, b]
+                    out[panel, k, b, lane] = value
 
     return pack
+
+
+def _carrying(scale: Array, spread: Array, plain: Panels, rows: NDArray[Any]) -> Panels:
+    panels, landmarks, dim, _ = plain.values.shape
+    values = _buffer((panels, landmarks, dim + spread.shape[1], WIDTH), plain.values.dtype)
+    padded = np.zeros((panels, WIDTH), np.uint32)
+    padded.ravel()[: len(rows)] = rows
+    _widen(read_only(plain.values), read_only(scale), read_only(spread), padded, values)
+    return Panels(values, len(plain))
+
+
+@kernel
+def _widen(plain: Array, scale: Array, spread: Array, rows: NDArray[np.uint32], out: Array) -> None:
+    landmarks, dim = scale.shape
+    extras, choices = spread.shape[1:]
+    source = target = 0
+    for panel in range(len(plain)):
+        for k in range(landmarks):
+            for a in range(dim):
+                store(out, target, load(plain, source) * scale[k, a], WIDTH)
+                source, target = source + WIDTH, target + WIDTH
+            for extra in range(k * extras, (k + 1) * extras):
+                store(out, target, look_up(spread, extra * choices, rows, panel * WIDTH), WIDTH)
+                target += WIDTH
 
 
 @cache
@@ -126,7 +148,7 @@ def _tiler(formula: Callable[..., Lanes], dim: int, width: int) -> Callable[...,
     """The loop around one formula, compiled with its sizes as constants so that their loops unroll."""
 
     @kernel
-    def tile(rows: Array, columns: Array, upper: bool, out: Array) -> None:
+    def tile(rows: Array, columns: Array, upper: bool, factor: float, out: Array) -> None:
         size = columns.shape[1] * width * WIDTH
         step = max(_CACHED_FEATURES // size, 1)
         count, others = out.shape
@@ -134,7 +156,7 @@ def _tiler(formula: Callable[..., Lanes], dim: int, width: int) -> Callable[...,
             for row in range(count):
                 offset = row // WIDTH * size + row % WIDTH
                 for panel in range(max(first, upper * row // WIDTH), min(first + step, len(columns))):
-                    distance = formula((rows, offset, columns, panel * size), dim, width)
+                    distance = formula((rows, offset, columns, panel * size), dim, width) * factor
                     store(out, row * others + panel * WIDTH, distance, others - panel * WIDTH)
 
     return tile

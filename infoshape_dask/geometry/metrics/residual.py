@@ -8,6 +8,8 @@ from infoshape_dask.geometry.compiling import inline
 from infoshape_dask.geometry.lanes import Lanes, anywhere, fma, select, sqrt, zeros
 from infoshape_dask.geometry.metrics.panels import Pair, feature
 
+_SETTLED = 1e-7  # a step this small leaves about its square
+
 
 @inline
 def _gap_and_sum(pair: Pair, index: int) -> tuple[Lanes, Lanes]:
@@ -52,16 +54,23 @@ def spatial_residual(pair: Pair, first: int, points: int) -> Lanes:
     axy, axz, ayz = xz * yz - xy * zz, xy * yz - xz * yy, xy * xz - yz * xx
     torque, trace = fma(vx, vx, fma(vy, vy, vz * vz)), xx + yy + zz
     second = ax + ay + az - torque
-    first_order = xx * ax + xy * axy + xz * axz - trace * torque + _form(xx, yy, zz, xy, xz, yz, vx, vy, vz)
+    determinant = xx * ax + xy * axy + xz * axz
+    first_order = determinant - trace * torque + _form(xx, yy, zz, xy, xz, yz, vx, vy, vz)
     constant = _form(ax, ay, az, axy, axz, ayz, vx, vy, vz)
-    # Turning cannot gain more than all there is, and from above Newton's method descends to the largest root.
-    root, step = squares, squares
+    # From above, Newton's method descends to the largest root. Turning cannot gain more than all there is, nor,
+    # where C is positive definite, more than vᵀC⁻¹v, which for like shapes is already close.
+    bound = select(
+        xx > 0.0,
+        select(az > 0.0, select(determinant > 0.0, constant / determinant, squares), squares),
+        squares,
+    )
+    root, step = select(bound > squares, squares, bound), squares
     for _ in range(60):
         value = fma(fma(fma(root + trace, root, second), root, first_order), root, 0.0 - constant)
         slope = fma(fma(fma(root, 4.0, 3.0 * trace), root, 2.0 * second), root, first_order)
-        step = select(step > 1e-9 * squares, select(slope > 0.0, value / slope, 0.0), 0.0)
+        step = select(step > _SETTLED * squares, select(slope > 0.0, value / slope, 0.0), 0.0)
         root -= select(step > 0.0, step, 0.0)
-        if not anywhere(step > 1e-9 * squares):
+        if not anywhere(step > _SETTLED * squares):
             break
     return _less(squares, 0.5 * select(zeros(pair[0]) > root, 0.0, root))
 

@@ -1,27 +1,36 @@
 """The 2-Wasserstein distance between landmark Gaussians, summed over landmarks."""
 
+import math
+
 import numpy as np
 
 from infoshape_dask.geometry.compiling import inline
 from infoshape_dask.geometry.covariance import Array, matrix_power, variances
 from infoshape_dask.geometry.lanes import Lanes, sqrt, zeros
+from infoshape_dask.geometry.metrics.base import Setting
 from infoshape_dask.geometry.metrics.panels import Pair, PanelMetric, Panels, squared_norm
 from infoshape_dask.geometry.metrics.residual import planar_residual, spatial_residual
 
 
 class Wasserstein(PanelMetric):
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self.rotates = setting.unequal and setting.model.form == "full"
+        # The best rotation takes eighth powers of σ, which overflow float32 unless a typical σ is the unit.
+        self.unit = (self.rotates and math.sqrt(variances(setting.scatter).mean())) or 1.0
+        self.whitening = self.whitening / self.unit
+
     def spread(self, covariance: Array) -> Array:
-        form = self.setting.model.form
-        if form == "full":
-            return matrix_power(covariance, 0.5).reshape(*covariance.shape[:2], -1)
+        if self.rotates:
+            return matrix_power(covariance, 0.5).reshape(*covariance.shape[:2], -1) / self.unit
         variance = variances(covariance)
-        return np.sqrt(variance.sum(axis=-1, keepdims=True) if form == "round" else variance)
+        return np.sqrt(
+            variance.sum(axis=-1, keepdims=True) if self.setting.model.form == "round" else variance
+        )
 
     def tile(self, rows: Panels, columns: Panels, upper: bool = False) -> tuple[Array, None]:
-        formula = _commuting
-        if self.setting.unequal and self.setting.model.form == "full":
-            formula = _bures_planar if self.setting.mean_shape.shape[1] == 2 else _bures_spatial
-        return self.evaluate(formula, rows, columns, upper), None
+        formula = _bures_planar if self.setting.mean_shape.shape[1] == 2 else _bures_spatial
+        return self.evaluate(formula if self.rotates else _commuting, rows, columns, upper, self.unit), None
 
 
 @inline
