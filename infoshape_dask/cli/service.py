@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from infoshape_dask.cli.flags import Command, Flags
+from infoshape_dask.cli.terminal import printable
 from infoshape_dask.client import Client, SubmittedJob
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.location import Location
@@ -66,7 +67,7 @@ def status(root: str, ids: tuple[str, ...], as_json: bool) -> None:
     client = _existing(root)
     jobs = [client.job(id) for id in ids] or client.jobs()
     for job in jobs:
-        click.echo(json.dumps(asdict(job.status())) if as_json else job.status())
+        click.echo(json.dumps(asdict(job.status())) if as_json else printable(str(job.status())))
     if not jobs:
         click.echo(f"There are no jobs in {root}.", err=True)
 
@@ -81,7 +82,7 @@ def logs(root: str, id: str, follow: bool) -> None:
     while True:
         last = not follow or job.status().ended
         text = job.logs()
-        click.echo(text[shown:], nl=False)
+        click.echo(printable(text[shown:]), nl=False)
         shown = len(text)
         if last:
             return
@@ -95,7 +96,7 @@ def cancel(root: str, ids: tuple[str, ...]) -> None:
     """Stop queued or running jobs. One that has ended stays as it is."""
     for job in [_job(root, id) for id in ids]:
         job.cancel()
-        click.echo(job.status())
+        click.echo(printable(str(job.status())))
 
 
 @click.command()
@@ -106,7 +107,7 @@ def wait(root: str, id: str, timeout: float | None) -> None:
     """Wait for a job to end. The exit status is 0 only if it has succeeded."""
     ended = _job(root, id).wait(timeout)
     ended.raise_unless_succeeded()
-    click.echo(ended)
+    click.echo(printable(str(ended)))
 
 
 @click.command()

@@ -15,10 +15,11 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_v
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.jobs.slurm import Slurm, slurm_cluster
 from infoshape_dask.options import Options
-from infoshape_dask.schema import log
 
 if TYPE_CHECKING:
     from distributed import Client, Security
+
+log = logging.getLogger(__name__)
 
 # The options that each kind of cluster heeds. Any other kind is a scheduler's address.
 _HEEDED = {

@@ -1,11 +1,12 @@
 """Folders that several accounts of one group write to."""
 
+import logging
 import os
 import stat
 import struct
 from pathlib import Path
 
-from infoshape_dask.schema import log
+log = logging.getLogger(__name__)
 
 _DEFAULT_ACL = "system.posix_acl_default"
 # Linux's encoding (linux/posix_acl_xattr.h): a version, then a tag, permissions and an id for each entry.

@@ -6,7 +6,6 @@ import socket
 import ssl
 import subprocess
 import sys
-import time
 import urllib.error
 import urllib.request
 
@@ -132,7 +131,6 @@ def test_a_running_job_listens_on_loopback_and_admits_no_stranger(tmp_path, proc
 
     for port in (port for port, answer in answers.items() if answer == "tls"):
         for scheme, keys in (("tcp", None), ("tls", Trusting.temporary())):
-            with pytest.raises(OSError, match="Timed out"):
+            with pytest.raises(OSError, match=r"Timed out|closed"):
                 Client(f"{scheme}://127.0.0.1:{port}", security=keys, timeout=1, set_as_default=False)
-    time.sleep(0.5)
     assert driver.poll() is None

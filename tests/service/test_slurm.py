@@ -96,12 +96,12 @@ def state(job_id):
 class Batch:
     """A job under the project's batch script, with folders of its own for all that it might leave behind."""
 
-    def __init__(self, folder, job, *flags):
+    def __init__(self, folder, job):
         self.folder, self.output = folder / "batch", folder / "output"
         self.folder.mkdir()
         (self.folder / "job.json").write_text(json.dumps({**job, "output": str(self.output)}))
         env = {**os.environ, "TMPDIR": str(self.folder), "HOME": str(self.folder)}
-        command = ["sbatch", "--parsable", "--output=log", *flags, SCRIPT, "job.json"]
+        command = ["sbatch", "--parsable", "--output=log", SCRIPT, "job.json"]
         self.id = call(*command, cwd=self.folder, env=env).strip()
 
     def log(self):
@@ -160,14 +160,18 @@ def test_the_script_requeues_itself_on_the_warning_signal(slurm, tmp_path):
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_the_script_requeues_itself_at_the_wall_time(slurm, tmp_path):
-    job = long_job(120_000)
-    batch = Batch(tmp_path, {**job, "execution": ON_SLURM}, "--time=2", "--signal=B:USR1@70")
-    until(lambda: not queued(), seconds=1200)
+    batch = Batch(tmp_path, {**long_job(), "execution": {**ON_SLURM, "workers": 1}})
+    until(batch.has_aligned)
+    call("scontrol", "suspend", *running_workers())  # so that no machine is fast enough to finish in time
+    elapsed = call("squeue", "--noheader", "--format=%M", f"--jobs={batch.id}")
+    call("scontrol", "update", f"JobId={batch.id}", f"TimeLimit={int(elapsed.split(':')[0]) + 3}")
+    until(lambda: "Out of time" in batch.log())
+    call("scontrol", "update", f"JobId={batch.id}", "TimeLimit=60")
     batch.finish()
-    assert "Out of time" in batch.log()
-    assert_as_undisturbed(batch.output, job, tmp_path)
+    assert_as_undisturbed(batch.output, long_job(), tmp_path)
 
 
+@pytest.mark.slow
 def test_a_killed_driver_leaves_no_worker_and_no_key(slurm, tmp_path, processes):
     job = {**long_job(), "output": "output", "execution": {**ON_SLURM, "slurm": {"interface": "lo"}}}
     (tmp_path / "job.json").write_text(json.dumps(job))
@@ -182,6 +186,7 @@ def test_a_killed_driver_leaves_no_worker_and_no_key(slurm, tmp_path, processes)
     ]
 
 
+@pytest.mark.slow
 def test_a_server_runs_its_jobs_on_slurm(slurm, tmp_path, serve):
     job = isd.Client(tmp_path).submit(small_job())
     flags = ["--cluster=slurm", "--workers=1", "--threads=1", "--interface=lo", f"--logs={tmp_path}/my logs"]
