@@ -135,3 +135,24 @@ def test_unconverged_geodesics_are_counted_and_reported(monkeypatch, analysis, p
     result = analysis(isd.from_array(oracles.shapes(20, 3), aligned=True), metric="mixture")
     assert result.attrs["unconverged_pairs"] == pairs
     assert f"{pairs} unconverged distances" in result.attrs["notes"][0]
+
+
+def test_a_job_validates_its_latest_clustering_and_writes_its_tree(tmp_path):
+    analyses = {
+        "kmeans": {"clusters": 2},
+        "tree": {"analysis": "hierarchical", "clusters": 3, "metric": "wasserstein", "matrix_memory": "2kB"},
+        "validate": {"labels": "group", "resamples": 2},
+        "silhouette": {"labels": "tree"},
+        "neighbors": {"count": 2},
+        "pca": {"components": 2},
+    }
+    results = isd.run(
+        {"input": {"simulate": {"n": 60}}, "output": str(tmp_path / "out"), "analyses": analyses}
+    )
+    assert results["validate"].adjusted_rand_index == 1
+    assert results["validate"].options["metric"] == "wasserstein"
+    assert (tmp_path / "out" / "tree.nwk").read_text() == isd.newick(results["tree"])
+    table = pd.read_csv(tmp_path / "out" / "specimens.csv")
+    assert_allclose(table.silhouette, isd.silhouette(isd.simulate(60), table.tree.values), atol=1e-6)
+    assert_array_equal(table.neighbors_nearest, results["neighbors"]["index"][:, 0])
+    assert_allclose(table.pca_2, results["pca"].score.sel(component=2))

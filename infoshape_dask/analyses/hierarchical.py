@@ -29,6 +29,7 @@ LEAF_INDEX = schema.Variable("leaf_index", ("leaf",), "each leaf's row in the co
 
 # A new specimen takes the label of its nearest one, so a result keeps them all.
 _KEPT = (schema.COORDINATES, schema.COVARIANCE, schema.INCOMPLETE, schema.OUTLIER)
+_SMALL_MATRIX, _LARGE_MATRIX = 10**8, 2 * 10**9
 _USUAL_SWEEPS = 15
 
 
@@ -39,8 +40,16 @@ class Hierarchical(MetricOptions):
     """The number of clusters into which the tree is cut."""
     linkage: Linkage = "ward"
     """The distance between two clusters."""
-    matrix_memory: ByteSize = Field(default=ByteSize(2 * 10**9), ge=1000)
-    """The largest matrix to hold, in bytes or as "500MB". With less, the same tree takes longer."""
+    matrix_memory: ByteSize | None = Field(default=None, ge=1000)
+    """The largest matrix to hold, in bytes or as "500MB": by default 2 GB, or a quarter of the memory there is.
+    With less, the same tree takes longer."""
+
+    def _memory(self, specimens: int) -> int:
+        if self.matrix_memory or fits(specimens, _SMALL_MATRIX):  # not worth importing distributed to ask
+            return self.matrix_memory or _SMALL_MATRIX
+        from distributed.system import MEMORY_LIMIT
+
+        return min(_LARGE_MATRIX, int(MEMORY_LIMIT) // 4)
 
     def fit(self, cohort: xr.Dataset) -> xr.Dataset:
         """The tree over the complete specimens, and its cut."""
@@ -49,7 +58,7 @@ class Hierarchical(MetricOptions):
         leaves = np.flatnonzero(~schema.column(cohort, schema.INCOMPLETE.name))
         kept = {item.name: cohort.variables[item.name] for item in _KEPT if item.name in cohort}
         complete = xr.Dataset(kept) if len(leaves) == len(fitted) else xr.Dataset(kept).isel(specimen=leaves)
-        forest, flagged = Linker(complete, metric, self.linkage, self.matrix_memory).link()
+        forest, flagged = Linker(complete, metric, self.linkage, self._memory(len(leaves))).link()
         labels = np.full(len(fitted), schema.LEFT_OUT, np.int32)
         labels[leaves] = self._cut(forest, fitted[leaves], complete, metric)
         centres = mean_shapes(cohort, labels, self.clusters)
@@ -81,13 +90,14 @@ class Hierarchical(MetricOptions):
 
     def cost(self, size: Size) -> Cost:
         schema.require_specimens(size.specimens, self.clusters)
-        whole, entries = fits(size.specimens, self.matrix_memory), size.specimens**2
+        memory, entries = self._memory(size.specimens), size.specimens**2
+        whole = fits(size.specimens, memory)
         return Cost(
             seconds=entries * (self.pair_seconds(size) / 2 + 1e-9) * (1 if whole else _USUAL_SWEEPS)
             + entries * 2e-9,
             disk=8 * size.values + 100 * size.specimens,
             worker_memory=96 << 20,
-            driver_memory=6 * entries if whole else self.matrix_memory + 24 * size.values,
+            driver_memory=6 * entries if whole else memory + 24 * size.values,
             instead="lower matrix_memory, or use cluster or kmeans",
         )
 

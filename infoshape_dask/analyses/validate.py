@@ -38,15 +38,16 @@ MISCLASSIFIED = schema.Variable(
 
 _METRIC_OPTIONS = frozenset(MetricOptions.model_fields)
 _ADDITIVE = ("fisher-rao", "wasserstein")
-_DOUBTFUL = 0.75  # Hennig's (2008) least Jaccard index of a stable cluster
+_DOUBTFUL = 0.75  # the least Jaccard index of a cluster that counts as stable
 _LISTED = 8  # clusters in the summary
 
 
 class Validate(MetricOptions):
     """A clustering's description, stability and agreement with known labels."""
 
-    clustering: str = "cluster"
-    """An earlier clustering of the job, a column, or a method to run: cluster, kmeans or hierarchical."""
+    clustering: str | None = None
+    """An earlier clustering of the job, a column, or a method to run: cluster, kmeans or hierarchical.
+    By default the job's latest clustering, or else cluster."""
     clusters: int | None = Field(default=None, ge=1, le=MAX_TABULATED)
     """The number of clusters, for a method that is run here."""
     labels: str | None = None
@@ -114,7 +115,9 @@ class Validate(MetricOptions):
         return variables, flagged
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
-        return self.judge(cohort, job.results.get(self.clustering, self.clustering), self.labels)
+        earlier = [name for name, result in job.results.items() if result.attrs["kind"] in stability.METHODS]
+        name = self.clustering or (earlier[-1] if earlier and not self.clusters else "cluster")
+        return self.judge(cohort, job.results.get(name, name), self.labels)
 
     def cost(self, size: Size) -> Cost:
         # The plan does not know the clustering's method, so it takes a linkage's cost for a resample's.

@@ -37,12 +37,8 @@ def grouping(cohort: xr.Dataset, labels: Any, option: str, most: int = schema.MA
             f"{option} must be a column's name, a clustering, or one label for each of the "
             f"{cohort.sizes['specimen']:,} specimens"
         )
-    ids = [
-        item.indexes.get("specimen")
-        for item in (cohort, labels)
-        if isinstance(item, xr.DataArray | xr.Dataset)
-    ]
-    if len(ids := [index for index in ids if index is not None]) == 2 and not ids[0].equals(ids[1]):
+    ours, theirs = (getattr(item, "indexes", {}).get("specimen") for item in (cohort, labels))
+    if ours is not None and theirs is not None and not ours.equals(theirs):
         raise InfoshapeError(
             f"{option} belongs to other specimens than the cohort's, or has them in another order"
         )

@@ -10,7 +10,7 @@ import xarray as xr
 
 from infoshape_dask.analyses.search.nearest import Found, search
 from infoshape_dask.analyses.trees.between import Between, Clusters
-from infoshape_dask.engine.checkpoints import Checkpoint
+from infoshape_dask.engine import checkpoints
 from infoshape_dask.engine.shapes import shape_blocks
 from infoshape_dask.engine.square import square_matrix
 from infoshape_dask.engine.tiles import strips
@@ -38,7 +38,7 @@ class Linker:
 
     def link(self) -> tuple[Forest, int]:
         """All merges, and the number of pairs that the metric flagged."""
-        count, checkpoint = self.cohort.sizes["specimen"], Checkpoint("linkage")
+        count, checkpoint = self.cohort.sizes["specimen"], checkpoints.Checkpoint("linkage")
         forest, flagged, rounds = Forest(count), 0, 0
         if saved := checkpoint.load():
             forest = Forest(count, saved["pairs"], saved["costs"])
@@ -46,10 +46,11 @@ class Linker:
         while len(forest.costs) < count - 1:
             before, rounds = len(forest.costs), rounds + 1
             if fits(count, self.memory):
-                forest, seen = self._in_memory(forest)
+                forest, seen = self._in_memory(Forest(count))
             else:
                 step = self._spanning_round if self.linkage == "single" else self._reciprocal_round
-                forest, seen = step(forest, f"linkage round {rounds}")
+                with checkpoints.scope(f"{self.memory} bytes"):  # a rerun may have more or less
+                    forest, seen = step(forest, f"linkage round {rounds}")
             if len(forest.costs) == before:
                 raise InfoshapeError("the distances are too large for float32: scale the coordinates")
             flagged = seen if rounds == 1 else flagged  # later rounds meet the same pairs again
