@@ -187,3 +187,15 @@ def test_a_matrix_of_geodesics_is_resumed_and_gives_scipys_tree(tmp_path, monkey
     result, events = resumed(lambda: isd.hierarchical(cohort, 2, metric="mixture"), tmp_path, "distances", 3)
     assert first_step(events, "distances") == 3
     assert_allclose(result.linkage, scipy_tree(cohort, "ward", metric="mixture"), rtol=1e-6)
+
+
+@pytest.mark.slow
+@linkages
+def test_a_real_cohort_gives_scipys_heights_on_both_paths(data, linkage):
+    cohort = isd.align(
+        isd.read_landmarks(data / "cohorts" / "grapevine_leaves.csv").isel(specimen=slice(4000))
+    )
+    expected = scipy_tree(cohort, linkage)
+    for memory in ("1GB", "3MB"):
+        tree = isd.hierarchical(cohort, 2, linkage=linkage, matrix_memory=memory).linkage.values
+        assert_allclose(hierarchy.cophenet(tree), hierarchy.cophenet(expected), rtol=1e-10)

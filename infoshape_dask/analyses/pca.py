@@ -70,7 +70,8 @@ class Pca(Analysis):
         data, origin = cohort[schema.COORDINATES.name].data, cohort[schema.MEAN_SHAPE.name].values
         count = int(fitted.sum())
         wide = origin.size > count
-        rows = max(_PANEL_BYTES // origin.nbytes, 1) if wide else rows_of(cohort)
+        # A tall cohort's block is no smaller than its cross-products, which would otherwise cost more than it.
+        rows = max(_PANEL_BYTES // origin.nbytes, 1) if wide else max(rows_of(cohort), origin.size)
         blocks = Blocks.of(data, rows).zip(Blocks.of(fitted, rows))
         if wide:
             mean = origin + _summed(blocks.map(_offsets, origin).map(np.sum, 0)).reshape(origin.shape) / count
@@ -108,8 +109,8 @@ class Pca(Analysis):
         return Cost(
             seconds=size.values * (4e-9 + 1e-10 * side) + 2e-10 * side**3,
             disk=8 * kept * (size.specimens + width),
-            worker_memory=4 * _PANEL_BYTES + partial,
-            driver_memory=5 * partial,
+            worker_memory=4 * (_PANEL_BYTES + partial),
+            driver_memory=6 * partial,
             instead="keep fewer components, or drop landmarks",
         )
 
@@ -140,7 +141,7 @@ def _check(size: Size) -> int:
 
 def _in_waves(blocks: Blocks[T]) -> Iterator[T]:
     """The blocks' values, only a few at a time, since each may be as large as the data."""
-    step = 4 * threads()
+    step = 2 * threads()
     for start in progress.track(starts := range(0, len(blocks), step), "principal components", len(starts)):
         yield from blocks.select(range(start, min(start + step, len(blocks))))
 
