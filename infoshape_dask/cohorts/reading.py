@@ -17,7 +17,6 @@ from infoshape_dask.cohorts.naming import ID, IMAGE, RECORD_ID, described, few, 
 from infoshape_dask.cohorts.pooling import Pool, pooled
 from infoshape_dask.engine import progress
 from infoshape_dask.engine.blocks import run
-from infoshape_dask.engine.scheduling import threads
 from infoshape_dask.io.formats import read_file
 from infoshape_dask.io.formats.base import Specimens
 from infoshape_dask.io.inputs import PIECE_BYTES, FileOptions, InputFile, NotLandmarksError, in_turn
@@ -28,7 +27,7 @@ from infoshape_dask.io.numerals import as_numpy, as_text, typed
 from infoshape_dask.io.scratch import Scratch
 from infoshape_dask.options import Source, takes
 
-_MOST_PIECES_HELD = 32
+_MOST_PIECES_HELD = 8
 _MOST_FILES_PER_TASK = 128
 _TEXT_COLUMNS = (IMAGE, RECORD_ID)
 
@@ -158,5 +157,5 @@ def _attempt(file: InputFile) -> Specimens | NotLandmarksError:
 def _in_waves(calls: Iterable[Callable[[], Any]]) -> Iterator[Any]:
     """Each call holds a piece of a file, so only a few are made ahead. A lone one is not worth a task."""
     remaining = iter(calls)
-    while wave := list(islice(remaining, min(4 * threads(), _MOST_PIECES_HELD))):
+    while wave := list(islice(remaining, _MOST_PIECES_HELD)):
         yield from (run if len(wave) > 1 else in_turn)(wave)

@@ -39,4 +39,5 @@ def refused(read):
 def small_pieces(monkeypatch):
     """Makes files of a few kilobytes count as large."""
     monkeypatch.setattr("infoshape_dask.io.inputs.PIECE_BYTES", 1500)
+    monkeypatch.setattr("infoshape_dask.io.formats.table.long_pieces._FEW_IDS", 10)
     monkeypatch.setattr("infoshape_dask.io.scratch.SLAB_VALUES", 200)

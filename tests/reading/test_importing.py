@@ -60,6 +60,9 @@ def test_decisions_span_the_pieces(read, refused, small_pieces):
     check(
         read(csv(long_table(MANY, NAMES[:60] * 2))), MANY, NAMES[:60] + [f"{name}#2" for name in NAMES[:60]]
     )
+    shuffled = read(csv(LONG.sample(frac=1, random_state=0))).sel(specimen=NAMES)
+    check(shuffled, MANY)
+    assert shuffled["note"].values.tolist() == LONG["note"].tolist()[::7]
     refused(LARGE["tps"] + "LM=1\n1 2\n", r"record 121 \(line 1081\) has 1 landmarks")
     refused(LARGE["long"] + "wing 0,2,1,1\r\n", "line 842: specimen wing 0 has landmark 2 twice")
 

@@ -22,7 +22,7 @@ def read_long(
     rows = LongRows(file, table, layout, repeats)
     if not len(rows.ids):
         raise file.fault("has headings but no coordinates")
-    columns, notes = rows.columns(), list[str]()
+    columns, notes = rows.columns, list[str]()
     varying = [name for name, cells in columns.items() if cells is None]
     if layout.landmark is None:
         coordinates = _in_sequence(file, rows)

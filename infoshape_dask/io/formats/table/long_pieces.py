@@ -1,6 +1,6 @@
 """The rows of a long table, parsed piece by piece, with their specimens and landmarks as numbers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import repeat
@@ -19,20 +19,27 @@ from infoshape_dask.io.scratch import Array
 from infoshape_dask.io.spreadsheet import unguarded
 
 Codes = NDArray[np.integer]
+_FEW_IDS = 1 << 18
+
+
+@dataclass(frozen=True)
+class _Roster:
+    """Specimens, each once."""
+
+    ids: pa.Array
+    repeats: Codes
+    columns: dict[str, pa.Array | None]  # None where a specimen's rows disagree
 
 
 @dataclass(frozen=True)
 class _Part:
     """A piece of the table. A run is a stretch of rows of one specimen."""
 
-    runs: Array  # (2, runs): each one's place in `ids`, and its length
-    ids: pa.Array
+    runs: Array  # (2, runs): each one's place in a roster, and its length
     marks: Array  # each row's place in `landmarks`
     landmarks: pa.Array
     values: Array
     lines: Array
-    columns: dict[str, pa.Array | None]  # the value for each of `ids`, or None where its rows disagree
-    repeats: Codes  # for each of `ids`
 
 
 class LongRows:
@@ -42,66 +49,79 @@ class LongRows:
         self, file: InputFile, table: Table, layout: Layout, repeats: Sequence[Codes] | None
     ) -> None:
         loaders = zip(table.loaders(layout.body), repeats or repeat(None), strict=False)
-        calls = (partial(_parse, load, layout, own, file.origin) for load, own in loaders)
-        self._parts = [
-            replace(
-                part,
-                **{
-                    name: file.scratch.keep(getattr(part, name))
-                    for name in ("runs", "marks", "values", "lines")
-                },
+        parsed = file.run(partial(_parse, load, layout, own, file.origin) for load, own in loaders)
+        self._parts: list[_Part] = []
+        rosters: list[_Roster] = []  # the merged one, then those of the last parts
+        for part, roster in _with_every_id(parsed, file.origin):
+            arrays = {name: getattr(part, name) for name in ("runs", "marks", "values", "lines")}
+            self._parts.append(
+                replace(part, **{name: file.scratch.keep(array) for name, array in arrays.items()})
             )
-            for part in file.run(calls)
-        ]
+            rosters.append(roster)
+            # In a shuffled table every piece names most specimens, so the rosters must not pile up.
+            if sum(len(item.ids) for item in rosters) > 2 * len(rosters[0].ids) + _FEW_IDS:
+                rosters = [self._merged(rosters)]
+        roster = self._merged(rosters)
+        self.ids, self.columns = roster.ids, roster.columns
         self.values = [part.values for part in self._parts]
-        self.ids, self._owners = self._identify(file.origin)
         names, marks = _encoded(pa.concat_arrays([part.landmarks for part in self._parts]))
         require_extent(file.origin, len(self.ids), len(names))
         order = in_order(names.to_pylist())
         self.landmarks: list[str] = names.take(pa.array(order, pa.int64())).to_pylist()
         self._marks = np.argsort(order)[marks]
 
-    def _identify(self, origin: Origin) -> tuple[pa.Array, Codes]:
-        pieces, last = [], None
-        for part in self._parts:
-            # An id may stand on its specimen's first row alone, which can be in the piece before.
-            if part.ids.null_count and last is None:
-                raise origin.fault("the specimen's id is empty", int(part.lines[0]))
-            pieces.append(part.ids.fill_null(last) if part.ids.null_count else part.ids)
-            last = pieces[-1][int(part.runs[0, -1])] if len(part.ids) else last
-        ids, _, owners = _numbered(
-            pa.concat_arrays(pieces), np.concatenate([part.repeats for part in self._parts])
+    def _merged(self, rosters: list[_Roster]) -> _Roster:
+        """One roster, in which the first keeps its places. The runs of the last parts then refer to it."""
+        ids, repeats, places = _numbered(
+            pa.concat_arrays([item.ids for item in rosters]),
+            np.concatenate([item.repeats for item in rosters]),
         )
-        return ids, owners
+        later = np.split(places, np.cumsum([len(item.ids) for item in rosters[:-1]], dtype=int))[1:]
+        for part, own in zip(self._parts[len(self._parts) - len(later) :], later, strict=True):
+            if len(own):
+                part.runs[0] = own[part.runs[0]]
+        columns: dict[str, pa.Array | None] = {}
+        for name in rosters[0].columns:
+            cells = [item.columns[name] for item in rosters]
+            varies = any(piece is None for piece in cells)
+            columns[name] = None if varies else _agreed(pa.concat_arrays(cells), places, len(ids))
+        return _Roster(ids, repeats, columns)
 
     def __iter__(self) -> Iterator[tuple[Codes, Codes, Array]]:
         """The specimens, landmarks and lines of each piece's rows."""
-        owners, marks = self._owners, self._marks
+        marks = self._marks
         for part in self._parts:
-            places, lengths = part.runs[:]
-            yield np.repeat(owners[places], lengths), marks.take(part.marks[:]), part.lines
-            owners, marks = owners[len(part.ids) :], marks[len(part.landmarks) :]
+            yield np.repeat(*part.runs[:]), marks.take(part.marks[:]), part.lines
+            marks = marks[len(part.landmarks) :]
 
     def counts(self) -> Codes:
         """How many rows each specimen has."""
-        rows = [np.bincount(*part.runs[:]).astype(np.int64) for part in self._parts]
-        return np.bincount(self._owners, np.concatenate(rows)).astype(np.int64)
-
-    def columns(self) -> dict[str, pa.Array | None]:
-        """The user's columns, with a value for each specimen; None for those that vary within one."""
-        pieces = {name: [part.columns[name] for part in self._parts] for name in self._parts[0].columns}
-        return {
-            name: None
-            if any(piece is None for piece in cells)
-            else _agreed(pa.concat_arrays(cells), self._owners, len(self.ids))
-            for name, cells in pieces.items()
-        }
+        counts = np.zeros(len(self.ids), np.int64)
+        for part in self._parts:
+            np.add.at(counts, *part.runs[:])
+        return counts
 
     def name(self, specimen: int) -> str:
         return f"specimen {self.ids[specimen]}" if str(self.ids[specimen]) else "the specimen"
 
 
-def _parse(load: Callable[[], Rows], layout: Layout, repeats: Codes | None, origin: Origin) -> _Part:
+def _with_every_id(
+    parsed: Iterable[tuple[_Part, _Roster]], origin: Origin
+) -> Iterator[tuple[_Part, _Roster]]:
+    """An id may stand on its specimen's first row alone, which can be in the piece before."""
+    last = None
+    for part, roster in parsed:
+        if roster.ids.null_count:
+            if last is None:
+                raise origin.fault("the specimen's id is empty", int(part.lines[0]))
+            roster = replace(roster, ids=roster.ids.fill_null(last))
+        last = roster.ids[int(part.runs[0, -1])] if len(roster.ids) else last
+        yield part, roster
+
+
+def _parse(
+    load: Callable[[], Rows], layout: Layout, repeats: Codes | None, origin: Origin
+) -> tuple[_Part, _Roster]:
     rows = load()
     values, count = rows.coordinates(layout.coordinates, origin), len(rows.lines)
     named, labels = (
@@ -128,7 +148,8 @@ def _parse(load: Callable[[], Rows], layout: Layout, repeats: Codes | None, orig
     for name, index in layout.others.items():
         telling = np.flatnonzero(opens | _changes(rows.columns[index]))
         columns[name] = _agreed(unguarded(rows.columns[index].take(telling)), owners[telling], len(ids))
-    return _Part(np.stack([places, lengths]), ids, marks, landmarks, values, rows.lines, columns, own_repeats)
+    part = _Part(np.stack([places, lengths]), marks, landmarks, values, rows.lines)
+    return part, _Roster(ids, own_repeats, columns)
 
 
 def _landmark_names(cells: pa.Array) -> pa.Array:
@@ -153,7 +174,7 @@ def _numbered(ids: pa.Array, repeats: Codes) -> tuple[pa.Array, Codes, Codes]:
     """The distinct pairs of an id and a repeat, and each given pair's place among them."""
     names, codes = _encoded(ids)
     if not repeats.any():
-        return names, np.zeros(len(names), np.int64), codes
+        return names, np.zeros(len(names), np.uint8), codes
     pairs, places = _encoded(pa.array(repeats.astype(np.int64) * len(names) + codes))
     repeats, codes = np.divmod(pairs.to_numpy(), len(names))
     return names.take(codes), repeats, places
