@@ -13,7 +13,7 @@ from infoshape_dask.analyses.align import aligned
 from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
 from infoshape_dask.analyses.centres.lloyd import too_few_shapes
 from infoshape_dask.analyses.groupings.centres import mean_shapes
-from infoshape_dask.analyses.joint.consensus import Sample
+from infoshape_dask.analyses.joint.consensus import LEAST_AGREEMENT, Sample
 from infoshape_dask.analyses.joint.groups import Groups
 from infoshape_dask.analyses.joint.held_out import CUT, atypical_cut, folds_of
 from infoshape_dask.analyses.joint.model import PROBABILITY, Model, sampled, shapes_at, with_probability
@@ -73,6 +73,10 @@ class Cluster(Analysis):
         if self.clusters is None:
             scores = start[SCORE.name]
             result = result.assign(SCORE(scores)).assign_coords(candidate=np.arange(1, len(scores) + 1))
+        if start[AGREEMENT.name] < LEAST_AGREEMENT:
+            return schema.noted(
+                result, f"The cohort has no {clusters} clear groups: fits from different starts disagree."
+            )
         return result
 
     def _start(self, cohort: xr.Dataset, fitted: NDArray[np.bool_]) -> dict[str, Any]:

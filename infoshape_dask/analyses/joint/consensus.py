@@ -19,6 +19,7 @@ _COMPONENTS = 60
 _ROUGH_GROUPS = 10  # keep the differences between groups out of the estimate of smoothness
 _START_STEPS, _FINAL_STEPS = 3, 30
 _VOTE_POWER = 6  # a fit's vote falls as this power of the Procrustes variance that it leaves within groups
+LEAST_AGREEMENT = 0.4  # below this the consensus is noise, and ordinary K-means is the safer answer
 
 
 class Clarity(NamedTuple):
@@ -67,14 +68,21 @@ class Sample:
             float(-(memberships * np.log(memberships + 1e-300)).sum(axis=1).mean()),
             self._compactness(labels),
         )
+        if not self._fills(groups):  # more clusters were asked for than the mixture keeps apart
+            groups, clarity = Groups.of(self.scores, agreed), clarity._replace(compactness=0.0)
+        if clarity.agreement < LEAST_AGREEMENT or not self._fills(groups):
+            groups = self._from_kmeans(clusters, generator)
+        return groups, clarity
+
+    def _from_kmeans(self, clusters: int, generator: np.random.Generator) -> Groups:
+        """The mixture nearest to ordinary K-means; at worst K-means itself, which leaves no cluster empty."""
+        plain = kmeans(self.views[0].points, clusters, generator, restarts=10)
+        groups = Groups.of(self.scores, indicators(plain, clusters))
         if self._fills(groups):
-            return groups, clarity
-        # More clusters were asked for than the mixture keeps apart, so they are held apart by force.
-        groups = Groups.of(self.scores, agreed)
-        if not self._fills(groups):
-            plain = indicators(kmeans(self.scores, clusters, generator), clusters)
-            groups = Groups.of(self.scores, plain).spherical()
-        return groups, Clarity(0.0, clarity.entropy, 0.0)
+            return groups
+        return Groups.of(
+            self.scores, indicators(kmeans(self.scores, clusters, generator), clusters)
+        ).spherical()
 
     def _fills(self, groups: Groups) -> bool:
         return len(np.unique(groups.labels(self.scores))) == len(groups.means)

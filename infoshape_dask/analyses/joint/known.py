@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from logging import LogRecord
 from typing import Any, NamedTuple
@@ -44,7 +45,9 @@ def fit_known(cohort: xr.Dataset, labels: Labels, seed: int) -> Model:
     labels = np.where(outlier & ~mostly_isolated[labels], np.int32(schema.LEFT_OUT), labels)
     rows = sampled(cohort, labels >= 0, _SAMPLE, count, seed)
     (start,) = run([partial(_start, shapes_at(cohort, rows), labels[rows], count)])
-    return improve(start, cohort, labels, known=True)[0]
+    model = improve(start, cohort, labels, known=True)[0]
+    sizes = np.bincount(labels + 1)[1:]
+    return Model(model.space, replace(model.groups, shares=sizes / sizes.sum()))
 
 
 def _start(shapes: Array, labels: Labels, count: int) -> Model:
