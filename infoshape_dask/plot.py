@@ -5,6 +5,7 @@ or one value for each specimen.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ from infoshape_dask.report.sections import pca as pca_figures
 from infoshape_dask.report.sections import silhouette as silhouette_figures
 from infoshape_dask.report.sections import validate as validate_figures
 from infoshape_dask.report.sections import warp as warp_figures
+from infoshape_dask.report.wording import times
 
 __all__ = [
     "candidates",
@@ -102,7 +104,7 @@ def specimen(cohort: xr.Dataset, name: str, *, ax: Axes | None = None) -> Axes:
     """The specimen with this id, against the mean shape."""
     cohort = aligned(cohort)
     views = Views(cohort[schema.MEAN_SHAPE.name].values, cohort)
-    return draw(shapes.against_mean(views, shape_of(pick(cohort, name), "specimen"), name), ax)
+    return draw(replace(shapes.against_mean(views, shape_of(pick(cohort, name), "specimen")), title=name), ax)
 
 
 def pca(
@@ -136,9 +138,8 @@ def mean_shapes(clustering: xr.Dataset, *, magnify: float = 1, ax: Axes | None =
 def deformation(clustering: xr.Dataset, cluster: int, *, magnify: float = 1, ax: Axes | None = None) -> Axes:
     """The grid from the overall mean shape to a cluster's, with the three landmarks that move farthest named."""
     views, centres = _centres(clustering, cluster)
-    return draw(
-        shapes.deformation(views, centres[cluster], magnify, style(cluster)[0], f"Cluster {cluster}"), ax
-    )
+    title = f"Cluster {cluster}{times(magnify)}"
+    return draw(shapes.deformation(views, centres[cluster], magnify, style(cluster)[0], title), ax)
 
 
 def members(cohort: xr.Dataset, clustering: xr.Dataset, cluster: int, *, ax: Axes | None = None) -> Axes:

@@ -35,24 +35,21 @@ class Step:
             step.result[schema.LABEL.name] if step and schema.LABEL.name in step.result else name
         )
 
-    def clustering(self) -> "Step | None":
-        """The job's first clustering of the same cohort."""
-        return first_clustering(self.job.values(), self.sample)
-
     def clusters(self) -> Groups:
-        """The sample's groups in that `clustering`, or one group if there is none."""
+        """The sample's groups in the job's first clustering of the same cohort."""
         return clusters_of(self.job.values(), self.sample)
 
 
-def first_clustering(steps: Iterable[Step], sample: Sample) -> Step | None:
-    return next((step for step in steps if step.sample is sample and step.is_clustering), None)
+def cluster_labels(steps: Iterable[Step], sample: Sample) -> xr.DataArray | None:
+    """The labels of the first of `steps` that clusters the sample's cohort."""
+    found = (step.result[schema.LABEL.name] for step in steps if step.sample is sample and step.is_clustering)
+    return next(found, None)
 
 
 def clusters_of(steps: Iterable[Step], sample: Sample) -> Groups:
-    step = first_clustering(steps, sample)
-    return (
-        Groups.clusters(sample.take(step.result[schema.LABEL.name])) if step else Groups.one(len(sample.rows))
-    )
+    """The sample's groups under those labels, or one group if there are none."""
+    labels = cluster_labels(steps, sample)
+    return Groups.one(len(sample.rows)) if labels is None else Groups.clusters(sample.take(labels))
 
 
 @dataclass

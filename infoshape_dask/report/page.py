@@ -22,14 +22,13 @@ from infoshape_dask.report.content import (
     Section,
     Step,
     clusters_of,
-    first_clustering,
 )
 from infoshape_dask.report.drawing import svg
 from infoshape_dask.report.figures.sample import Sample
 from infoshape_dask.report.folder import COHORT, RECORD, REPORT, RESULT
 from infoshape_dask.report.references import cited
 from infoshape_dask.report.sections import cohort, pca, section_of
-from infoshape_dask.report.wording import listed, number
+from infoshape_dask.report.wording import listed, number, paragraph
 
 _WIDTH, _GUTTER = 940, 24  # of a row of panels, as in page.css
 _VERDICTS = ("caution", "note", "good")  # in the order shown
@@ -68,8 +67,7 @@ def _sections(sample: Sample, steps: Mapping[str, Step]) -> list[Section]:
         sections.append(section)
         sample = step.sample
     if sample.components and not any(step.options["analysis"] == "pca" for step in steps.values()):
-        groups, plotted = clusters_of(steps.values(), sample), first_clustering(steps.values(), sample)
-        overview = partial(pca.overview, sample, sample.components, groups, plotted is not None)
+        overview = partial(pca.overview, sample, sample.components, clusters_of(steps.values(), sample))
         sections.append(_described("", [], overview))
     return sections
 
@@ -93,7 +91,7 @@ def _page(record: Mapping[str, Any], sample: Sample, sections: list[Section]) ->
     figure = next((block for block in opening.blocks[:1] if isinstance(block, Figure)), None)
     opening.blocks = opening.blocks[1:] if figure else opening.blocks
     checks = [(each, check) for each in sections for check in each.checks]
-    methods = " ".join(dict.fromkeys(each.method for each in sections if each.method))
+    methods = paragraph(each.method for each in sections)
     version = record["versions"]["infoshape-dask"]
     return _template().render(
         subject=_subject(record["spec"]["input"]),
@@ -106,7 +104,7 @@ def _page(record: Mapping[str, Any], sample: Sample, sections: list[Section]) ->
         ],
         checks=sorted(checks, key=lambda pair: _VERDICTS.index(pair[1].verdict)),
         several=sum(bool(each.checks) for each in analyses) > 1,
-        sections=[*analyses, specimens],
+        sections=sorted([*analyses, specimens], key=lambda each: not each.name),
         methods=f"{methods} All was computed with infoshape-dask {version}.",
         references=cited(methods),
         job=yaml.safe_dump(

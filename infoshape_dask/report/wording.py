@@ -1,6 +1,7 @@
 """Numbers, lists and methods in words."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -17,10 +18,11 @@ _METRICS = {
 }
 
 
-def listed(items: Iterable[Any], most: int = 8) -> str:
-    """Such as "a, b and c", or "a, b and 5 more"."""
+def listed(items: Iterable[Any], most: int = 8, total: int = 0) -> str:
+    """Such as "a, b and c", or "a, b and 5 more". `items` may be only the first of a `total`."""
     words = [str(item) for item in items]
-    words = words if len(words) <= most + 1 else [*words[:most], f"{len(words) - most:,} more"]
+    if (rest := max(total, len(words)) - most) > 0:
+        words = [*words[:most], f"{rest:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
@@ -31,6 +33,17 @@ def number(value: float) -> str:
     return (f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 100 else f"{value:#.3g}").replace(
         "-", "−"
     )
+
+
+def paragraph(sentences: Iterable[str]) -> str:
+    """The sentences as one text, in which a distance is explained only where it differs from the last."""
+    parts = re.split(r"( \(each landmark [^)]*\))", " ".join(dict.fromkeys(filter(None, sentences))))
+    return "".join(part for at, part in enumerate(parts) if not (at % 2 and at > 1 and part == parts[at - 2]))
+
+
+def times(factor: float) -> str:
+    """The end of the title of a panel whose differences are magnified."""
+    return f" (differences × {factor:g})" if factor != 1 else ""
 
 
 def distance(options: Mapping[str, Any]) -> str:

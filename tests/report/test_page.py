@@ -31,7 +31,9 @@ def test_every_analysis_has_a_section(page, everything):
 def test_the_finding_comes_first(tmp_path):
     cohort = isd.simulate(91)
     page = reported(cohort, tmp_path, {"distances": {}, "kmeans": {"clusters": 3}})
-    assert "<h1>The specimens were divided, as asked, into 3 clusters, of 31, 30 and 30.</h1>" in page.source
+    assert (
+        "<h1>As asked, the cohort was divided into 3 clusters of 31, 30 and 30 specimens.</h1>" in page.source
+    )
     assert "They match your column “group” (adjusted Rand index 1.00" in page.sections["header"]
     assert "separated by gaps" in page.sections["trust"]
     assert 'class="caution"' not in page.source
@@ -49,12 +51,18 @@ def test_a_cut_continuum_is_doubted(tmp_path):
     assert float(shown.replace("−", "-")) == pytest.approx(index, abs=0.0051)
 
 
+def test_one_group_is_a_finding(tmp_path):
+    page = reported(isd.simulate(80, clusters=1), tmp_path, {"cluster": {"max_clusters": 3}})
+    assert "The cohort is one group" in page.sections["header"]
+    assert [text for text in page.drawn if text.startswith("PC2 (")]
+
+
 def test_flagged_specimens_are_named_with_the_reason(page):
     text = page.sections["of-cohort"]
-    for what, name in zip(("left out", "reflected", "flagged as outliers"), HOSTILE, strict=False):
-        assert re.search(rf"1 {what}[^\n]*{re.escape(name)}", text)
-    assert re.search(r"1 found to be duplicates[^\n]*s71", text)
-    assert page.sections["trust"].count("reflected") == 1
+    for what, name in zip(("Left out", "Reflected", "Flagged as outliers"), HOSTILE, strict=False):
+        assert re.search(rf"{what}1[^\n]*{re.escape(name)}", text)
+    assert re.search(r"Found to be duplicates1[^\n]*s71 \(s68\)", text)
+    assert page.sections["trust"].lower().count("reflected") == 1
 
 
 def test_users_text_stays_text(page):
@@ -136,6 +144,11 @@ def test_a_large_cohort_is_sampled(tmp_path, workers):
     page = reported(isd.simulate(30_000, clusters=30), tmp_path, {"kmeans": {"clusters": 30, "restarts": 1}})
     assert "a random 2,500 of 30,000" in page.text
     assert "the 12 largest of 30" in page.text
+    assert len(page.source) < 2e6
+
+
+def test_a_dense_shape_is_thinned(tmp_path):
+    page = reported(isd.simulate(12, landmarks=20_000), tmp_path, {"kmeans": {"clusters": 3, "restarts": 1}})
     assert len(page.source) < 2e6
 
 

@@ -11,19 +11,23 @@ from infoshape_dask.report.drawing.marks import Key, Lines, Mark, Panel, Points,
 _POINTS_PER_PIXEL = 0.75
 _MARKERS = {"circle": "o", "triangle": "^", "square": "s", "diamond": "D", "wedge": "v"}
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+_WIDE_INCHES = 9.4  # the page's width, for which landmarks' names are laid out
 _LEGEND_INSIDE = 4  # entries; a longer legend would hide the data
 _UPRIGHT_LETTERS = 60  # along the x axis
 
 
 def draw(panel: Panel, ax: Axes | None = None) -> Axes:
     """Draw on `ax`, or on a new pyplot figure."""
+    limits = panel.limits()
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.figure(layout="constrained").add_subplot()
+        width, height = abs(limits[1] - limits[0])
+        wide = panel.height is None and panel.x is None and width > 1.5 * height
+        size = (_WIDE_INCHES, 0.6 + _WIDE_INCHES * height / width) if wide else None
+        ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
     for order, mark in enumerate(panel.marks):
         _mark(mark, ax, 1 + order / len(panel.marks))
-    limits = panel.limits()
     ax.set(xlim=limits[:, 0], ylim=limits[:, 1], aspect="auto" if panel.height else "equal")
     ax.set_title(panel.title, fontsize="medium", **_PLAIN)
     ax.spines[["top", "right"]].set_visible(False)

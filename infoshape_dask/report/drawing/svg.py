@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from html import escape
 
 import numpy as np
-from markupsafe import Markup
 
 from infoshape_dask.report.drawing.marks import Array, Axis, Key, Lines, Mark, Panel, Points, Raster, Texts
 
@@ -42,7 +41,7 @@ class _Frame:
         return placed
 
 
-def render(panel: Panel, width: float) -> Markup:
+def render(panel: Panel, width: float) -> str:
     """The panel, without its title and legend, as an element of at most `width` pixels."""
     limits = panel.limits()
     spans = np.abs(limits[1] - limits[0])
@@ -67,16 +66,16 @@ def render(panel: Panel, width: float) -> Markup:
     return _element(across, down, "".join(parts))
 
 
-def swatch(key: Key) -> Markup:
+def swatch(key: Key) -> str:
     """The symbol of a legend's entry."""
     if key.marker == "line":
         return _element(18, 12, _lines(Lines(np.empty(0), key.colour, 2), np.array([[(1, 6), (17, 6)]])))
     return _element(12, 12, _points(Points(np.empty(0), key.colour, 9, key.marker), np.array([(6, 6)])))
 
 
-def _element(width: float, height: float, content: str) -> Markup:
+def _element(width: float, height: float, content: str) -> str:
     size = f'viewBox="0 0 {width:.0f} {height:.0f}" width="{width:.0f}" height="{height:.0f}"'
-    return Markup(f"<svg {size}>{content}</svg>")
+    return f"<svg {size}>{content}</svg>"
 
 
 def _ticks(axis: Axis | None, limits: Array, pixels: float) -> Mapping[float, str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from infoshape_dask.report.drawing.colours import BLUE, FAINT, INK, WHITE, shades
+from infoshape_dask.report.drawing.colours import BLUE, FAINT, GREY, INK, WHITE, shades
 from infoshape_dask.report.drawing.marks import (
     Array,
     Axis,
@@ -101,7 +101,7 @@ def _pooled(counts: Array, names: Sequence[str]) -> tuple[Array, Sequence[str]]:
 def bars(values: Array, names: Sequence[str], label: str) -> Panel:
     """A bar for each name, from the top down."""
     at = np.arange(min(len(values), MOST_GROUPS))
-    marks = [boxes(0, values[at], at - 0.36, at + 0.36, BLUE)]
+    marks = [boxes(0, values[at], at - 0.36, at + 0.36, GREY)]
     rows = categories("", names[: len(at)], downward=True)
     return Panel(marks, Axis(label), rows, height=min(34 * len(at), 60 + 15 * len(at)))
 

@@ -18,6 +18,7 @@ from infoshape_dask.report.figures.views import Views
 
 _MOST_SPECIMENS, _FEWEST_SPECIMENS, _MOST_VALUES = 20_000, 50, 1_000_000
 MOST_POINTS = 2_500  # in one scatter
+_MOST_NAMED = 2_000
 _MOST_STYLES = 20  # further groups are grey
 _COMPONENTS = 30
 
@@ -69,8 +70,9 @@ class Sample:
         return taken(values, self.rows, self.cohort.sizes["specimen"])
 
     @cached_property
-    def ids(self) -> Array:
-        return self.take("specimen")
+    def ids(self) -> Array | None:
+        """To show under the pointer, unless points would be too crowded to tell apart."""
+        return self.take("specimen") if len(self.rows) <= _MOST_NAMED else None
 
     @cached_property
     def components(self) -> xr.Dataset | None:
@@ -108,7 +110,9 @@ class Groups:
     def of(cls, values: Array) -> Self:
         """The groups of a column of any type."""
         codes, names = schema.codes(values)
-        return cls(codes, [f"{name:g}" if isinstance(name, float) else str(name) for name in names.tolist()])
+        return cls(
+            codes, [f"{name:.12g}" if isinstance(name, float) else str(name) for name in names.tolist()]
+        )
 
     @classmethod
     def clusters(cls, labels: Array, count: int = 0) -> Self:

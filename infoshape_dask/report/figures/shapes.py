@@ -16,14 +16,13 @@ from infoshape_dask.report.drawing.marks import (
     Panel,
     Points,
     pairs,
-    segments,
     shortened,
 )
 from infoshape_dask.report.figures.sample import Groups, Sample, style, thinned
-from infoshape_dask.report.figures.views import Views
+from infoshape_dask.report.figures.views import MOST_DRAWN, Views
+from infoshape_dask.report.wording import times
 
 _ELLIPSE_RADIUS = math.sqrt(-2 * math.log(0.05))  # holds 95% of a Gaussian in the plane
-_MOST_ELLIPSES = 500
 _MOST_DOTS = 9_000
 _MOST_KNOTS = 120  # landmarks that a grid's spline passes through: its cost is their cube
 _GRID_CELLS = 14
@@ -33,7 +32,7 @@ _FACTORS = (1, 2, 3, 5, 10, 20, 50, 100)
 
 def scattered(views: Views) -> int:
     """How many specimens a scatter of landmarks shows."""
-    return max(_MOST_DOTS // (len(views.reference) * len(views.planes)), 1)
+    return max(_MOST_DOTS // len(views.dots(views.reference)), 1)
 
 
 def cloud(views: Views, shapes: Array, colour: str, most: int) -> Points:
@@ -43,7 +42,7 @@ def cloud(views: Views, shapes: Array, colour: str, most: int) -> Points:
 
 def ellipses(views: Views, centres: Array, covariance: Array, colour: str) -> Lines:
     """The 95% ellipse of each landmark in each view, from (K, d) centres and (K, d, d) covariances."""
-    some = slice(None, None, -(-len(centres) // _MOST_ELLIPSES))
+    some = slice(None, None, -(-len(centres) // MOST_DRAWN))
     planar = np.moveaxis(covariance[some][:, views.planes[:, :, None], views.planes[:, None, :]], 1, 0)
     variances, axes = np.linalg.eigh(planar)
     turns = np.linspace(0, 2 * np.pi, 37)
@@ -118,7 +117,7 @@ def deformation(
     target = source + factor * (target - source)
     marks = [
         *_grid(views, target),
-        segments(views.flat(source), views.flat(target), INK, 1.2),
+        views.ties(source, target, INK, 1.2),
         *views.shape(target, colour),
         *views.titles(),
     ]
@@ -151,21 +150,21 @@ def _grid(views: Views, target: Array) -> list[Mark]:
 def overlay(views: Views, centres: Array, groups: Groups, factor: float = 1) -> Panel:
     """The groups' mean shapes on top of each other."""
     moved = views.reference + factor * (centres - views.reference)
-    marks: list[Mark] = [segments(views.flat(views.reference), views.flat(moved), FAINT)]
+    marks: list[Mark] = [views.ties(views.reference, moved, FAINT)]
     for group, centre in reversed(list(enumerate(moved))):
         links, points = views.shape(centre, style(group)[0])
         assert isinstance(points, Points)
         points.marker = style(group)[1]
         marks += [links, points]
-    return Panel([*marks, *views.titles()], title="Mean shapes", legend=groups.legend())
+    return Panel([*marks, *views.titles()], title=f"Mean shapes{times(factor)}", legend=groups.legend())
 
 
-def against_mean(views: Views, shape: Array, title: str) -> Panel:
+def against_mean(views: Views, shape: Array) -> Panel:
     """One odd specimen, with each landmark tied to its place in the mean shape."""
     marks = [
-        segments(views.flat(views.reference), views.flat(shape), RED),
+        views.ties(views.reference, shape, RED),
         *views.shape(views.reference, FAINT),
         *views.shape(shape, RED, 5),
         views.labels(shape, farthest(views.reference, shape, 2), np.linspace(views.reference, shape, 6)),
     ]
-    return Panel([*marks, *views.titles()], title=shortened(title))
+    return Panel([*marks, *views.titles()])

@@ -7,9 +7,11 @@ import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.report.drawing.colours import GREY, INK
-from infoshape_dask.report.drawing.marks import Array, Mark, Points, Texts, pairs, segments, shortened
+from infoshape_dask.report.drawing.marks import Array, Lines, Mark, Points, Texts, pairs, segments, shortened
+from infoshape_dask.report.wording import listed
 
 _PLANES = {2: [(0, 1)], 3: [(0, 1), (0, 2), (2, 1)]}
+MOST_DRAWN = 500  # landmarks of one shape
 _MOST_NAMED = 64
 _MOST_LINKED = 2_000
 _LETTER = 0.0125  # of the page's width
@@ -44,14 +46,23 @@ class Views:
         """How many of `count` panels to put in a row, so that the rows come out even."""
         return min(self.across, 2 if count in (1, 2, 4) else 3)
 
+    def greatest(self, values: Array) -> str:
+        """The landmarks with the three greatest `values`, such as "landmarks 4, 6 and 5"."""
+        names = [self.names[at] for at in np.argsort(-values, kind="stable")[:3]]
+        return f"landmark{'s' * (len(names) > 1)} {listed(names)}"
+
     def flat(self, points: Array) -> Array:
         """Points (..., m, d) in each view: (..., views, m, 2)."""
         placed: Array = np.moveaxis(points[..., self.planes], -2, -3)
         return placed + self._shifts[:, None] if self.solid else placed
 
     def dots(self, points: Array) -> Array:
-        """Points (..., d) in all views, as one list (m, 2)."""
-        return self.flat(points).reshape(-1, 2)
+        """The landmarks of shapes (..., K, d) in all views, as one list (m, 2)."""
+        return self.flat(_some(points)).reshape(-1, 2)
+
+    def ties(self, start: Array, end: Array, colour: str, width: float = 1.0) -> Lines:
+        """A line from each landmark of `start` to the same one of the shapes (..., K, d) `end`."""
+        return segments(self.flat(_some(start)), self.flat(_some(end)), colour, width)
 
     def titles(self) -> list[Mark]:
         """What each view looks at."""
@@ -62,11 +73,12 @@ class Views:
 
     def shape(self, points: Array, colour: str = INK, size: float = 6.0) -> list[Mark]:
         """One (K, d) shape: its landmarks, joined where they run along a curve."""
-        flat = self.flat(points)
         size *= float(np.interp(len(points) * len(self.planes), (30, 200, 1000), (1, 0.65, 0.3)))
-        names = [shortened(name) for name in self.names] * len(flat) if len(points) <= _MOST_NAMED else []
-        links = segments(flat[:, self.links[:, 0]], flat[:, self.links[:, 1]], colour, 1.2)
-        return [links, Points(flat.reshape(-1, 2), colour, size, names=names)]
+        names = (
+            [shortened(name) for name in self.names] * len(self.planes) if len(points) <= _MOST_NAMED else []
+        )
+        links = self.ties(points[self.links[:, 0]], points[self.links[:, 1]], colour, 1.2)
+        return [links, Points(self.dots(points), colour, size, names=names)]
 
     def labels(self, points: Array, which: Array | None = None, lines: Array | None = None) -> Texts:
         """Landmarks' names, clear of each other and of the (..., d) points that `lines` pass through.
@@ -97,6 +109,11 @@ class Views:
                         [taken, tried[best] + reach * [(-0.5, 0), (0.5, 0), (0, -0.4), (0, 0.4)]]
                     )
         return Texts(np.reshape(places, (-1, 2)), texts)
+
+
+def _some(shapes: Array) -> Array:
+    """Every so many landmarks of dense shapes."""
+    return shapes[..., :: -(-shapes.shape[-2] // MOST_DRAWN) or 1, :]
 
 
 def _links(reference: Array, curves: list[list[int]] | None) -> Array:

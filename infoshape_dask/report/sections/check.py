@@ -10,7 +10,6 @@ _MISTAKES = (schema.INCOMPLETE, schema.OUTLIER, schema.DUPLICATE_OF, schema.SWAP
 
 
 def section(step: Step) -> Section:
-    """The specimens' own section lists and draws what is found here."""
     rows = [cohort.marked(step.result[flag.name].values) for flag in _MISTAKES if flag.name in step.result]
     count, total = len(np.unique(np.concatenate(rows))), step.result.sizes["specimen"]
     headline = f"{count:,} of {total:,} specimens need{'s' * (count == 1)} a second look."
@@ -19,4 +18,5 @@ def section(step: Step) -> Section:
         method="Specimens were screened for mirror images, outliers, duplicates and swapped landmarks.",
         headline=headline if count else f"No digitising mistake was found in the {total:,} specimens.",
         findings=step.summary,
+        text=["What was found is listed and drawn with the specimens, below."],
     )

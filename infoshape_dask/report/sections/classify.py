@@ -16,12 +16,12 @@ _MOST_DRAWN = 6  # groups
 _POOR = 0.7  # of a group's held-out specimens
 
 
-def variates(model: xr.Dataset, groups: Groups, rows: Array) -> Panel:
+def variates(model: xr.Dataset, groups: Groups, rows: Array, ids: Array | None = None) -> Panel:
     """The specimens in `rows` on the first two canonical variates."""
     count = model.sizes["specimen"]
     shares, scores = model[VARIATE_SHARE.name].values[:2], taken(model[VARIATES.name][:, :2], rows, count)
     labels = [f"Variate {number} ({share:.0%} between groups)" for number, share in enumerate(shares, 1)]
-    return charts.ordination(scores, labels, groups, taken(model["specimen"], rows, count))
+    return charts.ordination(scores, labels, groups, ids)
 
 
 def confusion(model: xr.Dataset) -> Panel:
@@ -77,9 +77,10 @@ def section(step: Step) -> Section:
     groups, accuracy = Groups.of(step.labels(column)), float(model[ACCURACY.name])
     caption = (
         "Canonical variates are the axes that best part the known groups; fitted to these same specimens, they "
-        "exaggerate the gaps. The table is the fair test: it counts held-out specimens, and its diagonal is right."
+        "exaggerate the gaps. The table is the fair test: it counts held-out specimens, with the right answers "
+        "on its diagonal."
     )
-    panels = [variates(model, groups, step.sample.rows), confusion(model)]
+    panels = [variates(model, groups, step.sample.rows, step.sample.ids), confusion(model)]
     across = 1 if model.sizes["cluster"] > 8 else 2
     tested = bool(np.isfinite(accuracy))
     return Section(

@@ -42,7 +42,7 @@ def section(step: Step) -> Section:
         )
         blocks.append(Figure("How many clusters?", caption, [candidates(result)]))
         rivals = numbers[(scores >= scores.max() - _NEARLY) & (numbers != numbers[scores.argmax()])]
-        evidence = f"Nearly as good a score goes to {listed(rivals)}; give a number to see that division."
+        evidence = f"The score is nearly as good for {listed(rivals)}. Set clusters to see another division."
         checks.append(
             Check("caution", "The number of clusters is uncertain.", evidence)
             if len(rivals)

@@ -46,15 +46,12 @@ def section(
     groups = Groups.clusters(sample.take(labels), len(sizes))
     chosen = step.options["clusters"] is None
     if len(sizes) == 1 or sample.components is None:
-        headline = "The specimens form one group: no division of them fits better." if chosen else ""
+        headline = "The cohort is one group: no division of it is clear enough." if chosen else ""
         return Section(title, blocks, method, headline, checks=checks)
     centres = step.result[schema.CENTRE.name].values
     drawn = _MOST_DRAWN_SOLID if sample.views.solid else _MOST_DRAWN
     related = relations(sample, groups)
     found = gaps(sample.components[SCORE.name].values, groups, _MOST_DRAWN)
-    extent = listed(sizes) if len(sizes) < 4 and sizes[0] < 1000 else f"{sizes.min():,} to {sizes.max():,}"
-    extent = f"{sizes[0]:,} each" if sizes.min() == sizes.max() else extent
-    verb = "fall into" if chosen else "were divided, as asked, into"
     return Section(
         title,
         [
@@ -65,10 +62,17 @@ def section(
             *_relations(sample, related),
         ],
         method,
-        f"The specimens {verb} {len(sizes):,} clusters, of {extent}.",
+        _headline(sizes, chosen),
         [*_meaning(related), _difference(sample, centres, sizes)],
         [*_gap_checks(found), *checks, *_size_checks(sizes, related)],
     )
+
+
+def _headline(sizes: Array, chosen: bool) -> str:
+    least, most = sizes.min(), sizes.max()
+    extent = f"{least:,} to {most:,}" if len(sizes) > 3 or most > 999 else listed(sizes)
+    found = f"{len(sizes):,} clusters of {f'{most:,}' if least == most else extent} specimens"
+    return f"The cohort falls into {found}." if chosen else f"As asked, the cohort was divided into {found}."
 
 
 def _overview(sample: Sample, groups: Groups, centres: Array) -> Figure:
@@ -114,10 +118,10 @@ def _portraits(sample: Sample, groups: Groups, centres: Array, sizes: Array) -> 
 
 def _difference(sample: Sample, centres: Array, sizes: Array) -> str:
     spread = np.einsum("g,gkd->k", sizes, (centres - sample.mean) ** 2)
-    names = [sample.views.names[at] for at in np.argsort(-spread)[:3]]
+    names = sample.views.greatest(spread)
     within = np.trace(sample.cohort[schema.LANDMARK_COVARIANCE.name].values, axis1=1, axis2=2).sum()
     share = min(spread.sum() / sizes.sum() / within, 1)
-    return f"They account for {share:.0%} of the variation in shape, and differ most at landmarks {listed(names)}."
+    return f"The clusters account for {share:.0%} of the variation in shape, and differ most at {names}."
 
 
 def _separation(sample: Sample, groups: Groups, found: list[Gap]) -> list[Figure]:
@@ -133,7 +137,8 @@ def _separation(sample: Sample, groups: Groups, found: list[Gap]) -> list[Figure
 def _gap_checks(found: list[Gap]) -> list[Check]:
     merged = [f"{gap.pair[0]} and {gap.pair[1]}" for gap in found if not gap.is_clear]
     if not found:
-        return []
+        evidence = f"That takes two clusters of at least {Gap.FEWEST} specimens."
+        return [Check("caution", "The clusters are too small to look for gaps between them.", evidence)]
     if not merged:
         evidence = "Few specimens lie between any cluster and its nearest neighbour."
         return [Check("good", "The clusters are separated by gaps.", evidence)]
@@ -192,7 +197,7 @@ def _relations(sample: Sample, related: list[Relation]) -> list[Figure | Table]:
     sampled = caveat(len(sample.rows), sample.population)
     outliers = " Outliers are left out." * bool(sample.cohort[schema.OUTLIER.name].values.any())
     legends = {
-        True: "A table counts specimens, and is shaded by their share of the row.",
+        True: "A table counts specimens, shaded by their share of the row.",
         False: "A box spans the middle half of a cluster, with a line at the median.",
     }
     caption = " ".join(dict.fromkeys(legends[isinstance(each.values, Groups)] for each in shown))

@@ -1,12 +1,15 @@
 """The specimens: what was read, what became of it, and how it lies after alignment."""
 
+from dataclasses import replace
+
 import numpy as np
+import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.report.content import Check, Figure, Section, Table
 from infoshape_dask.report.drawing.marks import Array, on_one_scale
 from infoshape_dask.report.figures import charts, shapes
-from infoshape_dask.report.figures.sample import Sample
+from infoshape_dask.report.figures.sample import Sample, taken
 from infoshape_dask.report.wording import listed
 
 _MOST_ODD = 6
@@ -28,22 +31,22 @@ _FLAGS = {
     schema.MIRRORED.name: (
         "reflected",
         "They are mirror images of the others, as a left wing is of a right one.",
-        "reflected as mirror images",
+        "reflected to match the others' handedness",
     ),
     schema.OUTLIER.name: (
         "flagged as outliers",
-        "No other shape is near them, which often means a slip in digitising. They have labels and distances, "
-        "but shape no mean or variance.",
-        "kept out of means and variances as isolated outliers",
+        "No other shape is near them, which often means a slip in digitising. They get labels and distances, "
+        "but stay out of means and variances.",
+        "kept out of means and variances for being isolated",
     ),
     schema.DUPLICATE_OF.name: (
         "found to be duplicates",
         "An earlier specimen has exactly the same coordinates. Both were used.",
-        "kept although duplicates",
+        "kept despite duplicating another",
     ),
     schema.SWAPPED.name: (
         "suspected of a swap",
-        "Two landmarks fit far better in each other's place. They were used as digitised.",
+        "Two landmarks fit far better in each other's place. Nothing was changed.",
         "kept although two landmarks seemed swapped",
     ),
 }
@@ -68,10 +71,9 @@ def section(sample: Sample) -> Section:
     text = [f"The job read {extent(sample)}" + (f", with the columns {listed(columns)}." if columns else ".")]
     variances = np.trace(cohort[schema.LANDMARK_COVARIANCE.name].values, axis1=1, axis2=2)
     if len(variances) > 3 and variances.any():
-        widest = np.argsort(-variances)[:3]
+        share = np.sort(variances)[-3:].sum() / variances.sum()
         text.append(
-            f"Landmarks {listed(sample.views.names[at] for at in widest)} vary most: together they hold "
-            f"{variances[widest].sum() / variances.sum():.0%} of the variance."
+            f"Variation is greatest at {sample.views.greatest(variances)}, which hold {share:.0%} of it."
         )
     caption = (
         "Grey dots are the specimens' landmarks, and blue ones the mean shape. Each ellipse would hold 95% of a "
@@ -82,14 +84,21 @@ def section(sample: Sample) -> Section:
     blocks: list[Figure | Table] = [Figure(title, caption, [shapes.landmarks(sample)], 1)]
     if flagged:
         rows = [
-            (f"{len(at):,} {_FLAGS[name][0]}", _FLAGS[name][1], schema.named(cohort, at, _MOST_IDS))
+            (
+                _FLAGS[name][0].capitalize(),
+                len(at),
+                _FLAGS[name][1],
+                listed(_named(cohort, name, at[:_MOST_IDS]), _MOST_IDS, len(at)),
+            )
             for name, at in flagged.items()
         ]
         where = "Each has a column in specimens.csv."
-        blocks.append(Table("Specimens that were treated differently", where, ("What", "Why", "Which"), rows))
+        blocks.append(
+            Table("Specimens that were treated differently", where, ("What", "Count", "Why", "Which"), rows)
+        )
     for flag, title in ((schema.OUTLIER, "outliers"), (schema.SWAPPED, "suspected swaps")):
         if flag.name in flagged:
-            blocks.append(_odd(sample, flagged[flag.name], title))
+            blocks.append(_odd(sample, flag.name, flagged[flag.name], title))
     if schema.ASYMMETRY.name in cohort:
         panel = charts.histogram(sample.take(schema.ASYMMETRY.name), "Asymmetry")
         caption = "Each specimen's distance from its own symmetric component, which is what was analysed."
@@ -99,15 +108,24 @@ def section(sample: Sample) -> Section:
     )
 
 
-def _odd(sample: Sample, rows: Array, what: str) -> Figure:
+def _named(cohort: xr.Dataset, flag: str, rows: Array) -> list[str]:
+    """The ids in `rows`, each with what the flag says of it."""
+    ids, details = (taken(cohort[name], rows, cohort.sizes["specimen"]) for name in ("specimen", flag))
+    return [
+        name if details.dtype == bool else f"{name} ({detail})"
+        for name, detail in zip(ids, details, strict=True)
+    ]
+
+
+def _odd(sample: Sample, flag: str, rows: Array, what: str) -> Figure:
     shown = rows[:_MOST_ODD]
     panels = [
-        shapes.against_mean(sample.views, shape, schema.named(sample.cohort, [row]))
-        for row, shape in zip(shown, sample.shapes_at(shown), strict=True)
+        replace(shapes.against_mean(sample.views, shape), title=name)
+        for name, shape in zip(_named(sample.cohort, flag, shown), sample.shapes_at(shown), strict=True)
     ]
     caption = (
-        "Each specimen (red) is tied to the mean shape (grey), and its two farthest landmarks are named. Two lines "
-        "that cross suggest landmarks digitised in the wrong order."
+        "Each specimen's landmarks (red) are tied to the mean shape's (grey), and the two farthest are named. Two "
+        "ties that lie on each other suggest landmarks digitised in the wrong order."
     )
     title = f"The {what}" if len(shown) == len(rows) else f"The first {len(shown)} of {len(rows):,} {what}"
     return Figure(title, caption, on_one_scale(panels), sample.views.across)
@@ -117,9 +135,7 @@ def _checks(sample: Sample, flagged: dict[str, Array]) -> list[Check]:
     count, checks = sample.cohort.sizes["specimen"], []
     for name, rows in flagged.items():
         doubtful = name != schema.MIRRORED.name and len(rows) > _MANY * count
-        claim = (
-            f"{len(rows):,} of {count:,} specimens {'was' if len(rows) == 1 else 'were'} {_FLAGS[name][0]}."
-        )
+        claim = f"{_FLAGS[name][0].capitalize()}: {len(rows):,} of {schema.counted(count, 'specimen')}."
         checks.append(Check("caution" if doubtful else "note", claim, _FLAGS[name][1]))
     if not flagged:
         checks.append(

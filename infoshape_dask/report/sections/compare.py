@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from infoshape_dask import schema
 from infoshape_dask.analyses.compare import CONFUSION, METHOD, METRIC, MISCLASSIFIED, RAND_INDEX
 from infoshape_dask.report.content import Check, Figure, Section, Step, Table
 from infoshape_dask.report.drawing.marks import Panel, shortened
@@ -27,7 +28,7 @@ def section(step: Step) -> Section:
     trials, methods, metrics = (result[name].values for name in ("trial", METHOD.name, METRIC.name))
     best = scores.argmax()
     known, found = list(map(str, result["known"].values)), list(map(str, range(counts.shape[1])))
-    table = charts.confusion(counts[best].T, known, found, shortened(column), f"Clusters of {trials[best]}")
+    table = charts.confusion(counts[best].T, known, found, shortened(column), "Cluster")
     caption = (
         "The adjusted Rand index is 1 for a perfect match and 0 for chance. FR is Fisher-Rao, tree is "
         "hierarchical clustering, and type1 and type2 are K-means. The table counts the best method's specimens."
@@ -37,6 +38,9 @@ def section(step: Step) -> Section:
         f"Its adjusted Rand index is {scores[best]:.2f}, with {wrong[best]:,} of {counts[best].sum():,} specimens "
         "misclassified."
     )
+    ties = int((scores == scores[best]).sum())
+    headline = f"Of {len(trials)} methods, “{trials[best]}” recovers “{column}” best"
+    headline += f", level with {schema.counted(ties - 1, 'other')}." if ties > 1 else "."
     evidence = "It was picked with the labels in hand, so it may do less well on other specimens."
     return Section(
         "Methods compared",
@@ -51,8 +55,8 @@ def section(step: Step) -> Section:
         ],
         f"Clusterings under the distances of De Sanctis and Gattone (2020) were compared with {column} by the "
         "adjusted Rand index (Hubert and Arabie 1985).",
-        f"Of {len(trials)} methods, “{trials[best]}” recovers “{column}” best.",
+        headline,
         [finding],
         [Check("note", "The best score flatters its method.", evidence)],
-        [f"The best is {trials[best]}. {finding}"],
+        [headline, finding],
     )

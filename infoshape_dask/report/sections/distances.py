@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
-from infoshape_dask import schema
 from infoshape_dask.analyses.distances import DISTANCE
-from infoshape_dask.report.content import Figure, Section, Step
+from infoshape_dask.report.content import Figure, Section, Step, cluster_labels
 from infoshape_dask.report.drawing.colours import shade, shades
 from infoshape_dask.report.drawing.marks import Array, Key, Mark, Panel, Raster, boxes
 from infoshape_dask.report.figures import charts
@@ -35,7 +34,7 @@ class Excerpt:
         ids = [
             taken(matrix[dim], rows, len(matrix)) for dim in matrix.dims if matrix.sizes[dim] == len(matrix)
         ]
-        within = len(ids) == 2 and np.array_equal(*ids)
+        within = len(ids) == 2 and np.array_equal(ids[0], ids[1])
         columns = rows if within else _spread(chunks[1])
         values = np.asarray(matrix.data[rows][:, columns], float)
         known = np.isfinite(values)
@@ -78,16 +77,17 @@ def _spread(chunks: tuple[int, ...]) -> Array:
 
 
 def section(step: Step) -> Section:
-    matrix, clustering = step.result[DISTANCE], step.clustering()
+    matrix, labels = step.result[DISTANCE], cluster_labels(step.job.values(), step.sample)
     excerpt = Excerpt.of(matrix)
     method = f"Pairs of shapes were compared by {distance(step.options)}."
     if excerpt.values.size < 2:
         return Section("Distances", method=method)
     groups = Groups.one(len(excerpt.rows))
-    if clustering:
-        groups = Groups.clusters(taken(clustering.result[schema.LABEL.name], excerpt.rows, len(matrix)))
+    if labels is not None:
+        groups = Groups.clusters(taken(labels, excerpt.rows, len(matrix)))
+    order = "likeness" if labels is None else "cluster and then by likeness"
     caption = (
-        f"Each row and column is a specimen, ordered by {'cluster and then by ' * bool(clustering)}likeness. Dark is "
+        f"Each row and column is a specimen, ordered by {order}. Dark is "
         "near, so distinct groups show as dark blocks. The histogram counts the same distances."
     )
     if max(matrix.shape) > _MOST_SIDE:

@@ -107,9 +107,8 @@ def section(step: Step) -> Section:
             evidence += f" Predicting one observed time ahead missed by {number(error)} on average."
         checks.append(Check("note", "Some shapes are predictions.", evidence))
     observed = result[OBSERVED.name].values
-    moved = paths.most_moved(
-        step.sample.views, *(observed[seen == time].mean(axis=0) for time in (seen.min(), seen.max()))
-    )
+    change = observed[seen == seen.max()].mean(axis=0) - observed[seen == seen.min()].mean(axis=0)
+    moved = step.sample.views.greatest(np.linalg.norm(change, axis=1))
     return Section(
         "Shape in time",
         blocks,

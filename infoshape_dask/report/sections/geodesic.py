@@ -34,6 +34,7 @@ def section(step: Step) -> Section:
     caption = (
         f"Each grid bends {start} into the shape at that time; {end} is at time 1. {shapes.enlarged(factor)}"
     )
+    moved = views.greatest(np.linalg.norm(track[-1] - track[0], axis=1))
     return Section(
         "Geodesic",
         [
@@ -43,6 +44,6 @@ def section(step: Step) -> Section:
             Figure("Shapes along the path", caption, on_one_scale(grids), views.across),
         ],
         f"The shortest path from {start} to {end} was found under {distance(step.options)}.",
-        f"From {start} to {end}, the shape changes most at {paths.most_moved(views, *track[[0, -1]])}.",
+        f"From {start} to {end}, the shape changes most at {moved}.",
         step.summary,
     )

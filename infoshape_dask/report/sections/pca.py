@@ -8,11 +8,12 @@ import xarray as xr
 from infoshape_dask.analyses.pca import EXPLAINED, LOADING, MEAN, SCORE, VARIANCE
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.report.content import Figure, Section, Step
-from infoshape_dask.report.drawing.colours import BLUE, INK
+from infoshape_dask.report.drawing.colours import GREY, INK
 from infoshape_dask.report.drawing.marks import Array, Axis, Panel, boxes, counting, on_one_scale
 from infoshape_dask.report.figures import charts, shapes
 from infoshape_dask.report.figures.sample import Groups, Sample
 from infoshape_dask.report.figures.views import Views
+from infoshape_dask.report.wording import times
 
 _SCREE = 15
 _ENDS = 3  # components whose ends are drawn
@@ -37,7 +38,7 @@ def scree(result: xr.Dataset) -> Panel:
     """Each component's share of the variance."""
     percents = 100 * result[EXPLAINED.name].values[:_SCREE]
     numbers = np.arange(1, len(percents) + 1)
-    marks = [boxes(numbers - 0.4, numbers + 0.4, 0, percents, BLUE)]
+    marks = [boxes(numbers - 0.4, numbers + 0.4, 0, percents, GREY)]
     share = Axis("Share of the variance (%)", limits=(0, 1.05 * percents[0]))
     return Panel(marks, counting("Principal component", numbers, _SCREE), share, height=charts.HEIGHT)
 
@@ -52,14 +53,14 @@ def shape_at(result: xr.Dataset, number: int, deviations: float) -> Array:
 def end(result: xr.Dataset, views: Views, number: int, deviations: float, factor: float = 1) -> Panel:
     """The grid from the mean shape to one end of a component."""
     title = f"PC{number}, {deviations:+g} standard deviations".replace("-", "−")
-    title += f" (× {factor:g})" * (factor != 1)
-    return shapes.deformation(views, shape_at(result, number, deviations), factor, INK, title)
+    return shapes.deformation(views, shape_at(result, number, deviations), factor, INK, title + times(factor))
 
 
-def overview(sample: Sample, result: xr.Dataset, groups: Groups, plotted: bool = False) -> Section:
-    """The section on the `result` for the sample's rows. `plotted`: the page has the first two scores already."""
+def overview(sample: Sample, result: xr.Dataset, groups: Groups) -> Section:
+    """The section on the `result` for the sample's rows."""
     count, views = result.sizes["component"], sample.views
-    planes: Sequence[Sequence[int]] = [()] if not plotted else [(1, 3)] * (count > 2)
+    # A clustering's own section has the first two components already.
+    planes: Sequence[Sequence[int]] = [(1, 3)] * (count > 2) if len(groups.names) > 1 else [()]
     panels = [*(scores(result, groups, sample.ids, plane) for plane in planes), scree(result)]
     caption = "Each point is a specimen, and near points are similar shapes. " * bool(planes)
     caption += f"The bars show how much of the variation each component holds.{sample.caveat()}"
@@ -68,7 +69,7 @@ def overview(sample: Sample, result: xr.Dataset, groups: Groups, plotted: bool =
     ends = [end(result, views, n, side * _DEVIATIONS, factors[n]) for n in numbers for side in (-1, 1)]
     grids = (
         "Each grid bends the mean shape into the shape at one end of an axis. Tails show where landmarks came from. "
-        "Small differences are magnified by the factor in brackets."
+        "Small differences are magnified, as the titles say."
     )
     shares = result[EXPLAINED.name].values
     text = f"The first component holds {shares[0]:.0%} of the variation in shape"
@@ -86,6 +87,6 @@ def overview(sample: Sample, result: xr.Dataset, groups: Groups, plotted: bool =
 
 def section(step: Step) -> Section:
     result = step.result.isel(specimen=step.sample.rows, component=slice(_SCREE))
-    made = overview(step.sample, result, step.clusters(), plotted=step.clustering() is not None)
+    made = overview(step.sample, result, step.clusters())
     made.text = step.summary
     return made

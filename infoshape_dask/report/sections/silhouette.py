@@ -52,14 +52,15 @@ def section(step: Step) -> Section:
     )
     misplaced = (values < 0).sum() / np.isfinite(values).sum()
     evidence = (
-        f"Under {name}, {misplaced:.0%} have a negative silhouette, and the mean is {np.nanmean(values):.2f}."
+        f"In the groups of “{name}”, {misplaced:.0%} have a negative silhouette, and the mean is "
+        f"{np.nanmean(values):.2f}."
     )
     check = Check("good", "Most specimens are nearest to their own group.", evidence)
     if misplaced > _MANY_MISPLACED:
         check = Check("caution", "Many specimens are nearer to another group.", evidence)
     return Section(
         "Silhouettes",
-        [Figure(f"How well each specimen fits its group in {name}", caption, panels)],
+        [Figure("How well each specimen fits its group", caption, panels)],
         f"The groups were scored by their silhouettes (Rousseeuw 1987) under {distance(step.options)}.",
         checks=[check],
     )
