@@ -12,6 +12,7 @@ from sklearn.metrics import confusion_matrix
 import infoshape_dask as isd
 from benchmarks import recovery
 from infoshape_dask.analyses.joint.held_out import folds_of
+from infoshape_dask.analyses.joint.model import Model
 from infoshape_dask.engine import checkpoints, progress
 from infoshape_dask.io.location import Location
 from tests import oracles
@@ -36,43 +37,58 @@ def test_the_result_speaks_in_the_users_names():
     assert_allclose(model.centre, [x[cohort.group == g].mean(axis=0) for g in range(3)], atol=1e-12)
 
 
+@pytest.fixture
+def judged(monkeypatch):
+    """The distances of every cohort that a joint model judges, in order."""
+    seen, judge_all = [], Model.judge_all
+
+    def recording(model, cohort):
+        verdict = judge_all(model, cohort)
+        seen.append(verdict.distances)
+        return verdict
+
+    monkeypatch.setattr(Model, "judge_all", recording)
+    return seen
+
+
+def assert_folds_are_separate_studies(model, judged, cohort, prepare):
+    in_folds, fold = judged[1:3], folds_of(cohort.group.values, np.arange(cohort.sizes["specimen"]), 2, 0)
+    for number, distances in enumerate(in_folds):
+        others = isd.classify(prepare(cohort.isel(specimen=fold != number)), "species", folds=2)
+        answer = isd.predict(others, cohort.isel(specimen=fold == number))
+        assert_array_equal(model.held_out_label[fold == number], answer.label)
+        assert_allclose(distances, answer.distance, rtol=1e-4)
+
+
 @pytest.mark.parametrize(
-    "prepare",
-    [
-        lambda raw: raw,
-        lambda raw: isd.adjust(raw, "log(centroid_size)", within="species"),
-    ],
+    "prepare", [lambda raw: raw, lambda raw: isd.adjust(raw, "centroid_size", within="group")]
 )
-def test_each_fold_is_predicted_by_a_fit_that_never_saw_it(prepare):
+def test_each_fold_is_predicted_by_a_fit_that_never_saw_it(prepare, judged):
     cohort = labelled(60, separation=2)
-    model = isd.classify(prepare(cohort), "species", folds=3, seed=4)
-    fold, distances = folds_of(cohort.group.values, np.arange(60), 3, 4), []
-    for held in (fold == number for number in range(3)):
-        others = isd.classify(prepare(cohort.isel(specimen=~held)), "species")
-        answer = isd.predict(others, cohort.isel(specimen=held))
-        assert_array_equal(model.held_out_label[held], answer.label)
-        distances.extend(answer.distance.values)
-    assert float(model.atypical_distance) == pytest.approx(max(distances), rel=1e-4)
+    assert_folds_are_separate_studies(
+        isd.classify(prepare(cohort), "species", folds=2), judged, cohort, prepare
+    )
 
 
-def test_a_job_slides_and_adjusts_each_fold_from_its_own_specimens(tmp_path):
-    cohort, options = labelled(45, separation=2), {"curves": [[1, 2, 3], [2, 3, 4]]}
+def test_a_job_slides_and_adjusts_each_fold_from_its_own_specimens(tmp_path, judged):
+    cohort, options = labelled(45, separation=2), {"curves": [[1, 2, 3], [3, 4, 5]]}
     isd.save(cohort, tmp_path / "in.zarr")
     analyses = {"adjust": {"covariates": "centroid_size"}, "classify": {"labels": "species", "folds": 2}}
     job = {"input": tmp_path / "in.zarr", "output": tmp_path / "out", "align": options, "analyses": analyses}
-    model, fold, distances = isd.run(job)["classify"], folds_of(cohort.group.values, np.arange(45), 2, 0), []
-    for held in (fold == 0, fold == 1):
-        training = isd.adjust(isd.align(cohort.isel(specimen=~held), **options), "centroid_size")
-        distances.extend(isd.predict(isd.classify(training, "species"), cohort.isel(specimen=held)).distance)
-    assert float(model.atypical_distance) == pytest.approx(max(distances), rel=1e-5)
+    assert_folds_are_separate_studies(
+        isd.run(job)["classify"],
+        judged,
+        cohort,
+        lambda raw: isd.adjust(isd.align(raw, **options), "centroid_size"),
+    )
     table = pd.read_csv(tmp_path / "out/specimens.csv")
     assert {"classify", "classify_probability", "classify_held_out"} <= set(table)
 
 
 def test_replicates_cannot_vouch_for_each_other():
     rng = np.random.default_rng(0)
-    x = np.repeat(oracles.shapes(30, 25), 3, axis=0) + 0.002 * rng.normal(size=(90, 25, 2))
-    cohort, animal = isd.from_array(x), np.arange(90) // 3
+    x = np.repeat(oracles.shapes(18, 40), 5, axis=0) + 0.002 * rng.normal(size=(90, 40, 2))
+    cohort, animal = isd.from_array(x), np.arange(90) // 5
     assert isd.classify(cohort, animal % 2).accuracy > 0.85
     assert isd.classify(cohort, animal % 2, individuals=animal).accuracy < 0.7
 

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 from pydantic import Field
@@ -15,9 +14,10 @@ from infoshape_dask.analyses.alignment import adjustment
 from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
 from infoshape_dask.analyses.groupings.centres import mean_shapes
 from infoshape_dask.analyses.groupings.labels import Grouping, cross_table, grouping
-from infoshape_dask.analyses.joint.held_out import CUT, atypical_cut, folds_of
-from infoshape_dask.analyses.joint.known import Variates, cross_validate, fit_known
-from infoshape_dask.analyses.joint.model import PROBABILITY, Model, sampled, table, with_probability
+from infoshape_dask.analyses.joint.held_out import CUT, folds_of
+from infoshape_dask.analyses.joint.known import Variates, cross_validate, fit_known, known_cut
+from infoshape_dask.analyses.joint.model import PROBABILITY, Model, table, with_probability
+from infoshape_dask.analyses.joint.sampling import POOL, sampled
 from infoshape_dask.cohorts.moments import coordinate_blocks
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.options import takes
@@ -39,7 +39,6 @@ VARIATE_EFFECT = schema.Variable(
 )
 
 MAX_GROUPS = 500
-_CROSS_VALIDATED = 20_000  # specimens of a larger cohort
 
 
 class Classify(Analysis):
@@ -59,7 +58,6 @@ class Classify(Analysis):
         known = grouping(cohort, labels, "labels", MAX_GROUPS)
         if len(known.names) < 2 or known.sizes.max() < 2:
             raise InfoshapeError("labels must name at least 2 groups, and one of them at least 2 specimens")
-        known = known._replace(names=_storable(known.names))
         units = np.arange(len(known.codes))
         if individuals is not None:
             named = grouping(cohort, individuals, "individuals").codes
@@ -71,6 +69,7 @@ class Classify(Analysis):
             NAME(by_name(known.names, verdict.labels))
             | schema.DISTANCE(verdict.distances)
             | PROBABILITY(verdict.probabilities)
+            | CUT(known_cut(model, cohort, known.codes, units, self.seed))
             | tested
             | _described(model, cohort, known)
             | model.variables()
@@ -85,7 +84,7 @@ class Classify(Analysis):
     ) -> tuple[dict[str, xr.Variable], list[str]]:
         """The results of cross-validation, and what went wrong in it."""
         count = len(known.names)
-        rows = sampled(cohort, known.codes >= 0, _CROSS_VALIDATED, count, self.seed)
+        rows = sampled(cohort, known.codes >= 0, POOL, count, self.seed)
         fold = folds_of(known.codes[rows], units[rows], self.folds, self.seed)
         if not fold.any():
             raise InfoshapeError("individuals has one value, so no specimen can be held out")
@@ -93,29 +92,18 @@ class Classify(Analysis):
         if cohort.attrs.get("alignment") and not schema.is_aligned(raw):
             source = raw.assign({name: cohort.variables[name] for name in schema.user_columns(cohort)})
             learn = partial(_prepared_like, cohort)
-        found = cross_validate(
-            source.isel(specimen=rows).compute(), known.codes[rows], fold, learn, self.seed
-        )
         given = np.full(len(known.codes), schema.LEFT_OUT, np.int32)
-        given[rows] = found.labels
+        source = source.isel(specimen=rows).compute()
+        given[rows], faults = cross_validate(source, known.codes[rows], fold, learn, self.seed)
         confusion = cross_table(known.codes, given, (count, count))
-        # A specimen whose group the other folds lack is as far out as one of an unknown kind.
-        by_fold = cross_table(known.codes[rows], fold, (count, self.folds))
-        ordinary = (by_fold < by_fold.sum(axis=1, keepdims=True))[known.codes[rows], fold]
-        ordinary &= ~schema.column(cohort, schema.OUTLIER.name)[rows]
-        variables = (
-            HELD_OUT(by_name(known.names, given))
-            | CONFUSION(confusion)
-            | ACCURACY(np.trace(confusion) / confusion.sum() if confusion.any() else np.nan)
-            | CUT(atypical_cut(found.distances[ordinary]))
-        )
-        return variables, found.faults
+        accuracy = np.trace(confusion) / confusion.sum() if confusion.any() else np.nan
+        return HELD_OUT(by_name(known.names, given)) | CONFUSION(confusion) | ACCURACY(accuracy), faults
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
         return self.fit(cohort, self.labels, self.individuals, as_read(cohort, job))
 
     def cost(self, size: Size) -> Cost:
-        tested = min(size.specimens, _CROSS_VALIDATED) * size.landmarks * size.dim
+        tested = min(size.specimens, POOL) * size.landmarks * size.dim
         return Cost(
             (size.values + self.folds * tested) * 1e-7 + 0.05 * self.folds,
             disk=size.specimens * 64,
@@ -146,14 +134,6 @@ def by_name(names: NDArray[Any], codes: NDArray[np.int32]) -> NDArray[Any]:
     """The groups' names for `codes`. A specimen that was left out has a blank, NaN or -1."""
     blank = {"i": schema.LEFT_OUT, "f": np.nan}.get(names.dtype.kind, "")
     return np.append(names, np.array(blank, names.dtype))[codes]
-
-
-def _storable(names: NDArray[Any]) -> NDArray[Any]:
-    """Whole numbers (with True as 1), real numbers, or text."""
-    kind = pd.Series(names).infer_objects().dtype.kind
-    if kind in "biuf":
-        return names.astype(float if kind == "f" else np.int64)
-    return np.array([str(name) for name in names], object)
 
 
 def _prepared_like(model: xr.Dataset, raw: xr.Dataset) -> xr.Dataset:

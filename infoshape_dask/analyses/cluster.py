@@ -14,13 +14,11 @@ from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
 from infoshape_dask.analyses.centres.lloyd import too_few_shapes
 from infoshape_dask.analyses.groupings.centres import mean_shapes
 from infoshape_dask.analyses.joint.consensus import LEAST_AGREEMENT, Sample
-from infoshape_dask.analyses.joint.groups import Groups
-from infoshape_dask.analyses.joint.held_out import CUT, atypical_cut, folds_of
-from infoshape_dask.analyses.joint.model import PROBABILITY, Model, sampled, shapes_at, with_probability
+from infoshape_dask.analyses.joint.held_out import CUT, calibrated_cut
+from infoshape_dask.analyses.joint.model import PROBABILITY, Model, with_probability
 from infoshape_dask.analyses.joint.number import candidate_scores
 from infoshape_dask.analyses.joint.passes import ITERATIONS, improve
-from infoshape_dask.analyses.joint.points import indicators
-from infoshape_dask.analyses.joint.space import Space
+from infoshape_dask.analyses.joint.sampling import POOL, representatives, sampled, shapes_at
 from infoshape_dask.engine import checkpoints
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.geometry.covariance import Array
@@ -35,7 +33,6 @@ SCORE = schema.Variable(
 MAX_CLUSTERS = 200
 _SAMPLE, _SAMPLE_PER_CLUSTER = 1000, 10
 _LEAST_MEAN_SIZE = 4  # of the clusters, when their number is chosen
-_FOLDS = 5
 
 
 class Cluster(Analysis):
@@ -82,8 +79,8 @@ class Cluster(Analysis):
     def _start(self, cohort: xr.Dataset, fitted: NDArray[np.bool_]) -> dict[str, Any]:
         """All that is learnt from the sample."""
         most = self.clusters or self.max_clusters
-        rows = sampled(cohort, fitted, max(_SAMPLE, _SAMPLE_PER_CLUSTER * most), most, self.seed)
-        shapes = shapes_at(cohort, rows)
+        pool = Blocks.holding([shapes_at(cohort, sampled(cohort, fitted, POOL, most, self.seed))])
+        (shapes,) = pool.map(representatives, max(_SAMPLE, _SAMPLE_PER_CLUSTER * most), self.seed)
         distinct = _distinct(shapes)
         if self.clusters is None:
             most = max(min(most, len(shapes) // _LEAST_MEAN_SIZE, distinct), 1)
@@ -95,7 +92,7 @@ class Cluster(Analysis):
         (learnt,) = sample.map(partial(_settle, shapes=shapes, clusters=clusters, seed=self.seed)).tracked(
             "starting on a sample"
         )
-        return learnt | {SCORE.name: scores, "sampled": len(rows)}
+        return learnt | {SCORE.name: scores, "sampled": len(shapes)}
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
         return self.fit(cohort)
@@ -136,14 +133,9 @@ def _settle(sample: Sample, shapes: Array, clusters: int, seed: int) -> dict[str
     labels = groups.labels(sample.scores)
     if len(np.unique(labels)) < clusters:
         raise too_few_shapes(clusters)
-    fold, distances = folds_of(labels, np.arange(len(labels)), _FOLDS, seed), np.full(len(labels), np.nan)
-    for held in (fold == number for number in range(min(_FOLDS, len(labels)) if len(labels) > 1 else 0)):
-        kept, own = shapes[~held], np.unique_inverse(labels[~held]).inverse_indices
-        space = Space.with_damping(kept, sample.space.modes, len(sample.space.axes))
-        refit = Groups.of(space.project(kept)[0], indicators(own, own.max() + 1))
-        distances[held] = Model(space, refit).judge(shapes[held]).distances
-    learnt = {AGREEMENT.name: clarity.agreement, CUT.name: atypical_cut(distances)}
-    return Model(sample.space, groups).variables() | learnt
+    model = Model(sample.space, groups)
+    cut = calibrated_cut(model, shapes, labels, np.arange(len(labels)), seed)
+    return model.variables() | {AGREEMENT.name: clarity.agreement, CUT.name: cut}
 
 
 @takes(Cluster)

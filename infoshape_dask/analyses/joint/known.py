@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 from infoshape_dask import schema
 from infoshape_dask.analyses.align import align_to
 from infoshape_dask.analyses.joint.groups import Groups
-from infoshape_dask.analyses.joint.model import Model, sampled, shapes_at
+from infoshape_dask.analyses.joint.held_out import calibrated_cut
+from infoshape_dask.analyses.joint.model import Model
 from infoshape_dask.analyses.joint.passes import improve
 from infoshape_dask.analyses.joint.points import indicators
+from infoshape_dask.analyses.joint.sampling import sampled, shapes_at
 from infoshape_dask.analyses.joint.space import Space
 from infoshape_dask.engine import checkpoints, progress
 from infoshape_dask.engine.blocks import run
@@ -29,25 +31,29 @@ _COMPONENTS = 200  # labels can tell which faint directions matter, so more are 
 _SAMPLE = 4000  # specimens that give the components
 
 
-class HeldOut(NamedTuple):
-    """What the other folds say of each specimen. Where they could not be fitted: `LEFT_OUT` and NaN."""
-
-    labels: Labels
-    distances: Array
-    faults: list[str]
-
-
 def fit_known(cohort: xr.Dataset, labels: Labels, seed: int) -> Model:
     """For an aligned cohort whose `labels` leave no group empty."""
-    count, outlier = int(labels.max()) + 1, schema.column(cohort, schema.OUTLIER.name)
+    labels, rows = _ordinary(cohort, labels, seed)
+    sizes = np.bincount(labels + 1)[1:]
+    (start,) = run([partial(_start, shapes_at(cohort, rows), labels[rows], len(sizes))])
+    model = improve(start, cohort, labels, known=True)[0]
+    return Model(model.space, replace(model.groups, shares=sizes / sizes.sum()))
+
+
+def known_cut(model: Model, cohort: xr.Dataset, labels: Labels, units: NDArray[np.intp], seed: int) -> float:
+    """The distance beyond which a specimen is atypical of the groups that `fit_known` found."""
+    labels, rows = _ordinary(cohort, labels, seed)
+    (cut,) = run([partial(calibrated_cut, model, shapes_at(cohort, rows), labels[rows], units[rows], seed)])
+    return cut
+
+
+def _ordinary(cohort: xr.Dataset, labels: Labels, seed: int) -> tuple[Labels, NDArray[np.intp]]:
+    """The labels without the outliers', and the rows of a sample of the rest."""
+    outlier = schema.column(cohort, schema.OUTLIER.name)
     # Every member of a tiny, distinct group is isolated. Those are no mistakes.
     mostly_isolated = np.bincount(labels + 1, outlier)[1:] >= np.bincount(labels + 1)[1:] / 2
     labels = np.where(outlier & ~mostly_isolated[labels], np.int32(schema.LEFT_OUT), labels)
-    rows = sampled(cohort, labels >= 0, _SAMPLE, count, seed)
-    (start,) = run([partial(_start, shapes_at(cohort, rows), labels[rows], count)])
-    model = improve(start, cohort, labels, known=True)[0]
-    sizes = np.bincount(labels + 1)[1:]
-    return Model(model.space, replace(model.groups, shares=sizes / sizes.sum()))
+    return labels, sampled(cohort, labels >= 0, _SAMPLE, len(mostly_isolated), seed)
 
 
 def _start(shapes: Array, labels: Labels, count: int) -> Model:
@@ -61,8 +67,11 @@ def cross_validate(
     fold: NDArray[np.intp],
     learn: Callable[[xr.Dataset], xr.Dataset],
     seed: int,
-) -> HeldOut:
-    """Each fold is judged as `predict` would judge it, in a frame that `learn` makes from the other folds alone."""
+) -> tuple[Labels, list[str]]:
+    """Each fold is judged as `predict` would judge it, in a frame that `learn` makes from the other folds alone.
+
+    Returns the labels given, and a note on each fold that could not be fitted, whose specimens are `LEFT_OUT`.
+    """
 
     def judged(held: NDArray[np.bool_]) -> dict[str, Any]:
         with checkpoints.kept_in(None), _unannounced():
@@ -72,17 +81,16 @@ def cross_validate(
             verdict = fit_known(training, codes, seed).judge_all(
                 align_to(training, cohort.isel(specimen=held))
             )
-        return {"labels": np.append(present, schema.LEFT_OUT)[verdict.labels], "distances": verdict.distances}
+        return {"labels": np.append(present, schema.LEFT_OUT)[verdict.labels]}
 
-    found = HeldOut(np.full(len(labels), schema.LEFT_OUT, np.int32), np.full(len(labels), np.nan), [])
+    given, faults = np.full(len(labels), schema.LEFT_OUT, np.int32), []
     for number in progress.track(range(fold.max() + 1), "cross-validating", int(fold.max()) + 1):
         held = fold == number
         try:
-            part = checkpoints.once(f"fold {number}", partial(judged, held))
-            found.labels[held], found.distances[held] = part["labels"], part["distances"]
+            given[held] = checkpoints.once(f"fold {number}", partial(judged, held))["labels"]
         except InfoshapeError as error:  # such as a covariate's level that only this fold has
-            found.faults.append(f"Fold {number + 1} is left out of the cross-validation: {error}")
-    return found
+            faults.append(f"Fold {number + 1} is left out of the cross-validation: {error}")
+    return given, faults
 
 
 @contextmanager

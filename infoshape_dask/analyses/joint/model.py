@@ -14,9 +14,8 @@ from infoshape_dask.analyses.joint.groups import Groups
 from infoshape_dask.analyses.joint.space import Space
 from infoshape_dask.cohorts.moments import coordinate_blocks
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.engine.shapes import gather, rows_of, sample_rows
+from infoshape_dask.engine.shapes import rows_of
 from infoshape_dask.geometry.covariance import Array
-from infoshape_dask.geometry.metrics.base import Shapes
 
 PROBABILITY = schema.Variable("probability", ("specimen", "cluster"), "the probability of each membership")
 
@@ -30,10 +29,7 @@ SHARES = schema.Variable("prior", ("cluster",), "each group's probability before
 RIDGE = schema.Variable("ridge", (), "what shrinkage added to each variance")
 _STORED = (ORIGIN, MODES, AXES, LEFTOVER, MEANS, WITHIN, SHARES, RIDGE)
 
-_SAMPLE_BYTES = 64 << 20
 _MOST_HELD = 1 << 23  # values of a table over specimens, beyond which it stays lazy
-
-Rows = NDArray[np.intp]
 
 
 class Verdict(NamedTuple):
@@ -102,18 +98,6 @@ def table(cohort: xr.Dataset, blocks: Blocks[NDArray[np.float32]], columns: int)
     if shape[0] * columns <= _MOST_HELD:
         return np.concatenate(list(blocks))
     return blocks.to_dask(rows_of(cohort), shape, np.float32)
-
-
-def sampled(cohort: xr.Dataset, eligible: NDArray[np.bool_], wanted: int, clusters: int, seed: int) -> Rows:
-    """The rows of `wanted` specimens, or of fewer if they have so many landmarks that a task could not hold them."""
-    room = _SAMPLE_BYTES // (8 * cohort.sizes["landmark"] * cohort.sizes["axis"])
-    return sample_rows(eligible, min(wanted, max(room, 5 * clusters)), seed)
-
-
-def shapes_at(cohort: xr.Dataset, rows: Rows) -> Array:
-    """Coordinates alone: the joint model never sees the specimens' own covariances."""
-    found = gather(coordinate_blocks(cohort).map(Shapes), rows_of(cohort), rows)
-    return found.coordinates.astype(float, copy=False)
 
 
 def with_probability(result: xr.Dataset) -> dict[str, xr.DataArray]:
