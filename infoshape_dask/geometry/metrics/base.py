@@ -81,6 +81,12 @@ class Metric(ABC, Generic[F]):
         With `upper` the two blocks are the same, and only the diagonal and what lies above it need be set.
         """
 
+    def pairs(self, rows: F, columns: F, listed: NDArray[np.intp]) -> tuple[Array, int]:
+        """The tile's entries at the `listed` (row, column) pairs alone, and how many of them are flagged."""
+        tiles = [self.tile(rows.take(pair[:1]), columns.take(pair[1:])) for pair in listed]
+        flagged = sum(int(flags.sum()) for _, flags in tiles if flags is not None)
+        return np.concatenate([distances[0] for distances, _ in tiles]), flagged
+
     def lower_bound(self) -> "Metric[Any] | None":
         """A cheaper metric that is never larger, by which a search may skip pairs."""
         return None

@@ -6,14 +6,16 @@ divided by 4σσ′.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.compiling import inline
 from infoshape_dask.geometry.covariance import Array, matrix_power, variances
 from infoshape_dask.geometry.hyperbolic import DOUBLE, SINGLE, Fit, squared_asinh
-from infoshape_dask.geometry.lanes import Lanes, fma, sqrt, zeros
+from infoshape_dask.geometry.lanes import Lanes, fma, select, sqrt, zeros
 from infoshape_dask.geometry.metrics.base import Setting
 from infoshape_dask.geometry.metrics.panels import (
     Pair,
@@ -23,6 +25,8 @@ from infoshape_dask.geometry.metrics.panels import (
     feature,
     squared_norm,
 )
+
+_BOUNDED_FROM = 120  # coordinates; with fewer, a search gains less from the bound than its second step costs
 
 
 class FisherRao(PanelMetric):
@@ -52,12 +56,45 @@ class FisherRao(PanelMetric):
         sigma = np.sqrt(variance) / self.unit
         return np.concatenate([sigma, 0.5 / sigma], axis=-1)
 
-    def tile(self, rows: Panels, columns: Panels, upper: bool = False) -> tuple[Array, None]:
+    def _formula(self) -> tuple[Callable[..., Lanes], float]:
         form, single = self.setting.model.form, self.dtype == np.float32
         formulas = (_diagonal64, _diagonal32) if form == "diagonal" else (_isotropic64, _isotropic32)
         dim = self.setting.mean_shape.shape[1]
         factor = math.sqrt(8 * (SINGLE if single else DOUBLE).gain * (dim if form == "round" else 1))
-        return self.evaluate(formulas[single], rows, columns, upper, factor), None
+        return formulas[single], factor
+
+    def tile(self, rows: Panels, columns: Panels, upper: bool = False) -> tuple[Array, None]:
+        formula, factor = self._formula()
+        return self.evaluate(formula, rows, columns, upper, factor), None
+
+    def pairs(self, rows: Panels, columns: Panels, listed: NDArray[np.intp]) -> tuple[Array, int]:
+        formula, factor = self._formula()
+        return self.evaluate_pairs(formula, rows, columns, listed, factor), 0
+
+    def lower_bound(self) -> "FisherRao | None":
+        worthwhile = self.setting.model.form == "diagonal" and self.setting.mean_shape.size >= _BOUNDED_FROM
+        return _CubicBound(self.setting) if worthwhile and not self.setting.unequal else None
+
+
+class _CubicBound(FisherRao):
+    """At half the cost, and within about 1% for neighbours. The factor allows for the rounding of both sums."""
+
+    def _formula(self) -> tuple[Callable[..., Lanes], float]:
+        return _cubic, math.sqrt(8) * (1 - 1e-5 - 2e-7 * len(self.setting.mean_shape))
+
+
+@inline
+def _cubic(pair: Pair, dim: int, width: int) -> Lanes:
+    """Up to t = 2, asinh²(√t) ≥ t − t²/3 + 0.08 t³; and it only rises from there."""
+    total = zeros(pair[0])
+    for first in range(0, pair[0].shape[1] * width, width):
+        squares = zeros(pair[0])
+        for axis in range(dim):
+            t = squared_norm(pair, first + axis, 1)
+            t = select(t > 2.0, 2.0, t)
+            squares = fma(fma(fma(t, 0.08, -1 / 3), t, 1.0), t, squares)
+        total += sqrt(squares)
+    return total
 
 
 @inline

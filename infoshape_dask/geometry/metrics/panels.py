@@ -101,6 +101,20 @@ class PanelMetric(Metric[Panels]):
         loop(read_only(rows.values), read_only(columns.values), upper, factor, out)
         return out
 
+    def evaluate_pairs(
+        self,
+        formula: Callable[..., Lanes],
+        rows: Panels,
+        columns: Panels,
+        listed: NDArray[np.intp],
+        factor: float,
+    ) -> Array:
+        """Only the `listed` entries of that tile. Measuring a whole panel for each costs less than gathering."""
+        out = np.empty((len(listed), WIDTH), self.dtype)
+        loop = _lister(formula, self.setting.mean_shape.shape[1], rows.values.shape[2])
+        loop(read_only(rows.values), read_only(columns.values), read_only(listed), factor, out)
+        return out[np.arange(len(listed)), listed[:, 1] % WIDTH]
+
 
 @cache
 def _packer(dim: int) -> Callable[..., None]:
@@ -160,6 +174,19 @@ def _tiler(formula: Callable[..., Lanes], dim: int, width: int) -> Callable[...,
                     store(out, row * others + panel * WIDTH, distance, others - panel * WIDTH)
 
     return tile
+
+
+@cache
+def _lister(formula: Callable[..., Lanes], dim: int, width: int) -> Callable[..., None]:
+    @kernel
+    def pairs(rows: Array, columns: Array, listed: NDArray[np.intp], factor: float, out: Array) -> None:
+        size = columns.shape[1] * width * WIDTH
+        for index in range(len(listed)):
+            row, column = listed[index, 0], listed[index, 1]
+            pair = rows, row // WIDTH * size + row % WIDTH, columns, column // WIDTH * size
+            store(out, index * WIDTH, formula(pair, dim, width) * factor, WIDTH)
+
+    return pairs
 
 
 @inline
