@@ -1,5 +1,7 @@
 """Workers as Slurm jobs, through dask-jobqueue."""
 
+import asyncio
+import logging
 import os
 import shlex
 import shutil
@@ -7,7 +9,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from distributed import Security
 
     from infoshape_dask.jobs.clusters import Capacity
+
+log = logging.getLogger(__name__)
 
 # These end up in a job script, where a space or a new line would start another directive or command.
 Word = Annotated[str, Field(pattern=r"^\w[\w.,:@+-]*$")]
@@ -55,6 +59,7 @@ def slurm_cluster(
         from dask_jobqueue.slurm import SLURMCluster, SLURMJob
     except ImportError:
         raise InfoshapeError("cluster: slurm needs dask-jobqueue; install the `slurm` extra") from None
+    from distributed import Status
 
     sbatch = ["sbatch", "--export=ALL", "--no-requeue", f"--output={_log_pattern(options)}", *options.flags]
     environment = _worker_environment(security)
@@ -62,6 +67,10 @@ def slurm_cluster(
     class WorkerJob(SLURMJob):  # type: ignore[misc]
         async def _submit_job(self, script: str) -> Any:
             return await self._call([*sbatch, script], env=environment)
+
+        async def close(self) -> None:
+            await super().close()
+            self.status = Status.closed  # dask-jobqueue omits this, and a closing cluster asserts it
 
     class Cluster(SLURMCluster):  # type: ignore[misc]
         job_cls = WorkerJob
@@ -95,7 +104,37 @@ def slurm_cluster(
         if trial.returncode:
             raise InfoshapeError(f"Slurm refuses the workers' jobs: {' '.join(trial.stderr.split())}")
         cluster.adapt(minimum_jobs=size.workers, maximum_jobs=size.workers)  # scale() replaces no lost job
-        yield cluster
+        mending = asyncio.run_coroutine_threadsafe(_replace_unheard(cluster, size), cluster.loop.asyncio_loop)
+        try:
+            yield cluster
+        finally:
+            mending.cancel()
+
+
+async def _replace_unheard(cluster: Any, size: "Capacity") -> None:
+    """Dask replaces only a worker that it has heard from, not a job that was cancelled in the queue.
+
+    The tries are few, since a job that cannot start a worker at all would fail in the same way each time.
+    """
+    import dask.config
+    from dask.utils import parse_timedelta
+
+    pause = 2 * parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
+    tries, heard = 3 * size.workers, set()
+    while tries > 0:
+        await asyncio.sleep(pause)
+        jobs = dict(cluster.workers)
+        heard |= {job.job_id for name, job in jobs.items() if name in cluster.observed}
+        if unheard := {name: job for name, job in jobs.items() if job.job_id not in heard}:
+            with suppress(RuntimeError):  # Slurm's controller is away
+                listed = await cluster.job_cls._call(["squeue", "--me", "--all", "--noheader", "--format=%i"])
+                for name, job in unheard.items():
+                    if job.job_id not in listed.split() and cluster.workers.get(name) is job:
+                        log.warning(
+                            f"Slurm job {job.job_id} ended before its worker connected; see `slurm.logs`"
+                        )
+                        await cluster.workers.pop(name).close()
+                        tries -= 1
 
 
 def _log_pattern(options: Slurm) -> str:

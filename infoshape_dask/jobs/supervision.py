@@ -28,9 +28,8 @@ class Supervisor:
         self._log = bytearray()
         self._news = self._new_log = False
         self._noted_at, self._kill_at = time.monotonic(), math.inf
-        entry.note(
-            lease.number, self._attempt
-        )  # first, so that a job which brings its server down is counted
+        # First, so that a job which brings its server down is counted.
+        entry.note(lease.number, self._attempt)
 
         context = multiprocessing.get_context("forkserver")
         self._driver, far_end = context.Pipe()
@@ -38,7 +37,7 @@ class Supervisor:
         self.process = context.Process(target=drive, args=(entry, setting, far_end, far_output, lease.expiry))
         with far_end, far_output:
             self.process.start()
-        log.info(f"{entry.id} started")
+        self._tell(f"started on {self._attempt.server}")
 
     def tend(self) -> bool:
         """Do what is due. False once the attempt is over, and its end is recorded."""
@@ -77,6 +76,11 @@ class Supervisor:
                     case ending:
                         self._ending = ending
 
+    def _tell(self, line: str) -> None:
+        """Into both the server's log and the job's."""
+        log.info(f"{self.entry.id} {line}")
+        self._append(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}\n".encode(errors="replace"))
+
     def _append(self, text: bytes) -> None:
         self._log += text
         del self._log[:-_LOG_BYTES]
@@ -97,10 +101,7 @@ class Supervisor:
             crashed = isinstance(ending, Interruption) and ending.error
             self._attempt.state, self._attempt.error = "crashed" if crashed else "stopped", ending.error
             word = ending.state if isinstance(ending, Outcome) else self._attempt.state
-            line = f"{word}: {ending.error}" if ending.error else word
-            log.info(f"{self.entry.id} {line}")
-            self._append(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}\n".encode(errors="replace"))
-            self._news = True
+            self._tell(f"{word}: {ending.error}" if ending.error else word)
         # The log goes first, so that whoever sees the outcome finds it whole.
         if self._new_log:
             self.entry.write_log(self._lease.number, bytes(self._log))

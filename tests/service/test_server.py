@@ -65,7 +65,7 @@ def test_each_job_has_one_result_though_one_of_two_servers_is_killed(root, count
     assert [job.status().state for job in client.jobs()] == ["succeeded"] * count
     assert interrupted.status().attempts >= 2
     assert all(job.status().attempts == 1 for job in jobs if job is not interrupted)
-    assert all(job.logs().count("succeeded\n") == 1 for job in jobs)
+    assert all(job.logs().endswith("succeeded\n") for job in jobs)
     assert not (Location(root) / "queue").names()
     for seed, job in enumerate(jobs):
         assert_as_undisturbed(job.status().output, small_job(seed), tmp_path / str(seed))

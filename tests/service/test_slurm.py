@@ -7,10 +7,12 @@ import shutil
 import subprocess
 import time
 
+import dask
 import pytest
+from distributed import get_client
 
 import infoshape_dask as isd
-from infoshape_dask.jobs.clusters import Execution, connected
+from infoshape_dask.jobs.clusters import Execution, connected, started
 from tests.s3 import free_port
 from tests.service.harness import (
     PROGRAMS,
@@ -67,9 +69,9 @@ def daemons(open_folder):
         files = (f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed"))
         processes.start("munged", "--foreground", f"--socket={folder}/munge.socket", *files)
         until((folder / "munge.socket").exists)
-        started = [processes.start(*as_localhost, daemon, "-D") for daemon in ("slurmctld", "slurmd")]
-        until(lambda: all(listening(daemon.pid) for daemon in started))
-        assert {address.ip for daemon in started for address in listening(daemon.pid)} == {"127.0.0.1"}
+        running = [processes.start(*as_localhost, daemon, "-D") for daemon in ("slurmctld", "slurmd")]
+        until(lambda: all(listening(daemon.pid) for daemon in running))
+        assert {address.ip for daemon in running for address in listening(daemon.pid)} == {"127.0.0.1"}
         until(lambda: call("sinfo", "--noheader", "--format=%t").strip() == "idle")
         yield
 
@@ -120,9 +122,6 @@ class Batch:
 
 
 def test_a_lost_worker_is_replaced(slurm):
-    import dask
-    from distributed import get_client
-
     execution = Execution.parse({**ON_SLURM, "workers": 1, "slurm": {"interface": "lo"}})
     with dask.config.set({"distributed.deploy.lost-worker-timeout": "1s"}), connected(execution):
         client, (first,) = get_client(), running_workers()
@@ -134,6 +133,16 @@ def test_a_lost_worker_is_replaced(slurm):
         until(lambda: first not in queued())
         assert client.submit(os.getenv, "SLURM_JOB_ID").result() != first
     until(lambda: not queued(), seconds=40)
+
+
+def test_so_is_one_that_is_cancelled_in_the_queue(slurm, caplog):
+    held = Execution.parse({**ON_SLURM, "workers": 1, "slurm": {"interface": "lo", "flags": ["--hold"]}})
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "0.5s"}), started(held):
+        (first,) = until(queued)
+        call("scancel", first)
+        until(lambda: set(queued()) - {first}, seconds=60)
+    assert f"job {first} ended before its worker connected" in caplog.text
+    assert not queued()
 
 
 def test_a_job_survives_a_cancelled_worker_and_a_requeued_driver(slurm, tmp_path):
