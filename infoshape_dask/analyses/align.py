@@ -44,10 +44,11 @@ class Align(Preparation):
 
     def cost(self, size: Size) -> Cost:
         """An estimate for the plan."""
+        steps = self.preparation_cost(size)
         return Cost(
-            size.values * 3e-8 + self.preparation_seconds(size),
+            size.values * 3e-8 + steps.seconds,
             disk=size.values * 8,
-            worker_memory=(48 << 20) + (self.curves is not None) * 64 * min(size.landmarks, 5000) ** 2,
+            worker_memory=(48 << 20) + steps.worker_memory,
             driver_memory=size.specimens * 40,
         )
 

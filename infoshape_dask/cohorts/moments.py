@@ -80,12 +80,14 @@ def with_own(cohort: xr.Dataset, variables: Mapping[str, Any]) -> xr.Dataset:
     )
     theirs = [name for name in variables if name not in ours and name in cohort and cohort[name].ndim == 1]
     renamed = {name: schema.input_name(name, cohort.variables) for name in theirs}
-    return cohort.rename_vars(renamed).assign(variables)
+    return (cohort.rename_vars(renamed) if renamed else cohort).assign(variables)
 
 
 def mark_aligned(cohort: xr.Dataset, variables: dict[str, Any], **attrs: Any) -> xr.Dataset:
     """`cohort` in the new frame that `variables` give, with a note on the specimens left out."""
-    marked = with_own(cohort.drop_vars(list(schema.frame_variables(cohort))), variables)
+    if schema.MEAN_SHAPE.name in cohort:
+        cohort = cohort.drop_vars(list(schema.frame_variables(cohort)))
+    marked = with_own(cohort, variables)
     marked.attrs = {key: value for key, value in cohort.attrs.items() if key != schema.ADJUSTMENTS}
     marked.attrs |= {"format_version": schema.FORMAT_VERSION, "aligned": True, **attrs}
     return schema.flagged(marked, schema.INCOMPLETE)

@@ -171,3 +171,8 @@ def test_mouse_vertebrae_slide_as_in_ktch(data, criterion, rounds):
     ours = isd.align(raw, curves=sliders + 1, sliding=criterion, rounds=rounds, outliers="keep").coordinates
     assert gaps(ours, theirs).max() < 1e-9
     assert gaps(ours, x).min() > 0.005
+
+
+def test_too_many_landmarks_are_refused():
+    with pytest.raises(isd.InfoshapeError, match="at most 5,000 landmarks"):
+        isd.align(cohort(oracles.shapes(2, 5001)), curves=CURVE)

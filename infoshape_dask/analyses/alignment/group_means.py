@@ -86,7 +86,7 @@ def _zeros(*shape: int) -> Array:
         return np.asarray(np.memmap(file, np.float64, "r+", shape=shape))
 
 
-def _sums(block: tuple[Any, ...], origin: Array, scatter: bool) -> tuple[Labels, Array, Array, Array]:
+def _sums(block: tuple[Any, ...], origin: Array, scatter: bool) -> tuple[NDArray[Any], ...]:
     """The groups in a block, and the sums of their offsets from `origin`, of those squared, and of their matrices."""
     shapes, members = block[0].take(block[1] >= 0), block[1][block[1] >= 0]
     present, local = np.unique(members, return_inverse=True)

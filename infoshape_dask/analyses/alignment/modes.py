@@ -46,7 +46,7 @@ class ShapeModel:
         offsets = (shapes - self.mean).reshape(-1, self.mean.size)
         along = offsets @ self.modes.reshape(len(self.modes), -1).T
         squares: Array = np.vecdot(offsets, offsets) - np.vecdot(along, along)
-        return np.sqrt(squares.clip(0.0))
+        return np.asarray(np.sqrt(squares.clip(0.0)))
 
 
 def _poses(mean: Array) -> Array:

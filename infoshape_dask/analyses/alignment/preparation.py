@@ -15,7 +15,7 @@ from infoshape_dask.analyses.alignment.mean import Flags
 from infoshape_dask.analyses.alignment.mirrors import handedness
 from infoshape_dask.analyses.alignment.procrustes import Learnt, Procrustes, sample_of
 from infoshape_dask.analyses.alignment.sliding import FROM_FILE, Criterion, slid, sliders_of, sliding_means
-from infoshape_dask.analyses.base import Size
+from infoshape_dask.analyses.base import Cost, Size
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shapes import bytes_of
 from infoshape_dask.errors import InfoshapeError
@@ -24,7 +24,7 @@ from infoshape_dask.geometry.covariance import Array
 from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.options import Source
 
-MAX_LANDMARKS = 5000  # for the steps that solve a system as large as the shape
+_MAX_LANDMARKS = 5000  # for the steps that solve a system as large as the shape
 _ROUNDS = 5
 _REFILLS = 5
 
@@ -61,20 +61,27 @@ class Preparation(Procrustes):
     def prepares(self) -> bool:
         return self.curves is not None or self.pairs is not None or self.missing == "estimate"
 
-    def preparation_seconds(self, size: Size) -> float:
-        """For the plan. Refuses a shape that is too large."""
-        bends = self.curves is not None and self.sliding == "bending-energy"
-        if size.landmarks > MAX_LANDMARKS and (bends or self.missing == "estimate"):
+    @property
+    def _bends(self) -> bool:
+        return self.curves is not None and self.sliding == "bending-energy"
+
+    def _require_few_landmarks(self, landmarks: int) -> None:
+        if landmarks > _MAX_LANDMARKS and (self._bends or self.missing == "estimate"):
             raise InfoshapeError(
-                f"estimating landmarks and sliding by bending energy take at most {MAX_LANDMARKS:,} landmarks, "
-                f"not {size.landmarks:,}"
+                f"estimating landmarks and sliding by bending energy take at most {_MAX_LANDMARKS:,} landmarks, "
+                f"not {landmarks:,}"
             )
-        slide = size.values * 4e-8 + bends * size.specimens * size.landmarks**3 * 1e-10
-        return 2 * (self.prepares * size.values * 5e-8 + (self.curves is not None) * self.rounds * slide)
+
+    def preparation_cost(self, size: Size) -> Cost:
+        """For the plan. The steps run once to learn the frame and once to place the specimens."""
+        self._require_few_landmarks(size.landmarks)
+        slide = size.values * 4e-8 + self._bends * size.specimens * size.landmarks**3 * 1e-10
+        seconds = self.prepares * size.values * 5e-8 + (self.curves is not None) * self.rounds * slide
+        return Cost(2 * seconds, worker_memory=self._bends * 64 * size.landmarks**2)
 
     def learn_steps(self, cohort: xr.Dataset, blocks: Blocks[Shapes], complete: Flags) -> Learnt:
         """What the steps need, from a sample of the cohort's `blocks`."""
-        self.preparation_seconds(Size(*cohort[schema.COORDINATES.name].shape))
+        self._require_few_landmarks(cohort.sizes["landmark"])
         counterpart = None if self.pairs is None else symmetry.counterparts(cohort, self.pairs)
         sliders = None if self.curves is None else sliders_of(cohort, self.curves)
         learnt: Learnt = {}
