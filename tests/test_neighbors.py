@@ -6,8 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neighbors import NearestNeighbors
 
 import infoshape_dask as isd
-from infoshape_dask.engine import tiles
+from infoshape_dask.analyses.distances import Distances
+from infoshape_dask.analyses.search import nearest
+from infoshape_dask.engine import progress, tiles
 from infoshape_dask.geometry.metrics import mixture
+from infoshape_dask.geometry.metrics.base import Shapes
 from tests import oracles
 from tests.interruption import first_step, resumed
 
@@ -72,13 +75,59 @@ def test_the_lower_bound_skips_most_geodesics_and_no_neighbour(monkeypatch, agai
     asking = cohort.isel(specimen=slice(8)) if against else cohort
     matrix = isd.distances(asking, reference, metric="mixture").values
     solve, solved = mixture.solve, []
-    monkeypatch.setattr(mixture, "solve", lambda *ends: solved.append(1) or solve(*ends))
+    monkeypatch.setattr(
+        mixture, "solve", lambda a, b: solved.append(a.tobytes() + b.tobytes()) or solve(a, b)
+    )
     monkeypatch.setattr(tiles, "_STRIP_VALUES", 6 * 8)
     result = isd.neighbors(asking, 2, reference=reference, metric="mixture")
     index, distance = by_sorting(matrix, 2, within=not against)
     assert_array_equal(result["index"], index)
     assert_allclose(result.distance, distance, rtol=1e-6)
-    assert len(solved) < matrix.size / 4
+    assert len(set(solved)) == len(solved) < matrix.size / 2 / (1 if against else 2)
+
+
+@pytest.mark.parametrize("dim", [2, 3])
+def test_the_cubic_bound_is_never_above_the_distance_and_is_close_for_neighbours(dim):
+    steps = np.append(0, np.geomspace(1e-6, 1e3, 3000))
+    x = (
+        steps[:, None, None]
+        * np.random.default_rng(0).uniform(0.9, 1.1, (len(steps), 1, dim))
+        * np.ones((64, 1))
+    )
+    metric = Distances().measure(isd.from_array(np.stack([-x[0] - 1, x[0] + 1]), aligned=True))
+    features = metric.features(Shapes(x))
+    exact, bound = (
+        each.tile(features.take(slice(1)), features)[0][0] for each in (metric, metric.lower_bound())
+    )
+    assert (bound <= exact).all()
+    assert (bound >= 0.99 * exact)[steps < 1.5].all()
+
+
+@pytest.mark.parametrize("against", [False, True])
+def test_a_search_by_the_cubic_bound_is_exact_with_outliers_copies_and_gaps(workers, monkeypatch, against):
+    x = oracles.shapes(700, 60, groups=3)
+    x[:5] += np.random.default_rng(0).normal(0, 1, x[:5].shape)
+    x[40:60], x[70, 0] = x[40], np.nan
+    cohort, events = isd.from_array(x, aligned=True), []
+    reference = cohort.isel(specimen=slice(20, 620)) if against else None
+    monkeypatch.setattr(nearest, "_PAIRS_PER_LISTED", 1)
+    with progress.listening(events.append):
+        result = isd.neighbors(cohort, 4, reference=reference)
+    index, distance = by_sorting(isd.distances(cohort, reference).values, 4, within=not against)
+    assert_array_equal(result["index"], index)
+    assert_array_equal(result.distance, distance)
+    assert {event.stage for event in events} == {"neighbours (10 bounds)", "neighbours (10)", "neighbours"}
+
+
+def test_geodesics_are_not_solved_again_after_an_interruption(tmp_path, monkeypatch):
+    cohort = isd.from_array(oracles.shapes(16, 3, noise=0.1), aligned=True)
+    monkeypatch.setattr(tiles, "_STRIP_VALUES", 6 * 4)
+    expected = isd.neighbors(cohort, 1, metric="mixture")
+    result, events = resumed(
+        lambda: isd.neighbors(cohort, 1, metric="mixture"), tmp_path, "neighbours (4)", 3
+    )
+    assert result.identical(expected)
+    assert next(event.total for event in events if event.stage == "neighbours (4)") <= 10 - 3
 
 
 def test_an_interrupted_search_resumes(tmp_path):

@@ -8,11 +8,9 @@ import numpy as np
 from infoshape_dask.engine import progress
 from infoshape_dask.engine.checkpoints import Checkpoint
 from infoshape_dask.engine.scheduling import active_client
-from infoshape_dask.engine.tiles import Measure, Strip, Strips, Tile
+from infoshape_dask.engine.tiles import Measure, Strip, Strips, Tile, is_costly
 from infoshape_dask.geometry.covariance import Array
 from infoshape_dask.geometry.transposition import row_major
-
-_WORTH_SAVING = 1e-6  # seconds for a pair: a cheaper one is measured again faster than it is stored
 
 # Where a tile belongs, and its distances.
 Piece = tuple[slice, slice, Array]
@@ -20,7 +18,7 @@ Piece = tuple[slice, slice, Array]
 
 def square_matrix(strips: Strips, metric: Measure, stage: str) -> tuple[Array, int]:
     """The distances within a cohort, and the number of pairs that the metric flagged."""
-    costly = metric.pair_seconds(*metric.setting.mean_shape.shape) > _WORTH_SAVING
+    costly = is_costly(metric)
     checkpoint = Checkpoint(stage if costly else None)
     state: dict[str, Any] = checkpoint.load() or {
         "matrix": np.zeros((strips.count, strips.count), metric.setting.dtype),

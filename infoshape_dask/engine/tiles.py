@@ -16,6 +16,7 @@ from infoshape_dask.geometry.metrics.base import Metric, Setting, Shapes
 from infoshape_dask.geometry.transposition import mirror_upper
 
 _TILE_SECONDS = 8.0  # at most: the work that a killed task can lose
+_COSTLY_SECONDS = 5e-5  # for a pair; more than any closed form takes
 _STRIP_VALUES = 1 << 21  # coordinates in a strip, at most
 _CACHED_PAIRS = 1 << 17  # a tile that is still in the processor's cache when it is reduced
 
@@ -101,6 +102,11 @@ class Strips:
     count: int
     side: int
     size: int  # bytes, roughly
+
+
+def is_costly(metric: Measure) -> bool:
+    """Whether measuring a pair takes much longer than storing it or looking it up."""
+    return metric.pair_seconds(*metric.setting.mean_shape.shape) > _COSTLY_SECONDS
 
 
 def tile_side(metric: type[Metric[Any]], landmarks: int, dim: int, most: int) -> int:

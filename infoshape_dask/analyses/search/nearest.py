@@ -7,12 +7,16 @@ import numpy as np
 import xarray as xr
 from numpy.typing import DTypeLike
 
-from infoshape_dask.analyses.search.pruning import Pruned
+from infoshape_dask.engine.pairs import Ledger
 from infoshape_dask.engine.sweep import Accumulator, Partial, accumulate
-from infoshape_dask.engine.tiles import Measure, Strips, Tile, strips
+from infoshape_dask.engine.tiles import Measure, Strips, Tile, is_costly, strips
 from infoshape_dask.geometry import heaps
 from infoshape_dask.geometry.covariance import Array
 from infoshape_dask.geometry.metrics.base import Metric
+
+_PAIRS_PER_LISTED = (
+    400  # a cheap metric's bound pays only where it rules out this many for each that it lists
+)
 
 
 class Found(NamedTuple):
@@ -25,7 +29,7 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class _Nearest(Accumulator):
-    """Passes over the columns of a row's own group, which is the strips' state, and otherwise the row itself."""
+    """Passes over a row's own group: the strips' state or else, `within` one cohort, the specimen alone."""
 
     count: int
     dtype: DTypeLike
@@ -39,7 +43,8 @@ class _Nearest(Accumulator):
             np.arange(side.start, side.start + len(side)) if side.state is None else side.state
             for side in (tile.rows, tile.columns)
         )
-        heaps.admit(tile.distances, tile.columns.start, (own, others if self.within else ~others), *partial)
+        related = self.within or tile.rows.state is not None
+        heaps.admit(tile.distances, tile.columns.start, (own, others if related else ~others), *partial)
 
     def merge(self, first: Partial, second: Partial) -> Partial:
         return heaps.merged((first[0], first[1]), (second[0], second[1]))
@@ -59,23 +64,50 @@ def nearest(
     count: int,
     stage: str = "neighbours",
 ) -> Found:
-    """The `count` nearest specimens of `reference`, or of the aligned `cohort` itself, measuring as few as it can."""
+    """The `count` nearest specimens of `reference`, or of the aligned `cohort` itself.
 
-    def sides(under: Metric[Any]) -> tuple[Strips, Strips | None]:
-        return strips(cohort, under), None if reference is None else strips(reference, under)
+    Under a metric with a lower bound, only each specimen's nearest by the bound are measured. That settles it if
+    the last of those bounds is beyond the distances found; the other specimens go on to a longer list.
+    """
+    pending, bound = np.arange(cohort.sizes["specimen"]), metric.lower_bound()
+    others = (cohort if reference is None else reference).sizes["specimen"]
+    costly, depth = is_costly(metric), 2 * count + 2
+    if bound is None or not (costly or min(len(pending), others) >= _PAIRS_PER_LISTED * depth):
+        return _search_for(pending, cohort, reference, metric, count, stage)
+    ledger = Ledger(strips(cohort, metric), None if reference is None else strips(reference, metric), metric)
+    distance = np.full((len(pending), count), np.inf, metric.setting.dtype)
+    column = np.full(distance.shape, -1)
+    while len(pending):
+        bounds, listed, _ = _search_for(pending, cohort, reference, bound, depth, f"{stage} ({depth} bounds)")
+        wanted = (listed >= 0) & (bounds <= distance[pending, -1:])
+        measured = np.full_like(bounds, np.inf)
+        measured[wanted] = ledger.distances(
+            pending[wanted.nonzero()[0]], listed[wanted], f"{stage} ({depth})"
+        )
+        distance[pending], column[pending] = (part[:, :count] for part in heaps.ascending(measured, listed))
+        pending = pending[(listed[:, -1] >= 0) & (bounds[:, -1] <= distance[pending, -1])]
+        depth = min(4 * depth, others + 1)
+        if len(pending) and not costly:  # one more sweep of the bound would save too little
+            distance[pending], column[pending], _ = _search_for(
+                pending, cohort, reference, metric, count, stage
+            )
+            break
+    return Found(distance, column, ledger.flagged)
 
-    bound = metric.lower_bound()
-    if bound is None:
-        return search(*sides(metric), metric, count, stage)
-    pruned = Pruned(metric, bound)
 
-    def between(low: Array, high: Array, step: str) -> Found:
-        columns = None if reference is None else pruned.strips(reference)
-        return search(pruned.strips(cohort, low, high), columns, pruned, count, f"{stage} ({step})")
-
-    # The nearest by the bound are measured first. No pair whose bound is beyond their distances can be nearer.
-    likely = search(*sides(bound), bound, count, f"{stage} (bounds)").distance[:, -1]
-    first = between(np.full_like(likely, -np.inf), likely, "likely")
-    second = between(likely, first.distance[:, -1], "possible")
-    distance, column = heaps.ascending(*map(np.hstack, zip(first[:2], second[:2], strict=True)))
-    return Found(distance[:, :count], column[:, :count], first.flagged + second.flagged)
+def _search_for(
+    rows: heaps.Indices,
+    cohort: xr.Dataset,
+    reference: xr.Dataset | None,
+    metric: Metric[Any],
+    count: int,
+    stage: str,
+) -> Found:
+    """The nearest to these `rows` of the cohort."""
+    specimens = cohort.sizes["specimen"]
+    if reference is None and 2 * len(rows) > specimens:
+        distance, column, flagged = search(strips(cohort, metric), None, metric, count, stage)
+        return Found(distance[rows], column[rows], flagged)
+    some = cohort if len(rows) == specimens else cohort.isel(specimen=rows)
+    among, own = (cohort, rows) if reference is None else (reference, None)
+    return search(strips(some, metric, state=own), strips(among, metric), metric, count, stage)
