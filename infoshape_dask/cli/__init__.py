@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import threading
 from importlib import import_module
 from typing import Any
 
@@ -11,6 +12,9 @@ from infoshape_dask import __version__
 from infoshape_dask.analyses import ANALYSES
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.jobs.stopping import Stopped, stop_on_signals
+
+_SMALL_JOB_SECONDS = 5
+_RARELY = 200_000  # new objects between collections
 
 # heading: {name: (module, summary)}
 _SECTIONS = {
@@ -37,6 +41,19 @@ _SECTIONS = {
 _COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
 
 
+def _postpone_collection() -> None:
+    """Imports make a million objects that stay. Searching them for cycles would be much of a small job's time."""
+    usual = gc.get_threshold()
+    if usual[0] == _RARELY:  # an earlier command of this process has seen to it
+        return
+    gc.set_threshold(_RARELY)
+    atexit.register(gc.freeze)
+    # In a long job, a cycle may hold a large array.
+    restoring = threading.Timer(_SMALL_JOB_SECONDS, gc.set_threshold, usual)
+    restoring.daemon = True
+    restoring.start()
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -58,10 +75,7 @@ class _Commands(click.Group):
                 formatter.write_dl([(name, summary) for name, (_, summary) in commands.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Imports make a million objects that stay. Searching them for cycles, as they are made and
-        # again at exit, would take a large part of a small job's time.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
+        _postpone_collection()
         try:
             with stop_on_signals():
                 return super().invoke(ctx)

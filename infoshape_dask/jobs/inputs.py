@@ -3,11 +3,12 @@
 import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cache, cached_property
 
 import xarray as xr
 
 from infoshape_dask import schema
+from infoshape_dask.analyses.base import Size
 from infoshape_dask.cohorts.importing import import_landmarks
 from infoshape_dask.cohorts.reading import Read, read_cohort, with_metadata
 from infoshape_dask.cohorts.selection import select
@@ -56,10 +57,15 @@ class Inputs:
 
     def __init__(self, job: Job, imports: Location) -> None:
         self.job, self.imports = job, imports
+        self.other = cache(self._other)  # the plan counts it, and then an analysis uses it
 
-    @property
+    @cached_property
     def needs_import(self) -> bool:
-        return not isinstance(self.job.input, Simulated) and is_large(self.job.input)
+        """Whether reading may have to write under `imports`."""
+        job = self.job
+        given = () if isinstance(job.input, Simulated) else job.input
+        groups = [given, *([source] for source in job.sources() if source not in given)]
+        return any(is_large(paths) for paths in groups if paths)
 
     @cached_property
     def cohort(self) -> xr.Dataset:
@@ -70,7 +76,17 @@ class Inputs:
             cohort = schema.require_cohort(opened(job.input, job.read, self.imports), job.input[0])
         return select(cohort, job.select, job.drop_landmarks)
 
-    def other(self, path: str) -> xr.Dataset:
+    def size(self, cohort: xr.Dataset | None = None) -> Size:
+        """The extent of the job's cohort, or of one that an analysis has made of it."""
+        sizes = (self.cohort if cohort is None else cohort).sizes
+        return Size(
+            sizes["specimen"],
+            sizes["landmark"],
+            sizes["axis"],
+            lambda path: self.other(path).sizes["specimen"],
+        )
+
+    def _other(self, path: str) -> xr.Dataset:
         """Read like the input, but whole: `select` and `metadata` speak of the input's specimens."""
         options = self.job.read.model_copy(update={"metadata": None})
         cohort = schema.require_cohort(opened([path], options, self.imports), path)

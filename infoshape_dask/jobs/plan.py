@@ -4,8 +4,6 @@ import shutil
 from dataclasses import dataclass
 from typing import Self
 
-import xarray as xr
-
 from infoshape_dask.analyses.align import Align
 from infoshape_dask.analyses.base import Cost, Size
 from infoshape_dask.errors import InfoshapeError
@@ -15,10 +13,8 @@ from infoshape_dask.jobs.spec import Job
 _PROCESS_BYTES = 300_000_000  # imports and compiled kernels
 _BUCKET_BYTES = 10**12
 _TABLE_ROW_BYTES = 100
-
-
-def size_of(cohort: xr.Dataset) -> Size:
-    return Size(cohort.sizes["specimen"], cohort.sizes["landmark"], cohort.sizes["axis"])
+_BYTES_A_SECOND = 5e8  # that a disk or a bucket takes
+_START_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -62,7 +58,10 @@ class Plan:
     def seconds(self) -> float:
         """The expected time on the job's cluster."""
         capacity = self.job.execution.capacity()
-        return sum(stage.cost.seconds for stage in self.stages) / (capacity.workers * capacity.threads)
+        computing = sum(stage.cost.seconds for stage in self.stages) / (capacity.workers * capacity.threads)
+        return _START_SECONDS + max(
+            computing, sum(stage.cost.disk for stage in self.stages) / _BYTES_A_SECOND
+        )
 
     def worker_memory(self, cost: Cost) -> int:
         """What a worker needs for a stage, with a task on each of its threads."""

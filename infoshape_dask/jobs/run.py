@@ -7,7 +7,7 @@ from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.clusters import connected, on_threads
 from infoshape_dask.jobs.inputs import Inputs
 from infoshape_dask.jobs.output import Output
-from infoshape_dask.jobs.plan import Plan, in_time, size_of
+from infoshape_dask.jobs.plan import Plan, in_time
 from infoshape_dask.jobs.results import Results
 from infoshape_dask.jobs.spec import Job, JobLike
 from infoshape_dask.jobs.stages import Attempt
@@ -31,7 +31,7 @@ def run(job: JobLike, *, overwrite: bool = False) -> Results:
     inputs = Inputs(job, output.imports)
     if not inputs.needs_import:  # then bad input, or a job that cannot fit, leaves the output untouched
         with on_threads():
-            Plan.of(output, size_of(inputs.cohort)).check()
+            Plan.of(output, inputs.size()).check()
     with stop_on_signals(), output.lease() as lease:
         if output.standing() != "finished":  # another run may have finished it meanwhile
             with connected(job.execution):
@@ -43,7 +43,7 @@ def run(job: JobLike, *, overwrite: bool = False) -> Results:
 
 def _require_fit(output: Output, inputs: Inputs) -> None:
     try:
-        plan = Plan.of(output, size_of(inputs.cohort))
+        plan = Plan.of(output, inputs.size())
         plan.check()
     except InfoshapeError:
         output.imports.delete()  # large, hidden, and of no use to a job that cannot run
@@ -55,4 +55,4 @@ def _require_fit(output: Output, inputs: Inputs) -> None:
 def make_plan(output: Output) -> Plan:
     """The plan of the job that writes `output`. Landmark files have to be read for it."""
     with tempfile.TemporaryDirectory() as room, on_threads():
-        return Plan.of(output, size_of(Inputs(output.job, Location(room)).cohort))
+        return Plan.of(output, Inputs(output.job, Location(room)).size())

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, TypeVar
 
+import xarray as xr
 import yaml
 from pydantic import ByteSize, Field, PlainSerializer, SerializationInfo, field_validator, model_validator
 
@@ -188,6 +189,10 @@ def _parse_analysis(name: str, options: Any, seed: Mapping[str, Any]) -> Analysi
 
 def _plain(value: Any) -> Any:
     """`value` with path objects as text, at any depth."""
+    if isinstance(value, xr.Dataset):
+        raise InfoshapeError(
+            "a job reads its cohorts from files: store this one with `save`, and give its path"
+        )
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -21,7 +21,7 @@ from infoshape_dask.io.store import commit_group, is_whole, load
 from infoshape_dask.jobs.identity import Identity
 from infoshape_dask.jobs.inputs import Inputs, describe
 from infoshape_dask.jobs.output import Claim, Output
-from infoshape_dask.jobs.plan import Plan, in_time, size_of
+from infoshape_dask.jobs.plan import Plan, in_time
 from infoshape_dask.jobs.record import versions
 from infoshape_dask.jobs.table import spread, table_pieces, with_columns
 from infoshape_dask.report.folder import COHORT, RESULT, TABLE
@@ -103,7 +103,7 @@ class Attempt:
                 rows = result[schema.MEMBER_OF.name].variable
                 self.member_of = (rows if self.member_of is None else spread(rows, self.member_of)).to_numpy()
             cohort = result.drop_vars(schema.MEMBER_OF.name, errors="ignore")
-            Plan.of(self.output, size_of(cohort), after=name).check()
+            Plan.of(self.output, self.inputs.size(cohort), after=name).check()
         for suffix, column in analysis.columns(result).items():
             # An analysis may label the specimens as they were read, though others have averaged them.
             values, rows_differ = column.variable, len(column) != cohort.sizes["specimen"]

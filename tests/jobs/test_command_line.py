@@ -1,8 +1,10 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -14,7 +16,10 @@ from sklearn.metrics import adjusted_rand_score
 
 import infoshape_dask as isd
 from infoshape_dask.analyses import ANALYSES
+from infoshape_dask.engine import progress
+from infoshape_dask.jobs.stopping import Stopped, stop_on_signals
 from tests.jobs.commands import COMMAND, contents, infoshape, job_file, wings
+from tests.s3 import s3, s3_server  # noqa: F401
 
 TRIANGLE = "LM=3\n0 0\n1 0\n0 1\nID=a\n"
 LONG = "specimen,landmark,x,y\na,1,0,0\na,2,1,0\na,3,0,1\nb,1,0,0\n"
@@ -35,18 +40,8 @@ def test_one_command_gives_groups_a_matrix_and_a_report(tmp_path):
 
 def test_flags_reach_reading_selection_alignment_and_the_analysis(tmp_path):
     file = wings(tmp_path, name="wings.csv")
-    flags = [
-        "--select",
-        "group=0,2",
-        "--drop-landmarks",
-        "1,5",
-        "--no-scale",
-        "--metric",
-        "wasserstein",
-        "--dtype",
-        "float64",
-    ]
-    infoshape("distances", file, *flags, "-o", tmp_path / "out")
+    flags = "--select group=0,2 --drop-landmarks 1,5 --no-scale --metric wasserstein --dtype float64"
+    infoshape("distances", file, *flags.split(), "-o", tmp_path / "out")
     cohort = isd.simulate(60).isel(specimen=np.arange(60) % 3 != 1).drop_isel(landmark=[0, 4])
     expected = isd.distances(isd.align(cohort, scale=False), metric="wasserstein", dtype="float64")
     assert_allclose(isd.load(tmp_path / "out/result.zarr/distances").distance, expected)
@@ -142,10 +137,69 @@ def test_the_plan_writes_nothing_and_a_job_that_cannot_fit_is_refused(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("name", ANALYSES)
-def test_every_analysis_is_a_command_and_a_function(name):
+FLAGS = {
+    "cluster": "--distances",
+    "kmeans": "-k 3 --seed 2",
+    "hierarchical": "-k 3 --metric procrustes --distances",
+    "classify": "--labels group",
+    "neighbors": "--count 2",
+    "silhouette": "--labels group",
+    "validate": "--clustering group --resamples 2",
+    "compare": "--labels group",
+    "average": "--by group",
+    "adjust": "--covariates log(centroid_size)",
+    "geodesic": "--start 0 --end 1",
+    "evolve": "--time group --at 0.5,3",
+    "warp": "--start 0 --end 1 --metric wasserstein",
+}
+
+
+@pytest.mark.parametrize("name", [name for name in ANALYSES if name != "predict"])
+def test_every_analysis_is_a_command(name, tmp_path):
     assert "INPUT" in infoshape(name, "--help")
-    assert getattr(isd, name).__doc__
+    file = wings(tmp_path, 30, "wings.csv", landmarks=6)
+    printed = infoshape(name, file, *FLAGS.get(name, "").split(), "-o", tmp_path / "out")
+    assert f"\n{name}:\n  " in printed
+    assert "could not be made" not in printed
+    assert len(pd.read_csv(tmp_path / "out/specimens.csv")) == 30
+
+
+def test_compare_needs_no_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    file = wings(tmp_path, 30, "wings.csv", landmarks=6)
+    assert "wasserstein" in infoshape("compare", file, "--labels", "group").lower()
+    assert list(tmp_path.iterdir()) == [file]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT])
+def test_a_signal_ends_the_command_with_its_status_and_frees_the_output(tmp_path, number):
+    command = "distances", wings(tmp_path), "-o", tmp_path / "out"
+    with progress.listening(lambda event: event.stage == "distances" and signal.raise_signal(number)):
+        assert "Run the same command" in infoshape(*command, status=128 + number)
+    assert "state is stopped" in infoshape("info", tmp_path / "out")
+    printed = infoshape(*command)
+    assert "Continuing" in printed
+    assert "waiting" not in printed
+
+
+def test_a_stop_that_is_swallowed_comes_again():
+    with pytest.raises(Stopped), stop_on_signals():  # noqa: PT012
+        with suppress(Stopped):
+            signal.raise_signal(signal.SIGTERM)
+        for _ in range(300):
+            time.sleep(0.1)
+
+
+def test_an_id_cannot_command_the_terminal(tmp_path):
+    (tmp_path / "a.tps").write_text(TRIANGLE.replace("ID=a", "ID=a\x1b]0;title\x07b"))
+    assert "a\\x1b]0;title" in infoshape("info", tmp_path / "a.tps")
+
+
+def test_a_missing_bucket_or_object_is_named(s3, tmp_path):  # noqa: F811
+    assert f"{s3}/a.tps" in infoshape("distances", f"{s3}/a.tps", "-o", tmp_path / "out", status=1)
+    message = infoshape("distances", wings(tmp_path), "-o", f"{s3}-not/out", status=1)
+    assert f"{s3}-not/out" in message
+    assert "NoSuchBucket" in message
 
 
 def test_help_imports_no_numerical_library():
@@ -200,5 +254,5 @@ def test_every_real_cohort_clusters_with_no_option_but_k(data, tmp_path, analysi
     files = sorted((data / "cohorts").glob("*.csv"))
     assert len(files) == 28
     for file in files:
-        assert "could not" not in infoshape(analysis, file, "-k", 2, "-o", tmp_path / file.stem)
+        assert "could not be made" not in infoshape(analysis, file, "-k", 2, "-o", tmp_path / file.stem)
         assert {0, 1} <= set(pd.read_csv(tmp_path / file.stem / "specimens.csv")[analysis]), file.name

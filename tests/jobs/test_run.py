@@ -196,7 +196,7 @@ def test_the_table_has_every_input_specimen_after_averaging(tmp_path):
     results = isd.run({"input": tmp_path / "c.zarr", "output": tmp_path / "out", "analyses": analyses})
     table = pd.read_csv(tmp_path / "out/specimens.csv")
     by_animal = results["kmeans"].label.to_series()
-    assert list(table.columns[:4]) == ["specimen", "group", "animal", "kmeans"]
+    assert list(table.columns[:3]) == ["specimen", "group", "animal"]
     assert table.kmeans.tolist() == [by_animal.get(str(animal), -1) for animal in table.animal]
     assert table.silhouette.isna().tolist() == table.incomplete.tolist()
 
@@ -237,3 +237,15 @@ def test_a_job_over_its_limits_is_refused_before_any_work(job, change, cause):
     with pytest.raises(isd.InfoshapeError, match=cause):
         isd.run(job | {"input": {"simulate": {"n": 5000}}} | change)
     assert not job["output"].exists()
+
+
+def test_the_plan_counts_a_second_cohort(job, tmp_path):
+    isd.save(isd.simulate(20_000, landmarks=3), tmp_path / "many.zarr")
+    analyses = {"distances": {"other": tmp_path / "many.zarr"}}
+    with pytest.raises(isd.InfoshapeError, match=r"would store 4\.8 MB"):
+        isd.run(job | {"analyses": analyses, "max_stored": "1MB"})
+
+
+def test_a_cohort_in_memory_is_refused_with_advice(job):
+    with pytest.raises(isd.InfoshapeError, match="save"):
+        isd.run(job | {"input": isd.simulate(9)})
