@@ -13,8 +13,8 @@ from infoshape_dask import schema
 from infoshape_dask.analyses.align import aligned
 from infoshape_dask.analyses.alignment import adjustment
 from infoshape_dask.analyses.alignment.covariates import Columns, as_text
-from infoshape_dask.analyses.alignment.group_means import FEWEST_FOR_VARIANCES, GroupMeans
 from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
+from infoshape_dask.cohorts.group_means import FEWEST_FOR_VARIANCES, GroupMeans
 from infoshape_dask.cohorts.moments import fitted_moments, with_own
 from infoshape_dask.cohorts.patterns import with_id_columns
 from infoshape_dask.errors import InfoshapeError
@@ -55,6 +55,8 @@ class Average(Analysis):
         has_usual = _counts(np.where(outlier, schema.LEFT_OUT, member_of), len(ids)) > 0
         members = np.where(outlier & has_usual[groups], schema.LEFT_OUT, member_of)
         means = GroupMeans.of(cohort, members, len(ids), self.variances)
+        if self.variances:
+            means.floor_scatter()
         variables = (
             schema.frame_variables(cohort)
             | _columns(cohort, groups, members, means.counts)

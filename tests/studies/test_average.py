@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import infoshape_dask as isd
-from infoshape_dask.analyses.alignment import group_means
+from infoshape_dask.cohorts import group_means
 from tests import oracles
 from tests.studies.specimens import cohort, dims, lazy, notes, small_blocks
 

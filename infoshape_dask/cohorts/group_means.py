@@ -26,10 +26,10 @@ _ROUNDING = 1e-12  # of the cohort's variance
 class GroupMeans:
     counts: NDArray[np.int64]
     coordinates: Array  # (groups, K, d), NaN for a group with no members
-    covariance: (
-        Array | None
-    )  # the group's scatter if that was asked for, or else its members' mean covariance
+    # Each group's scatter if that was asked for, and otherwise the mean of its members' own, if they have any.
+    covariance: Array | None
     squares: Array  # (groups,) the members' squared distances from their mean, summed
+    rounding: float  # a group with less variance than this has none
 
     @classmethod
     def of(cls, cohort: xr.Dataset, members: Labels, groups: int, scatter: bool) -> Self:
@@ -46,20 +46,30 @@ class GroupMeans:
             squares[present] += lengths
             if carries:
                 matrices[present] += products
-        rounding = _ROUNDING * squares.sum() / counts.sum()
+        rounding = _ROUNDING * squares.sum() / max(counts.sum(), 1)
         for rows in slabs(means.shape):
             count = np.maximum(counts[rows], 1)[:, None, None]
             shifts = means[rows] / count
             squares[rows] -= (shifts * means[rows]).sum(axis=(1, 2))
             if scatter:
                 matrices[rows] -= means[rows][..., None] * shifts[:, :, None]
-            elif carries:
+            if carries:
                 matrices[rows] /= count[..., None]
                 matrices[rows][counts[rows] == 0] = np.eye(origin.shape[1])
             means[rows] = np.where(counts[rows, None, None] > 0, origin + shifts, np.nan)
-        if scatter:
-            _to_covariances(matrices, counts, rounding)
-        return cls(counts, means, matrices if carries else None, squares.clip(0.0))
+        return cls(counts, means, matrices if carries else None, squares.clip(0.0), rounding)
+
+    def floor_scatter(self) -> None:
+        """In place. A group that is too small, or does not vary, takes the pooled covariance."""
+        assert self.covariance is not None
+        scatter, counts = self.covariance, self.counts
+        pooled = np.tensordot(counts, scatter, 1) / max(counts.sum() - np.count_nonzero(counts), 1)
+        if np.einsum("kaa", pooled).sum() <= self.rounding:
+            raise InfoshapeError("no group has specimens that differ, so there are no variances to carry")
+        for rows in slabs(scatter.shape):
+            own = scatter[rows].copy()
+            own[(counts[rows] < FEWEST_FOR_VARIANCES) | (np.einsum("gkaa->g", own) <= self.rounding)] = pooled
+            scatter[rows] = CovarianceModel("full").carried(own)
 
     def repeatability(self, usual: NDArray[np.bool_]) -> float:
         """The intraclass correlation in the `usual` groups, for unequal groups as in Lessells and Boag (1987)."""
@@ -100,14 +110,3 @@ def _sums(block: tuple[Any, ...], origin: Array, scatter: bool) -> tuple[NDArray
         np.bincount(local, np.square(shapes.coordinates - origin).sum(axis=(1, 2))),
         products,
     )
-
-
-def _to_covariances(scatter: Array, counts: NDArray[np.int64], least: float) -> None:
-    """In place, and floored. A group that is too small, or does not vary, takes the pooled covariance."""
-    pooled = scatter.sum(axis=0) / max(counts.sum() - np.count_nonzero(counts), 1)
-    if np.einsum("kaa", pooled).sum() <= least:
-        raise InfoshapeError("no group has specimens that differ, so there are no variances to carry")
-    for rows in slabs(scatter.shape):
-        own = scatter[rows] / np.maximum(counts[rows], 1)[:, None, None, None]
-        own[(counts[rows] < FEWEST_FOR_VARIANCES) | (np.einsum("gkaa->g", own) <= least)] = pooled
-        scatter[rows] = CovarianceModel("full").carried(own)
