@@ -8,7 +8,7 @@ import click
 
 from infoshape_dask.analyses import ANALYSES, analysis_class
 from infoshape_dask.analyses.align import Align
-from infoshape_dask.cli.flags import Command, Flag, Flags
+from infoshape_dask.cli.flags import Command, Flag, Flags, typed
 from infoshape_dask.cli.running import dry_run_flag, execute, overwrite_flag
 from infoshape_dask.cohorts.reading import Read
 from infoshape_dask.jobs.clusters import Execution
@@ -94,12 +94,12 @@ def _matrix_like(clustering: dict[str, Any]) -> dict[str, Any]:
 
 
 def _selection(conditions: tuple[str, ...], dropped: tuple[str, ...]) -> dict[str, Any]:
-    where: dict[str, list[str]] = {}
+    where: dict[str, list[Any]] = {}
     for condition in conditions:
         column, equals, values = condition.partition("=")
         if not equals:
             raise click.BadParameter(f"{condition!r} is not COLUMN=VALUE", param_hint="--select")
-        where.setdefault(column, []).extend(values.split(","))
+        where.setdefault(column, []).extend(map(typed, values.split(",")))
     landmarks = [name.strip() for names in dropped for name in names.split(",")]
     return {"select": where or None, "drop_landmarks": landmarks or None}
 

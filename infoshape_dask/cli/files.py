@@ -45,10 +45,11 @@ def info(inputs: tuple[str, ...], verified: bool, **flags: Any) -> None:
         return
     if record:
         results = Results(inputs[0])
+        groups = [results.cohort, *results.values()]  # opening them finds a missing chunk
         say(f"The job succeeded at {record.finished}.")
         show(results)
         with on_threads(), progress_shown():
-            for dataset in (results.cohort, *results.values()) if verified else ():
+            for dataset in groups if verified else ():
                 verify(dataset)
     else:
         with _opened(inputs, flags) as dataset:

@@ -102,8 +102,8 @@ def _value(given: bool | str | tuple[str, ...], field: FieldInfo) -> Any:
         return given
     texts = [given] if isinstance(given, str) else given
     items = [item.strip() for text in texts for item in text.split(",")]
-    single = [_typed(texts[0]), texts[0]] if len(texts) == 1 else []
-    lists = [[_typed(item) for item in items], items] if isinstance(given, tuple) else []
+    single = [typed(texts[0]), texts[0]] if len(texts) == 1 else []
+    lists = [[typed(item) for item in items], items] if isinstance(given, tuple) else []
     is_list = len(items) > 1 and not texts[0].startswith(("[", "{")) and Source not in parts(field)
     readings = [*lists, *single] if is_list else [*single, *lists]
     adapter: TypeAdapter[Any] = TypeAdapter(
@@ -117,7 +117,8 @@ def _value(given: bool | str | tuple[str, ...], field: FieldInfo) -> Any:
     return readings[0]  # the model names the fault
 
 
-def _typed(text: str) -> Any:
+def typed(text: str) -> Any:
+    """The number, list or mapping that `text` spells, and otherwise the text."""
     with suppress(InfoshapeError):
         value = parse_value(text, text)
         # Anything else stays as typed: the id 1.50 is not 1.5, and in YAML "a #1" would be "a".

@@ -78,7 +78,9 @@ def verify(stored: xr.Dataset) -> None:
     """Read every chunk of a loaded store that is still lazy, which raises `DamagedStoreError` at a bad one."""
     for name, variable in stored.variables.items():
         if isinstance(variable.data, da.Array):
-            Blocks.of(variable.data, variable.data.chunksize).map(len).fold(max, f"verifying {name}")
+            Blocks.of(variable.data, [max(sizes) for sizes in variable.data.chunks]).map(len).fold(
+                max, f"verifying {name}"
+            )
 
 
 def _write(chunk: tuple[NDArray[Any], Index], array: ChunkedArray) -> None:

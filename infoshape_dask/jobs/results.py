@@ -7,7 +7,7 @@ import xarray as xr
 
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.location import Location, Place
-from infoshape_dask.io.store import load
+from infoshape_dask.io.store import is_whole, load
 from infoshape_dask.jobs.record import Record
 from infoshape_dask.report.folder import COHORT, RECORD, RESULT
 
@@ -22,6 +22,8 @@ class Results(Mapping[str, xr.Dataset]):
             raise InfoshapeError(f"{self.output} is not a job's output folder: it has no {RECORD}")
         if record.state != "succeeded":
             raise InfoshapeError(f"the job in {self.output} has not finished; run it again to continue it")
+        if not is_whole(self.output / RESULT):
+            raise InfoshapeError(f"{self.output} has lost its {RESULT}; run the job again with --overwrite")
         self.record = record
 
     def __getitem__(self, name: str) -> xr.Dataset:

@@ -9,6 +9,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
+from infoshape_dask.analyses.align import align_to
 from infoshape_dask.analyses.base import Analysis, Context
 from infoshape_dask.analyses.check import with_mistakes
 from infoshape_dask.cohorts.moments import take_as_aligned
@@ -23,6 +24,7 @@ from infoshape_dask.jobs.inputs import Inputs, describe
 from infoshape_dask.jobs.output import Claim, Output
 from infoshape_dask.jobs.plan import Plan, in_time
 from infoshape_dask.jobs.record import versions
+from infoshape_dask.jobs.spec import analysis_name
 from infoshape_dask.jobs.table import spread, table_pieces, with_columns
 from infoshape_dask.report.folder import COHORT, RESULT, TABLE
 from infoshape_dask.schema import log
@@ -64,18 +66,29 @@ class Attempt:
         log.info(f"{name}: done in {in_time(self.record.timings[name])}")
 
     def _aligned(self) -> xr.Dataset:
-        store, options, raw = self.claim.group(COHORT), self.job.align, self.inputs.cohort
+        store = self.claim.group(COHORT)
         if not _is_kept(store):
             with self._stage("align"):
-                if schema.is_aligned(raw) and not (options and options.model_fields_set):
-                    cohort = raw
-                else:
-                    cohort = options.apply(raw, "alignment") if options else take_as_aligned(raw)
+                cohort = self._superimposed(self.inputs.cohort)
                 if schema.SWAPPED.name not in cohort:
-                    cohort = with_mistakes(cohort, raw)
+                    cohort = with_mistakes(cohort, self.inputs.cohort)
                 write_group(cohort, store)
                 self._require_same_input()
         return _held(load(store))
+
+    def _superimposed(self, raw: xr.Dataset) -> xr.Dataset:
+        options, analyses = self.job.align, list(self.job.analyses.values())
+        if options is False:
+            return raw if schema.is_aligned(raw) else take_as_aligned(raw)
+        if not options.model_fields_set:
+            if {analysis_name(analysis) for analysis in analyses} == {"predict"}:
+                from infoshape_dask.analyses.predict import _opened
+
+                # A few new specimens are no measure of each other: the model says which are mirrored.
+                return align_to(_opened(dict(analyses[0])["model"]), raw)
+            if schema.is_aligned(raw):
+                return raw
+        return options.apply(raw, "alignment")
 
     def _require_same_input(self) -> None:
         if Identity.of(self.job) != self.output.identity:

@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -220,6 +221,25 @@ def test_a_job_labels_new_specimens_with_an_earlier_jobs_model(job, tmp_path, co
     assert_array_equal(pd.read_csv(tmp_path / "new/specimens.csv").predict, labels[:count])
 
 
+def test_a_lone_torn_and_mirrored_specimen_is_judged_by_the_model(job, tmp_path, caplog):
+    labels = isd.run(job | {"align": {"missing": "estimate"}, "analyses": {"kmeans": {"clusters": 3}}})[
+        "kmeans"
+    ].label
+    torn = isd.read_landmarks(job["input"]).coordinates.values[:1] * [-1, 1]
+    torn[0, 4] = np.nan
+    isd.export(isd.from_array(torn), tmp_path / "new.csv")
+    isd.run(
+        {
+            "input": tmp_path / "new.csv",
+            "output": tmp_path / "new",
+            "analyses": {"predict": {"model": job["output"]}},
+        }
+    )
+    (row,) = pd.read_csv(tmp_path / "new/specimens.csv").itertuples()
+    assert (row.predict, row.estimated, row.mirrored, row.incomplete) == (labels[0], True, True, False)
+    assert "could not" not in caplog.text
+
+
 def test_results_show_their_findings(job):
     results = isd.run(job)
     assert "3 clusters" in repr(results)
@@ -249,3 +269,11 @@ def test_the_plan_counts_a_second_cohort(job, tmp_path):
 def test_a_cohort_in_memory_is_refused_with_advice(job):
     with pytest.raises(isd.InfoshapeError, match="save"):
         isd.run(job | {"input": isd.simulate(9)})
+
+
+def test_a_job_whose_results_were_removed_does_not_pass_for_finished(job):
+    isd.run(job)
+    shutil.rmtree(job["output"] / "result.zarr")
+    with pytest.raises(isd.InfoshapeError, match="--overwrite"):
+        isd.run(job)
+    assert isd.run(job, overwrite=True)["kmeans"].label.size == 60
