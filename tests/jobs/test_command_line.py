@@ -173,6 +173,7 @@ def test_compare_needs_no_output(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT])
 def test_a_signal_ends_the_command_with_its_status_and_frees_the_output(tmp_path, number):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     command = "distances", wings(tmp_path), "-o", tmp_path / "out"
     with progress.listening(lambda event: event.stage == "distances" and signal.raise_signal(number)):
         assert "Run the same command" in infoshape(*command, status=128 + number)
