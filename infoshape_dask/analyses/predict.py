@@ -35,7 +35,7 @@ class Predict(Analysis):
         return predict(self.model, as_read(cohort, job))
 
     def cost(self, size: Size) -> Cost:
-        model = _opened(self.model)
+        model = open_model(self.model)
         pairs = model.sizes["specimen" if model.attrs["kind"] == "hierarchical" else "cluster"]
         return Cost(
             size.values * (1e-7 + 2e-10 * pairs),
@@ -69,7 +69,7 @@ def predict(model: xr.Dataset | Place, cohort: xr.Dataset) -> xr.Dataset:
     centre, whether that is `atypical` and, after `classify` or `cluster`, its `probability` for every group.
     """
     if isinstance(model, str | os.PathLike | Location):
-        model = _opened(model)
+        model = open_model(model)
     kind = model.attrs.get("kind") if isinstance(model, xr.Dataset) else None
     if kind not in _KINDS:
         raise InfoshapeError(f"model must be a result of {_LISTED}; the cohort comes second")
@@ -91,7 +91,7 @@ def predict(model: xr.Dataset | Place, cohort: xr.Dataset) -> xr.Dataset:
     return schema.flagged(result, ATYPICAL)
 
 
-def _opened(store: Place) -> xr.Dataset:
+def open_model(store: Place) -> xr.Dataset:
     """The model at `store`, or the only one in a job's output folder."""
     place = Location(store)
     results = place / "result.zarr"

@@ -82,10 +82,10 @@ class Attempt:
             return raw if schema.is_aligned(raw) else take_as_aligned(raw)
         if not options.model_fields_set:
             if {analysis_name(analysis) for analysis in analyses} == {"predict"}:
-                from infoshape_dask.analyses.predict import _opened
+                from infoshape_dask.analyses.predict import open_model
 
                 # A few new specimens are no measure of each other: the model says which are mirrored.
-                return align_to(_opened(dict(analyses[0])["model"]), raw)
+                return align_to(open_model(dict(analyses[0])["model"]), raw)
             if schema.is_aligned(raw):
                 return raw
         return options.apply(raw, "alignment")
