@@ -13,7 +13,7 @@ found = isd.cluster(cohort)
 
 figure = Figure(figsize=(11, 4.6), layout="constrained")
 axes = figure.subplot_mosaic("p01;p2t", width_ratios=(1.35, 1, 1))
-isd.plot.pca(isd.pca(cohort), found, ax=axes["p"])
+isd.plot.pca(isd.pca(cohort), found, ax=axes["p"]).get_legend().set_loc("upper left")
 isd.plot.dendrogram(isd.hierarchical(cohort, 3), ax=axes["t"]).get_legend().remove()
 for cluster in range(found.sizes["cluster"]):
     isd.plot.deformation(found, cluster, magnify=5, ax=axes[str(cluster)])

@@ -22,7 +22,9 @@ def visit(everything):
         page.on("console", lambda message: events.append(message.text))
         page.on("pageerror", events.append)
         page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
-        page.goto((everything.output.path / "report.html").as_uri(), wait_until="networkidle")
+        page.goto((everything.output.path / "report.html").as_uri())
+        # Only after the load: on a busy machine the network is idle while the page is still being parsed.
+        page.wait_for_load_state("networkidle")
         yield page, events
 
 

@@ -101,7 +101,7 @@ def test_a_moved_folder_gives_the_same_page(copied, page):
 
 
 def test_an_analysis_without_a_section_shows_its_summary(copied, everything, monkeypatch):
-    monkeypatch.delitem(sections.SECTIONS, "neighbors")
+    monkeypatch.setattr(sections, "SECTIONS", sections.SECTIONS - {"neighbors"})
     write_report(Location(copied))
     assert everything.record.summary["neighbors"][0] in Page(copied).sections["of-neighbors"]
 

@@ -31,6 +31,7 @@ def draw(panel: Panel, ax: Axes | None = None) -> Axes:
     ax.set(xlim=limits[:, 0], ylim=limits[:, 1], aspect="auto" if panel.height else "equal")
     ax.set_title(panel.title, fontsize="medium", **_PLAIN)
     ax.spines[["top", "right"]].set_visible(False)
+    ax.locator_params(axis="x", nbins=5)  # scores have many decimals
     for ours, theirs, side in ((panel.x, ax.xaxis, "bottom"), (panel.y, ax.yaxis, "left")):
         theirs.set_visible(ours is not None)
         ax.spines[side].set_visible(ours is not None)

@@ -45,8 +45,8 @@ def histogram(
     finite = np.isfinite(values)
     edges = np.histogram_bin_edges(values[finite], int(np.clip(2 * np.sqrt(finite.sum()), 8, 40)))
     marks, base, gap = [], np.zeros(len(edges) - 1), 0.05 * (edges[1] - edges[0])
-    for group in np.flatnonzero(groups.sizes)[:MOST_GROUPS]:
-        top = base + np.histogram(values[finite & (groups.codes == group)], edges)[0]
+    for group in np.unique(groups.styles):
+        top = base + np.histogram(values[finite & (groups.styles == group)], edges)[0]
         marks.append(boxes(edges[:-1] + gap, edges[1:] - gap, base, top, style(group)[0]))
         base = top
     count = Axis(of, limits=(0, 1.05 * base.max()))

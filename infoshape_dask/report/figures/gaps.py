@@ -1,11 +1,10 @@
 """Whether clusters are separate groups or slices of one: any method returns clusters either way."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
 
-from infoshape_dask import schema
 from infoshape_dask.report.drawing.marks import Array, Panel
 from infoshape_dask.report.figures.charts import histogram
 from infoshape_dask.report.figures.sample import Groups
@@ -44,9 +43,7 @@ class Gap:
         return 2 * self.between < self.within and drop**2 > 4 * (self.within + self.between)
 
     def panel(self, groups: Groups) -> Panel:
-        pair = Groups(np.where(np.isnan(self.scores), schema.LEFT_OUT, groups.codes), groups.names)
-        drawn = histogram(self.scores, "Discriminant score", pair, "Clusters {} and {}".format(*self.pair))
-        return replace(drawn, legend=groups.legend())
+        return histogram(self.scores, "Discriminant score", groups, "Clusters {} and {}".format(*self.pair))
 
 
 def gaps(scores: Array, groups: Groups, most: int) -> list[Gap]:

@@ -127,15 +127,20 @@ class Groups:
     def sizes(self) -> Array:
         return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
 
+    @cached_property
+    def styles(self) -> Array:
+        """The codes, with all the groups that are grey as one."""
+        return np.where(self.codes < _MOST_STYLES, self.codes, schema.LEFT_OUT)
+
     def legend(self) -> list[Key]:
         keys = [Key(shortened(name), *style(group)) for group, name in enumerate(self.names[:_MOST_STYLES])]
-        rest = len(self.names) > _MOST_STYLES or (self.codes < 0).any()
+        rest = (self.styles < 0).any()
         return (keys + [Key("other or none", FAINT)] * bool(rest)) if any(self.names) else []
 
     def points(self, xy: Array, ids: Array | None = None, size: float | None = None) -> Iterator[Points]:
         """A scatter of the specimens, thinned if they are many, with the small groups on top."""
         shown = thinned(len(xy), MOST_POINTS)
-        styles = np.where(self.codes[shown] < _MOST_STYLES, self.codes[shown], schema.LEFT_OUT)
+        styles = self.styles[shown]
         size = size or float(np.interp(len(shown), (50, 300, MOST_POINTS), (8, 6, 3.5)))
         drawn, counts = np.unique(styles, return_counts=True)
         for group in drawn[np.lexsort((-counts, drawn >= 0))]:

@@ -159,12 +159,13 @@ def overlay(views: Views, centres: Array, groups: Groups, factor: float = 1) -> 
     return Panel([*marks, *views.titles()], title=f"Mean shapes{times(factor)}", legend=groups.legend())
 
 
-def against_mean(views: Views, shape: Array) -> Panel:
-    """One odd specimen, with each landmark tied to its place in the mean shape."""
+def against_mean(views: Views, shape: Array, named: Array | None = None) -> Panel:
+    """One odd specimen, tied to the mean shape. By default the farthest two are `named`."""
+    named = farthest(views.reference, shape, 2) if named is None else named
     marks = [
         views.ties(views.reference, shape, RED),
         *views.shape(views.reference, FAINT),
         *views.shape(shape, RED, 5),
-        views.labels(shape, farthest(views.reference, shape, 2), np.linspace(views.reference, shape, 6)),
+        views.labels(shape, named, np.linspace(views.reference, shape, 6)),
     ]
     return Panel([*marks, *views.titles()])

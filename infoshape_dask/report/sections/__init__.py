@@ -1,4 +1,4 @@
-"""The sections of the page. An analysis's is the function `section` in the module that this table names."""
+"""The sections of the page. An analysis's is the function `section` in the module of its name."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -7,24 +7,24 @@ from infoshape_dask.report.content import Section, Step
 
 # Imported only when a job has that analysis. One that is not listed shows its summary.
 SECTIONS = {
-    "cluster": "cluster",
-    "kmeans": "kmeans",
-    "hierarchical": "hierarchical",
-    "classify": "classify",
-    "predict": "predict",
-    "distances": "distances",
-    "neighbors": "neighbors",
-    "silhouette": "silhouette",
-    "validate": "validate",
-    "compare": "compare",
-    "check": "check",
-    "average": "average",
-    "adjust": "adjust",
-    "pca": "pca",
-    "geodesic": "geodesic",
-    "evolve": "evolve",
-    "warp": "warp",
-    "bending_energy": "bending_energy",
+    "cluster",
+    "kmeans",
+    "hierarchical",
+    "classify",
+    "predict",
+    "distances",
+    "neighbors",
+    "silhouette",
+    "validate",
+    "compare",
+    "check",
+    "average",
+    "adjust",
+    "pca",
+    "geodesic",
+    "evolve",
+    "warp",
+    "bending_energy",
 }
 
 
@@ -33,5 +33,5 @@ def section_of(step: Step) -> Section:
     kind = step.options["analysis"]
     if kind not in SECTIONS:
         return Section(kind.replace("_", " ").capitalize())
-    describe: Callable[[Step], Section] = import_module(f"{__name__}.{SECTIONS[kind]}").section
+    describe: Callable[[Step], Section] = import_module(f"{__name__}.{kind}").section
     return describe(step)

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.classify import ACCURACY, CONFUSION, VARIATE_EFFECT, VARIATE_SHARE, VARIATES
+from infoshape_dask.analyses.classify import CONFUSION, VARIATE_EFFECT, VARIATE_SHARE, VARIATES
 from infoshape_dask.report.content import Check, Figure, Section, Step
 from infoshape_dask.report.drawing.colours import INK
 from infoshape_dask.report.drawing.marks import Array, Panel, on_one_scale, shortened
@@ -56,14 +56,11 @@ def _shapes(step: Step, groups: Groups) -> list[Figure]:
 
 def _checks(step: Step) -> list[Check]:
     counts, names = step.result[CONFUSION.name].values, step.result["cluster"].values
-    together = (
-        f", with each {step.options['individuals']}'s specimens together"
-        if step.options["individuals"]
-        else ""
-    )
-    evidence = (
-        f"Each specimen was labelled by a fit that never saw it, in {step.options['folds']} folds{together}."
-    )
+    evidence = f"Specimens were labelled by fits that never saw them, in {step.options['folds']} folds. "
+    if individuals := step.options["individuals"]:
+        evidence += f"Those of one {individuals} were held out together."
+    else:
+        evidence += "If several come from one individual, set individuals, or the accuracy will be too high."
     checks = [Check("good", "The accuracy is cross-validated.", evidence)]
     poor = np.flatnonzero(counts.diagonal() < _POOR * counts.sum(axis=1))
     if len(poor):
@@ -74,7 +71,7 @@ def _checks(step: Step) -> list[Check]:
 
 def section(step: Step) -> Section:
     model, column = step.result, step.options["labels"]
-    groups, accuracy = Groups.of(step.labels(column)), float(model[ACCURACY.name])
+    groups, counts = Groups.of(step.labels(column)), model[CONFUSION.name].values
     caption = (
         "Canonical variates are the axes that best part the known groups; fitted to these same specimens, they "
         "exaggerate the gaps. The table is the fair test: it counts held-out specimens, with the right answers "
@@ -82,7 +79,8 @@ def section(step: Step) -> Section:
     )
     panels = [variates(model, groups, step.sample.rows, step.sample.ids), confusion(model)]
     across = 1 if model.sizes["cluster"] > 8 else 2
-    tested = bool(np.isfinite(accuracy))
+    right, tested = int(counts.trace()), int(counts.sum())
+    guess = counts.sum(axis=1).max() / max(tested, 1)
     return Section(
         "Known groups",
         [
@@ -91,7 +89,9 @@ def section(step: Step) -> Section:
         ],
         f"The groups of {column} were modelled by {JOINT_MODEL}, and tested by {step.options['folds']}-fold "
         "cross-validation.",
-        f"Shape gives the right “{column}” for {accuracy:.0%} of held-out specimens." if tested else "",
-        step.summary[:2],
+        f"Shape gives the right “{column}” for {right:,} of {tested:,} held-out specimens." if tested else "",
+        [f"That is {right / tested:.1%}; always naming the largest group would give {guess:.1%}."]
+        if tested
+        else [],
         _checks(step) if tested else [],
     )

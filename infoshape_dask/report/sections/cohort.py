@@ -119,13 +119,15 @@ def _named(cohort: xr.Dataset, flag: str, rows: Array) -> list[str]:
 
 def _odd(sample: Sample, flag: str, rows: Array, what: str) -> Figure:
     shown = rows[:_MOST_ODD]
-    panels = [
-        replace(shapes.against_mean(sample.views, shape), title=name)
-        for name, shape in zip(_named(sample.cohort, flag, shown), sample.shapes_at(shown), strict=True)
-    ]
+    panels, names = [], list(enumerate(sample.views.names))
+    for title, shape in zip(_named(sample.cohort, flag, shown), sample.shapes_at(shown), strict=True):
+        pair = [at for at, name in names if f"({name} and " in title or title.endswith(f" and {name})")]
+        panels.append(
+            replace(shapes.against_mean(sample.views, shape, np.array(pair) if pair else None), title=title)
+        )
+    which = "that seem swapped" if flag == schema.SWAPPED.name else "farthest from their place"
     caption = (
-        "Each specimen's landmarks (red) are tied to the mean shape's (grey), and the two farthest are named. Two "
-        "ties that lie on each other suggest landmarks digitised in the wrong order."
+        f"Each specimen's landmarks (red) are tied to the mean shape's (grey). The two {which} are named."
     )
     title = f"The {what}" if len(shown) == len(rows) else f"The first {len(shown)} of {len(rows):,} {what}"
     return Figure(title, caption, on_one_scale(panels), sample.views.across)

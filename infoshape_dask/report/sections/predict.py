@@ -22,7 +22,7 @@ def section(step: Step) -> Section:
         int(groups.sizes.sum()),
         np.argsort(-groups.sizes, kind="stable")[: np.count_nonzero(groups.sizes)],
     )
-    spread = charts.histogram(distances, "Distance to the centre of the group given", groups)
+    spread = charts.histogram(distances, "Distance to the centre of the group given")
     if np.isfinite(cut := float(result[CUT.name])):
         spread.marks = [
             *spread.marks,
@@ -50,7 +50,6 @@ def section(step: Step) -> Section:
         )
         claim = f"{atypical:,} of {count:,} specimens {'is' if atypical == 1 else 'are'} atypical."
         check = Check("caution" if atypical > _MANY * count else "note", claim, evidence)
-    largest = f"{groups.sizes[order[0]]:,} as {groups.names[order[0]]}"
     return Section(
         "Predictions",
         [
@@ -63,7 +62,7 @@ def section(step: Step) -> Section:
             ),
         ],
         f"Specimens were put into the frame of a stored {kind} model, and labelled by it.",
-        f"The model labelled {schema.counted(count, 'specimen')}, {largest}.",
-        step.summary[:2],
+        f"The model labelled {schema.counted(count, 'specimen')}, and found {atypical or 'none'} atypical.",
+        step.summary[:1],
         [check],
     )
