@@ -1,7 +1,6 @@
 """The mean shapes of groups, and their members' distances to them."""
 
 from dataclasses import replace
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -9,34 +8,21 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
+from infoshape_dask.cohorts.group_means import GroupMeans
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shapes import rows_of, shape_blocks
 from infoshape_dask.engine.tiles import tile_side
 from infoshape_dask.geometry.covariance import Array
 from infoshape_dask.geometry.metrics.base import Metric, Shapes
-from infoshape_dask.geometry.tallies import Labels, tally
+from infoshape_dask.geometry.tallies import Labels
 
 
 def mean_shapes(cohort: xr.Dataset, labels: Labels, groups: int) -> Shapes:
     """Each group's mean, with its members' own covariances averaged. Outliers count only in a group of no others."""
     usual = np.where(schema.column(cohort, schema.OUTLIER.name), np.int32(schema.LEFT_OUT), labels)
     served = np.append(np.bincount(usual + 1, minlength=groups + 1)[1:] > 0, True)
-    counted = np.where(served[labels], usual, labels)
-    blocks = shape_blocks(cohort).zip(Blocks.of(counted, rows_of(cohort)))
-    sums = blocks.map(_sums, groups).fold(add, "mean shapes")
-    means = sums / np.bincount(counted + 1, minlength=groups + 1)[1:, None, None]
-    landmarks, dim = cohort.sizes["landmark"], cohort.sizes["axis"]
-    own = means[:, landmarks:].reshape(groups, landmarks, dim, dim) if means.shape[1] > landmarks else None
-    return Shapes(means[:, :landmarks], own)
-
-
-def _sums(block: tuple[Shapes, Labels], groups: int) -> Array:
-    """Of the coordinates, followed by the rows of any covariances."""
-    shapes, labels = block
-    values = shapes.coordinates
-    if shapes.covariance is not None:
-        values = np.hstack([values, shapes.covariance.reshape(len(values), -1, values.shape[2])])
-    return tally(values, np.zeros(values.shape[1:]), None, labels, groups, False)[1]
+    means = GroupMeans.of(cohort, np.where(served[labels], usual, labels), groups, scatter=False)
+    return Shapes(means.coordinates, means.covariance)
 
 
 def distances_to(

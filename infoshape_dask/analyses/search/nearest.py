@@ -80,17 +80,16 @@ def nearest(
     while len(pending):
         bounds, listed, _ = _search_for(pending, cohort, reference, bound, depth, f"{stage} ({depth} bounds)")
         wanted = (listed >= 0) & (bounds <= distance[pending, -1:])
+        wanted[:, :count] = listed[:, :count] >= 0  # even where a doubtful geodesic has undercut its bound
         measured = np.full_like(bounds, np.inf)
-        measured[wanted] = ledger.distances(
-            pending[wanted.nonzero()[0]], listed[wanted], f"{stage} ({depth})"
-        )
+        asking = pending[wanted.nonzero()[0]]
+        measured[wanted] = ledger.distances(asking, listed[wanted], f"{stage} ({depth})")
         distance[pending], column[pending] = (part[:, :count] for part in heaps.ascending(measured, listed))
         pending = pending[(listed[:, -1] >= 0) & (bounds[:, -1] <= distance[pending, -1])]
         depth = min(4 * depth, others + 1)
         if len(pending) and not costly:  # one more sweep of the bound would save too little
-            distance[pending], column[pending], _ = _search_for(
-                pending, cohort, reference, metric, count, stage
-            )
+            rest = _search_for(pending, cohort, reference, metric, count, stage)
+            distance[pending], column[pending] = rest.distance, rest.column
             break
     return Found(distance, column, ledger.flagged)
 
