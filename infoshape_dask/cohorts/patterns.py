@@ -1,6 +1,7 @@
 """Columns taken from the specimens' ids."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import xarray as xr
@@ -9,8 +10,8 @@ from infoshape_dask import schema
 from infoshape_dask.errors import InfoshapeError
 
 
-def with_id_columns(cohort: xr.Dataset, pattern: str, unnamed: str | None = None) -> xr.Dataset:
-    """`cohort` with a text column for each named group of `pattern`, which is searched for in the ids as read.
+def id_parts(ids: Iterable[object], pattern: str, unnamed: str | None = None) -> dict[str, list[str]]:
+    """What each named group of `pattern` matches in each id.
 
     Given a name for it, a pattern with no named group makes one column: its first group, or all that it matches.
     """
@@ -23,15 +24,20 @@ def with_id_columns(cohort: xr.Dataset, pattern: str, unnamed: str | None = None
         raise InfoshapeError(
             f"the pattern {pattern!r} names no column: write (?P<individual>...) around a part"
         )
-    ids = schema.column(cohort, schema.ORIGINAL_ID.name if schema.ORIGINAL_ID.name in cohort else "specimen")
-    columns = {name: np.empty(len(ids), object) for name in groups}
-    for row, text in enumerate(ids):
+    columns: dict[str, list[str]] = {name: [] for name in groups}
+    for text in ids:
         if not (match := expression.search(str(text))):
             raise InfoshapeError(f"specimen {text}: the id does not match the pattern {pattern!r}")
         for name, group in groups.items():
-            columns[name][row] = match[group] or ""
-    for name, values in columns.items():
+            columns[name].append(match[group] or "")
+    return columns
+
+
+def with_id_columns(cohort: xr.Dataset, pattern: str, unnamed: str | None = None) -> xr.Dataset:
+    """`cohort` with a text column for each of the `id_parts` of its ids as they were read."""
+    ids = schema.column(cohort, schema.ORIGINAL_ID.name if schema.ORIGINAL_ID.name in cohort else "specimen")
+    for name, values in id_parts(ids, pattern, unnamed).items():
         if name in schema.user_columns(cohort):
             cohort = cohort.rename_vars({name: schema.input_name(name, cohort.variables)})
-        cohort = cohort.assign({schema.input_name(name): ("specimen", values)})
+        cohort = cohort.assign({schema.input_name(name): ("specimen", np.array(values, object))})
     return cohort

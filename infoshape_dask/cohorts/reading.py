@@ -14,6 +14,7 @@ import xarray as xr
 from infoshape_dask import schema
 from infoshape_dask.cohorts.metadata import joined
 from infoshape_dask.cohorts.naming import ID, IMAGE, RECORD_ID, described, few, made_unique
+from infoshape_dask.cohorts.patterns import id_parts
 from infoshape_dask.cohorts.pooling import Pool, pooled
 from infoshape_dask.engine import progress
 from infoshape_dask.engine.blocks import run
@@ -39,6 +40,8 @@ class Read(FileOptions):
     """A table whose columns are joined to the specimens by id."""
     metadata_id: str | None = None
     """The column of that table that holds the ids."""
+    id_pattern: str | None = None
+    """A regular expression whose named groups become columns, such as (?P<individual>.+)_(?P<side>[LR])."""
 
 
 @takes(Read)
@@ -75,26 +78,30 @@ def read_files(
             raise result
     columns = described(files, options.id_column)
     notes = [f"passed over, as they hold no landmarks: {few(skipped)}"] if skipped else []
-    for name, cells in _metadata(columns, options, notes).items():
+    for name, cells in _added_columns(columns, options, notes):
         columns[schema.input_name(name, columns)] = cells
     return files, columns, notes
 
 
-def _metadata(columns: Mapping[str, pa.Array], options: Read, notes: list[str]) -> dict[str, pa.Array]:
-    if not options.metadata:
-        return {}
-    file = InputFile(Location(options.metadata), FileOptions(encoding=options.encoding))
-    added, more = joined(columns, file, options.metadata_id)
-    notes += more
-    return added
+def _added_columns(
+    ids: Mapping[str, pa.Array], options: Read, notes: list[str]
+) -> Iterator[tuple[str, pa.Array]]:
+    if options.id_pattern:
+        for name, parts in id_parts(ids[ID].to_pylist(), options.id_pattern).items():
+            yield name, pa.array(parts, pa.string())
+    if options.metadata:
+        file = InputFile(Location(options.metadata), FileOptions(encoding=options.encoding))
+        columns, unmatched = joined(ids, file, options.metadata_id)
+        notes += unmatched
+        yield from columns.items()
 
 
 def with_metadata(cohort: xr.Dataset, options: Read) -> xr.Dataset:
-    """A cohort that is already stored, with the columns of `options.metadata` joined to it."""
-    if not options.metadata:
+    """A cohort that is already stored, with the columns that `id_pattern` and `metadata` give."""
+    if not options.metadata and not options.id_pattern:
         return cohort
     notes: list[str] = []
-    for name, cells in _metadata(_id_columns(cohort), options, notes).items():
+    for name, cells in _added_columns(_id_columns(cohort), options, notes):
         cohort = cohort.assign({schema.input_name(name, cohort.variables): (ID, as_numpy(typed(cells)))})
     return schema.noted(cohort, *notes)
 

@@ -165,6 +165,16 @@ def test_metadata_that_cannot_be_joined(read, write, table, cause):
         read(tps(), metadata=write("sites.csv", table))
 
 
+def test_columns_from_the_ids(read):
+    text, pattern = tps(ids=["AC01_L", "AC01_L", "AC02_R"]), "(?P<individual>.+)_(?P<side>[LR])$"
+    cohort = read(text, id_pattern=pattern)
+    assert cohort["individual"].values.tolist() == ["AC01", "AC01", "AC02"]
+    assert cohort["side"].values.tolist() == list("LLR")
+    assert with_metadata(read(text), Read(id_pattern=pattern)).equals(cohort)
+    with pytest.raises(isd.InfoshapeError, match="specimen 007: the id does not match"):
+        read(tps(), id_pattern=pattern)
+
+
 def test_metadata_in_the_folder_is_not_landmarks(write):
     table = write("wings/sites.csv", "id,x,y\n007,51.2,0.3\n")
     check(isd.read_landmarks(write("wings/a.tps", tps()).parent, metadata=table), FLAT, IDS)
