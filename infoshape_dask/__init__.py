@@ -26,14 +26,48 @@ _HOMES = {name: f"analyses.{name}" for name in ANALYSES} | {
 }
 __all__ = ["InfoshapeError", "plot", *_HOMES]
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:  # for editors and type checkers, to which any name left out here is `Any`
+    from infoshape_dask import plot as plot
+    from infoshape_dask.analyses.adjust import adjust as adjust
+    from infoshape_dask.analyses.align import align as align
+    from infoshape_dask.analyses.average import average as average
+    from infoshape_dask.analyses.bending_energy import bending_energy as bending_energy
+    from infoshape_dask.analyses.check import check as check
+    from infoshape_dask.analyses.classify import classify as classify
+    from infoshape_dask.analyses.cluster import cluster as cluster
+    from infoshape_dask.analyses.compare import compare as compare
+    from infoshape_dask.analyses.distances import distances as distances
+    from infoshape_dask.analyses.evolve import evolve as evolve
+    from infoshape_dask.analyses.geodesic import geodesic as geodesic
+    from infoshape_dask.analyses.geodesic import metric_tensor as metric_tensor
+    from infoshape_dask.analyses.hierarchical import hierarchical as hierarchical
+    from infoshape_dask.analyses.hierarchical import newick as newick
+    from infoshape_dask.analyses.kmeans import kmeans as kmeans
+    from infoshape_dask.analyses.neighbors import neighbors as neighbors
+    from infoshape_dask.analyses.pca import pca as pca
+    from infoshape_dask.analyses.predict import predict as predict
+    from infoshape_dask.analyses.silhouette import silhouette as silhouette
+    from infoshape_dask.analyses.validate import validate as validate
+    from infoshape_dask.analyses.warp import warp as warp
+    from infoshape_dask.client import Client as Client
+    from infoshape_dask.cohorts.arrays import from_array as from_array
+    from infoshape_dask.cohorts.exporting import export as export
+    from infoshape_dask.cohorts.reading import read_landmarks as read_landmarks
+    from infoshape_dask.cohorts.simulation import simulate as simulate
+    from infoshape_dask.engine.saving import save as save
+    from infoshape_dask.estimator import ShapeClassifier as ShapeClassifier
+    from infoshape_dask.estimator import ShapeClusterer as ShapeClusterer
+    from infoshape_dask.io.store import load as load
+    from infoshape_dask.jobs.run import run as run
 
-    def __getattr__(name: str) -> Any:
-        if name == "plot":
-            return import_module(f"{__name__}.plot")
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
-    def __dir__() -> list[str]:
-        return sorted(__all__)
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module(f"{__name__}.plot")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,7 +1,9 @@
 """The one place that sets numba's options."""
 
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -13,6 +15,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: reordered sums would make a pair's value depend on its tile.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# numba's cache watches only a kernel's own file, so after an upgrade it would keep a formula inlined from another.
+_EDITION = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 
 
 def kernel(function: Function) -> Function:
@@ -20,6 +24,7 @@ def kernel(function: Function) -> Function:
     # numba would give the specialisations that one factory makes the same symbol and cache file.
     for cell in function.__closure__ or ():
         function.__qualname__ += f"_{getattr(cell.cell_contents, '__name__', cell.cell_contents)}"
+    function.__qualname__ += f"_{_EDITION:x}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # nowhere to write the cache: compile in each process
         compiled.enable_caching()
