@@ -33,12 +33,13 @@ def growing(n=180, clusters=3, landmarks=9, seed=0):
     return mean + offsets + 0.04 * rng.normal(size=(n, 1, 1)) * growth + noise, group
 
 
-def test_it_finds_groups_that_growth_hides_from_kmeans():
-    x, group = growing()
+@pytest.mark.parametrize(("clusters", "landmarks", "seed"), [(3, 9, 0), (2, 20, 2), (3, 20, 3), (2, 9, 4)])
+def test_it_finds_groups_that_growth_hides_from_kmeans(clusters, landmarks, seed):
+    x, group = growing(180, clusters, landmarks, seed)
     cohort = isd.align(isd.from_array(oracles.scattered(x)))
-    theirs = KMeans(3, n_init=10, random_state=0).fit_predict(recovery.flat(cohort))
+    theirs = KMeans(clusters, n_init=10, random_state=0).fit_predict(recovery.flat(cohort))
     assert adjusted_rand_score(group, theirs) < 0.4
-    assert adjusted_rand_score(group, isd.cluster(cohort, 3).label) > 0.95
+    assert adjusted_rand_score(group, isd.cluster(cohort, clusters).label) > 0.95
 
 
 def test_it_keeps_up_with_kmeans_where_noise_is_round_and_landmarks_are_many():

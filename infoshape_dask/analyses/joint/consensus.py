@@ -19,6 +19,7 @@ _COMPONENTS = 60
 _ROUGH_GROUPS = 10  # keep the differences between groups out of the estimate of smoothness
 _START_STEPS, _FINAL_STEPS = 3, 30
 _VOTE_POWER = 6  # a fit's vote falls as this power of the Procrustes variance that it leaves within groups
+_CLEARER = 0.02  # in entropy, by which the consensus of equal votes must beat that of weighted ones
 LEAST_AGREEMENT = 0.4  # below this the consensus is noise, and ordinary K-means is the safer answer
 
 
@@ -56,23 +57,29 @@ class Sample:
             for view in self.views
             for start in view.partitions(self.scores, clusters, generator)
         ]
-        partitions = [fit.argmax(axis=1) for fit in fits]
-        compactness = np.array([self._compactness(partition) for partition in partitions])
+        compactness = np.array([self._compactness(fit.argmax(axis=1)) for fit in fits])
         votes = np.exp(_VOTE_POWER * (compactness - compactness.max()))
-        ballots = np.hstack([np.sqrt(vote) * fit for vote, fit in zip(votes, fits, strict=True)])
-        agreed = indicators(kmeans(ballots, clusters, generator, restarts=5), clusters)
-        groups, memberships = refine(self.scores, agreed, _FINAL_STEPS)
-        labels = memberships.argmax(axis=1)
-        clarity = Clarity(
-            float(np.mean([adjusted_rand_index(labels, partition) for partition in partitions])),
-            float(-(memberships * np.log(memberships + 1e-300)).sum(axis=1).mean()),
-            self._compactness(labels),
-        )
+        compact, even = (self._voted(fits, each, generator) for each in (votes, np.ones(len(fits))))
+        # Of two clear divisions the larger one matters more. But the most compact may only slice a growth series.
+        agreed, groups, clarity = even if even[2].entropy < compact[2].entropy - _CLEARER else compact
         if not self._fills(groups):  # more clusters were asked for than the mixture keeps apart
             groups, clarity = Groups.of(self.scores, agreed), clarity._replace(compactness=0.0)
         if clarity.agreement < LEAST_AGREEMENT or not self._fills(groups):
             groups = self._from_kmeans(clusters, generator)
         return groups, clarity
+
+    def _voted(
+        self, fits: list[Array], votes: Array, generator: np.random.Generator
+    ) -> tuple[Array, Groups, Clarity]:
+        """The memberships on which the fits agree, and the mixture refined from those."""
+        clusters = fits[0].shape[1]
+        ballots = np.hstack([np.sqrt(vote) * fit for vote, fit in zip(votes, fits, strict=True)])
+        agreed = indicators(kmeans(ballots, clusters, generator, restarts=5), clusters)
+        groups, memberships = refine(self.scores, agreed, _FINAL_STEPS)
+        labels = memberships.argmax(axis=1)
+        agreement = np.mean([adjusted_rand_index(labels, fit.argmax(axis=1)) for fit in fits])
+        entropy = -(memberships * np.log(memberships + 1e-300)).sum(axis=1).mean()
+        return agreed, groups, Clarity(float(agreement), float(entropy), self._compactness(labels))
 
     def _from_kmeans(self, clusters: int, generator: np.random.Generator) -> Groups:
         """The mixture nearest to ordinary K-means; at worst K-means itself, which leaves no cluster empty."""
