@@ -38,7 +38,7 @@ class Slurm(Options):
     account: Word | None = None
     """The account that they are charged to."""
     walltime: Word = "01:00:00"
-    """The time limit of each, in quotes. A worker that reaches it is replaced."""
+    """The time limit of each (in quotes in a job file). A worker that reaches it is replaced."""
     interface: Word | None = None
     """The network interface that the scheduler and the workers listen on, such as `ib0`, or `lo` on a
     single node. By default, the one that this node's host name leads to."""

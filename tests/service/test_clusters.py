@@ -6,8 +6,8 @@ import socket
 import ssl
 import subprocess
 import sys
-import urllib.error
-import urllib.request
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 
 import pytest
 from distributed import Client, LocalCluster, Security, get_client
@@ -93,19 +93,17 @@ def test_a_scheduler_that_does_not_answer_is_named():
 
 
 def protocol(port):
-    """What answers on a port: TLS, or HTTP with these paths."""
+    """What answers on a port: HTTP, which must have none of Dask's pages, or else TLS."""
+    with suppress(ConnectionError):
+        for path in ("", "status", "health", "metrics", "json/identity.json", "info/main/workers.html"):
+            with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+                connection.request("GET", f"/{path}")
+                assert connection.getresponse().status == 404
+        return "http without pages"
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    try:
-        with context.wrap_socket(socket.create_connection(("127.0.0.1", port), timeout=10)):
-            return "tls"
-    except (ssl.SSLError, TimeoutError, ConnectionError):
-        pass
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    for path in ("", "status", "health", "metrics", "json/identity.json", "info/main/workers.html"):
-        with pytest.raises(urllib.error.HTTPError, match="404"):
-            direct.open(f"http://127.0.0.1:{port}/{path}", timeout=30)
-    return "http without pages"
+    with context.wrap_socket(socket.create_connection(("127.0.0.1", port), timeout=60)):
+        return "tls"
 
 
 def test_a_running_job_listens_on_loopback_and_admits_no_stranger(tmp_path, processes):
