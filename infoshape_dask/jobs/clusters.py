@@ -3,11 +3,13 @@
 import logging
 import os
 import re
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
@@ -138,7 +140,7 @@ def started(execution: Execution) -> Iterator[Scheduler | None]:
 
     cluster: AbstractContextManager[Any]
     size, security = execution.capacity(), Security.temporary()
-    with dask.config.set(_NO_ROUTES), _one_blas_thread():
+    with dask.config.set(_NO_ROUTES), _one_blas_thread(), _main_hidden():
         if execution.cluster == "slurm":
             cluster = slurm_cluster(execution.slurm or Slurm(), size, security, _NO_DASHBOARD)
         else:
@@ -153,6 +155,17 @@ def started(execution: Execution) -> Iterator[Scheduler | None]:
             )
         with cluster as running:
             yield Scheduler(running.scheduler_address, security)
+
+
+@contextmanager
+def _main_hidden() -> Iterator[None]:
+    """A spawned worker would run the user's script again, unless that guards itself. A job needs nothing from it."""
+    main = sys.modules["__main__"]
+    sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
 
 
 @contextmanager

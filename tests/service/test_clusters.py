@@ -64,6 +64,12 @@ def test_local_workers_are_as_asked(monkeypatch):
     assert active_client() is None
 
 
+def test_a_script_needs_no_main_guard(tmp_path):
+    job = {"input": {"simulate": {"n": 9}}, "output": "out", "execution": {"cluster": "local", "workers": 1}}
+    (tmp_path / "script.py").write_text(f"import infoshape_dask as isd\nprint('once')\nisd.run({job})\n")
+    assert subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, timeout=120) == b"once\n"
+
+
 def test_a_run_without_workers_fails_after_its_wait(scheduler):
     execution = Execution(cluster=scheduler.scheduler_address, wait=1)
     with pytest.raises(InfoshapeError, match="no worker for 1 s"), connected(execution):
