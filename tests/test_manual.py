@@ -55,7 +55,15 @@ def laboratory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
     cohort = animals()
-    for name in "wings.tps more.tps skulls.tps outlines.tps unknown.tps wings/a.tps incoming/a.tps".split():
+    for name in [
+        "wings.tps",
+        "more.tps",
+        "skulls.tps",
+        "outlines.tps",
+        "unknown.tps",
+        "wings/a.tps",
+        "incoming/a.tps",
+    ]:
         isd.export(cohort, name)
     for name in ("wings.csv", "rats.csv", "fish.csv"):
         isd.export(cohort, name)

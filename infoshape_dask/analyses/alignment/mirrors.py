@@ -18,7 +18,8 @@ def handedness(shapes: Shapes, reference: Array) -> NDArray[np.int8]:
     """1 for a specimen of the reference's hand, -1 for a mirror image, and 0 where neither is clear."""
     direct, mirror = np.arccos(np.minimum(superimposition.cosines(shapes.coordinates, reference), 1))
     same = (direct <= _CLOSER * mirror) & (mirror > _SAME)
-    return np.subtract(same, (mirror <= _CLOSER * direct) & (direct > _SAME), dtype=np.int8)
+    opposite = (mirror <= _CLOSER * direct) & (direct > _SAME)
+    return np.asarray(np.subtract(same, opposite, dtype=np.int8))
 
 
 def find_mirror_images(blocks: Blocks[Shapes], sample: Array) -> tuple[Array, Flags]:

@@ -104,7 +104,7 @@ def refine(scores: Array, memberships: Array, steps: int) -> tuple[Groups, Array
     With about as many components as specimens, ordinary EM never leaves its start, because every specimen bends
     the covariance in favour of the group that it is already in.
     """
-    weights = np.ones(len(scores))
+    weights: Array = np.ones(len(scores))
     for step in range(steps):
         sums = Sums.of(scores, memberships, weights)
         groups, before = Groups.fit(sums), memberships
