@@ -87,8 +87,8 @@ class Inputs:
         )
 
     def _other(self, path: str) -> xr.Dataset:
-        """Read like the input, but whole: `select` and `metadata` speak of the input's specimens."""
-        options = self.job.read.model_copy(update={"metadata": None})
+        """Read like the input, but whole: `select`, `metadata` and `id_pattern` speak of the input's specimens."""
+        options = self.job.read.model_copy(update={"metadata": None, "id_pattern": None})
         cohort = schema.require_cohort(opened([path], options, self.imports), path)
         dropped_already = cohort.sizes["landmark"] == self.cohort.sizes["landmark"]
         return cohort if dropped_already else select(cohort, None, self.job.drop_landmarks)
