@@ -4,8 +4,8 @@ import math
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from itertools import chain
+from functools import partial, reduce
+from itertools import chain, islice, product
 from operator import getitem
 from typing import Any, Generic, TypeVar
 
@@ -28,73 +28,121 @@ def _blocks(*values: T) -> tuple[T, ...]:
     return values
 
 
+def _itself(value: T) -> T:
+    return value
+
+
+def _mapped(outer: Callable[..., U], args: tuple[Any, ...], inner: Callable[..., Any], *values: Any) -> U:
+    return outer(inner(*values), *args)
+
+
+def _zipped(parts: Sequence[tuple[Callable[..., Any], int]], *values: Any) -> tuple[Any, ...]:
+    remaining = iter(values)
+    return tuple(function(*islice(remaining, count)) for function, count in parts)
+
+
+def _cached_blocks(function: Callable[..., T], *sources: Sequence[Any]) -> tuple[T, ...]:
+    return tuple(map(function, *sources))
+
+
+@dataclass(frozen=True)
+class _Held:
+    """Blocks that the workers hold, `span` of them under each key."""
+
+    keys: Sequence[Any]
+    span: int
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> GraphNode:
+        return Task(None, getitem, TaskRef(self.keys[index // self.span]), index % self.span)
+
+
 @dataclass(frozen=True)
 class Blocks(Generic[T]):
     """One value for each block of rows, computed when iterated, in index order.
 
-    Functions are nested, not chained: a task loads a block, applies them all and drops the block before it
-    loads the next. Each block has its own result, so nothing depends on how blocks are shared among tasks.
+    A task loads a block, applies all functions to it, and drops it before it loads the next. Each block has its
+    own result, so nothing depends on how blocks are shared among tasks.
     """
 
-    nodes: Sequence[GraphNode]
+    sources: tuple[Sequence[GraphNode] | _Held, ...]  # each has a node for every block
     graph: Graph  # whatever the nodes refer to
     span: int  # blocks in one task
+    function: Callable[..., T] = _itself  # of a block's value in each source
 
     @staticmethod
     def of(array: Any, chunks: int | Sequence[int]) -> "Blocks[NDArray[Any]]":
         """A NumPy or Dask array in blocks of `chunks` rows (or of that shape), however it was chunked."""
         shape = (chunks, *array.shape[1:]) if isinstance(chunks, int) else tuple(chunks)
         if not isinstance(array, da.Array):
-            starts = np.ndindex(
-                *(math.ceil(size / step) for size, step in zip(array.shape, shape, strict=True))
+            cuts = (
+                [slice(start, start + step) for start in range(0, size, step)]
+                for size, step in zip(array.shape, shape, strict=True)
             )
-            return Blocks.holding(
-                [
-                    array[(*(slice(i * s, (i + 1) * s) for i, s in zip(at, shape, strict=True)), ...)]
-                    for at in starts
-                ]
-            )
+            return Blocks.holding(array[(*region, ...)] for region in product(*cuts))
         array = array.rechunk(shape, method="tasks")
         keys = list(flatten(array.__dask_keys__()))
         graph = dict(array.__dask_optimize__(array.__dask_graph__(), keys))
-        return Blocks([_inlined(key, graph) for key in keys], graph, _span(len(keys)))
+        return Blocks(([_inlined(key, graph) for key in keys],), graph, _span(len(keys)))
 
     @staticmethod
     def holding(values: Iterable[U]) -> "Blocks[U]":
         """Values that the driver has, one for each block."""
         nodes = [DataNode(None, value) for value in values]
-        return Blocks(nodes, {}, _span(len(nodes)))
+        return Blocks((nodes,), {}, _span(len(nodes)))
 
     def __len__(self) -> int:
-        return len(self.nodes)
+        return len(self.sources[0])
+
+    def nodes(self, start: int = 0, count: int | None = None) -> list[Task]:
+        """A node for each of `count` blocks from `start`, to be nested in a task."""
+        indices = range(len(self))[start:][:count]
+        return [Task(None, self.function, *(source[index] for source in self.sources)) for index in indices]
 
     def map(self, function: Callable[..., U], *args: Any) -> "Blocks[U]":
         """`function(block, *args)` for each block. It must not change its arguments."""
-        return Blocks([Task(None, function, node, *args) for node in self.nodes], self.graph, self.span)
+        return Blocks(self.sources, self.graph, self.span, partial(_mapped, function, args, self.function))
 
     def zip(self, *others: "Blocks[Any]") -> "Blocks[tuple[Any, ...]]":
         """Tuples of corresponding blocks."""
         parts = (self, *others)
-        nodes = [Task(None, _blocks, *row) for row in zip(*(part.nodes for part in parts), strict=True)]
-        return Blocks(nodes, {key: node for part in parts for key, node in part.graph.items()}, self.span)
+        assert all(len(part) == len(self) for part in others)
+        return Blocks(
+            tuple(source for part in parts for source in part.sources),
+            {key: node for part in parts for key, node in part.graph.items()},
+            self.span,
+            partial(_zipped, [(part.function, len(part.sources)) for part in parts]),
+        )
 
     def select(self, indices: Iterable[int]) -> "Blocks[T]":
         """Only these blocks; the others are never loaded."""
-        nodes = [self.nodes[index] for index in indices]
-        return Blocks(nodes, self.graph, _span(len(nodes)))
+        chosen = list(indices)
+        sources = tuple([source[index] for index in chosen] for source in self.sources)
+        return replace(self, sources=sources, span=_span(len(chosen)))
 
     def _tasks(self) -> Iterator[Task]:
-        for start in range(0, len(self), self.span):
-            yield Task(None, _blocks, *self.nodes[start : start + self.span])
+        held = [
+            source.keys for source in self.sources if isinstance(source, _Held) and source.span == self.span
+        ]
+        if len(held) == len(self.sources):
+            # An iteration over cached blocks is so quick that a node for each would cost as much as the work.
+            return (
+                Task(None, _cached_blocks, self.function, *map(TaskRef, keys))
+                for keys in zip(*held, strict=True)
+            )
+        return (
+            Task(None, _blocks, *self.nodes(start, self.span)) for start in range(0, len(self), self.span)
+        )
 
     def cache(self, size: int = 0) -> "Blocks[T]":
         """Compute the blocks now and leave them with the workers, unless their `size` in bytes would not fit."""
         if not fits_in_memory(size):
             return self
         held = hold(self._tasks(), self.graph)
-        keys = list(held)
-        nodes = [Task(None, getitem, TaskRef(keys[i // self.span]), i % self.span) for i in range(len(self))]
-        return replace(self, nodes=nodes, graph=held)
+        return Blocks((_Held(list(held), self.span, len(self)),), held, self.span)
 
     def __iter__(self) -> Iterator[T]:
         return chain.from_iterable(stream(self._tasks(), self.graph))
@@ -109,7 +157,7 @@ class Blocks(Generic[T]):
 
     def to_dask(self, rows: int, shape: Sequence[int], dtype: DTypeLike) -> da.Array:
         """A lazy array of `shape` from blocks that are arrays of `rows` rows."""
-        return lazy_array(self.nodes, self.graph, (rows, *shape[1:]), shape, dtype)
+        return lazy_array(self.nodes(), self.graph, (rows, *shape[1:]), shape, dtype)
 
 
 def lazy_array(
@@ -129,7 +177,11 @@ def run(calls: Iterable[Callable[[], T]]) -> Iterator[T]:
 
 
 def _span(blocks: int) -> int:
-    return min(max(blocks // (2 * threads()), 1), _MOST_BLOCKS_PER_TASK) if blocks > 3 else 1
+    """So that every thread gets the same number of tasks, and at least two."""
+    if blocks <= 3:
+        return 1
+    shares = 2 * threads()
+    return math.ceil(blocks / shares / math.ceil(blocks / shares / _MOST_BLOCKS_PER_TASK))
 
 
 def _inlined(key: Any, graph: Graph) -> GraphNode:

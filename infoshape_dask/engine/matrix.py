@@ -40,7 +40,7 @@ def lazy_matrix(rows: Strips, columns: Strips | None, metric: Metric[Any]) -> di
     row, column, tile = f"rows-{name}", f"{'columns' if columns else 'rows'}-{name}", f"tile-{name}"
     graph = {**rows.blocks.graph, **others.blocks.graph}
     for prefix, source in {row: rows, column: others}.items():
-        for index, node in enumerate(source.blocks.nodes):
+        for index, node in enumerate(source.blocks.nodes()):
             graph[prefix, index] = node.substitute({}, key=(prefix, index))
     sources = []
     for i, j in np.ndindex(grid):

@@ -102,7 +102,8 @@ def stream(tasks: Iterable[Task], graph: Graph) -> Iterator[Any]:
     """The results of `tasks`, in order, with only a bounded window of them submitted at a time."""
     client, remaining = active_client(), iter(tasks)
     running: deque[Any] = deque()
-    while wave := _keyed(islice(remaining, _TASKS_PER_THREAD * threads())):
+    for first in remaining:  # asked anew for each wave, since a cluster may grow
+        wave = _keyed([first, *islice(remaining, _TASKS_PER_THREAD * threads() - 1)])
         if client is None:
             yield from _on_threads(wave, graph)
             continue

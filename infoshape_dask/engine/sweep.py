@@ -108,8 +108,8 @@ def sweep(
             Task(
                 None,
                 _reduce_tiles,
-                List(*side.nodes[top : top + down]),
-                List(*along.nodes[left : left + across]) if columns or left != top else None,
+                List(*side.nodes(top, down)),
+                List(*along.nodes(left, across)) if columns or left != top else None,
                 metric,
                 reducer,
                 columns is None,
