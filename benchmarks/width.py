@@ -7,6 +7,7 @@ import tempfile
 import time
 from itertools import product
 from pathlib import Path
+from unittest import mock
 
 import dask
 import numpy as np
@@ -17,6 +18,7 @@ from benchmarks.cohorts import Case
 from benchmarks.distances import halves
 from benchmarks.kmeans import same_start
 from benchmarks.timing import header, race, row
+from infoshape_dask.analyses.centres import nearest
 from infoshape_dask.analyses.distances import Distances
 from infoshape_dask.engine.shapes import shape_blocks
 
@@ -111,6 +113,7 @@ def kernel():
     )
 
 
+@mock.patch.object(nearest, "GATHERING", np.inf)  # Type 1 skips no distances
 def types():
     header("ms for an iteration, 500,000 specimens", "Type 1", "Type 2", "ratio")
     cohort = Case(500_000).aligned()

@@ -10,6 +10,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 import infoshape_dask as isd
+from infoshape_dask.analyses.centres import nearest
 from infoshape_dask.analyses.kmeans import assign
 from infoshape_dask.engine import checkpoints, progress
 from infoshape_dask.geometry.partitions import adjusted_rand_index
@@ -137,6 +138,20 @@ def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, monkeypatch, al
 def test_empty_clusters_are_reseeded(algorithm):
     result = isd.kmeans(isd.simulate(60), 3, algorithm=algorithm, init=np.zeros(60, int))
     assert set(result.label.values) == {0, 1, 2}
+
+
+@pytest.mark.parametrize("metric", ["fisher-rao", "wasserstein", "procrustes"])
+@pytest.mark.parametrize("clusters", [2, 7])
+def test_skipping_saves_distances_and_changes_nothing(monkeypatch, metric, clusters):
+    x = isd.simulate(6000, landmarks=6, separation=2).coordinates.values
+    x[7, 0] = np.nan
+    cohort, measured, measure = isd.align(isd.from_array(x)), [], nearest.nearest
+    monkeypatch.setattr(nearest, "nearest", lambda *args: measured.append(len(args[2])) or measure(*args))
+    options = {"metric": metric, "init": random_start(6000, clusters), "tolerance": 0}
+    skipping = isd.kmeans(cohort, clusters, **options)
+    assert min(measured) < 600
+    monkeypatch.setattr(nearest, "GATHERING", np.inf)
+    assert skipping.identical(isd.kmeans(cohort, clusters, **options))
 
 
 def test_a_run_cut_short_says_so_and_its_centres_give_its_labels():

@@ -12,16 +12,9 @@ from pydantic import Field, model_validator
 from infoshape_dask import schema
 from infoshape_dask.analyses.align import aligned
 from infoshape_dask.analyses.base import Context, Cost, Size
-from infoshape_dask.analyses.centres.assignment import (
-    Assignment,
-    Geometry,
-    Members,
-    Rule,
-    joined,
-    unassigned,
-    unmeasured,
-)
+from infoshape_dask.analyses.centres.assignment import Geometry, Members, Rule, unassigned
 from infoshape_dask.analyses.centres.lloyd import AllBlocks, Lloyd, too_few_shapes
+from infoshape_dask.analyses.centres.nearest import Assignment, joined, unmeasured
 from infoshape_dask.analyses.centres.restarts import Restart, Restarts, objective
 from infoshape_dask.analyses.measure import MetricOptions
 from infoshape_dask.engine import progress
@@ -271,4 +264,4 @@ def _settle(shapes: Shapes, geometry: Geometry, centres: Shapes) -> Assignment:
         before, now = now, geometry.rule(centres)(members, now)
         if np.array_equal(before.labels, now.labels):
             break
-    return now
+    return now.bare()

@@ -107,7 +107,8 @@ def open_model(store: Place) -> xr.Dataset:
 
 def _by_centres(model: xr.Dataset, cohort: xr.Dataset) -> Verdict:
     if model.attrs["kind"] == "kmeans":
-        return Verdict(*kmeans.assign(model, cohort), None)
+        found = kmeans.assign(model, cohort)
+        return Verdict(found.labels, found.distances, None)
     labels = hierarchical.assign(model, cohort)[0]
     metric = hierarchical.Hierarchical.parse(model.attrs["options"]).measure(model, cohort)
     centres = mean_shapes(model, model[schema.LABEL.name].values, model.sizes["cluster"])

@@ -1,7 +1,7 @@
 """The work on one block in a K-means iteration: label its specimens by a rule, and tally those that moved."""
 
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,18 +9,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.engine.tiles import tiles_along
-from infoshape_dask.geometry.compiling import kernel
+from infoshape_dask.analyses.centres.nearest import (
+    Assignment,
+    joined,
+    lost_leads,
+    nearest,
+    nearest_again,
+    unmeasured,
+)
 from infoshape_dask.geometry.covariance import Array, variances
 from infoshape_dask.geometry.lanes import WIDTH
 from infoshape_dask.geometry.metrics.base import Metric, Shapes
 from infoshape_dask.geometry.metrics.panels import PanelMetric
-from infoshape_dask.geometry.tallies import Labels, tally
+from infoshape_dask.geometry.tallies import tally
 from infoshape_dask.schema import LEFT_OUT
 
-_CACHED_COORDINATES = (
-    1 << 17
-)  # that are given their variances at a time, to be measured while still in the cache
+# So many are given their variances at a time, to be measured while they are still in the cache.
+_CACHED_COORDINATES = 1 << 17
 
 
 class Members(NamedTuple):
@@ -30,13 +35,6 @@ class Members(NamedTuple):
     shapes: Shapes
     features: Any  # under the cohort's variances, or the specimens' own
     fitted: NDArray[np.bool_]  # those that shape the centres: complete, and no outliers
-
-
-class Assignment(NamedTuple):
-    """A block's state, which stays with it."""
-
-    labels: Labels
-    distances: NDArray[np.float32]  # to the specimen's centre
 
 
 class Tally(NamedTuple):
@@ -93,6 +91,12 @@ class Geometry:
             _type1, self.metric, self.metric.features(Shapes(centres.coordinates) if self.type2 else centres)
         )
 
+    def nearest_since(self, earlier: Shapes, centres: Shapes) -> Rule:
+        """The Type 1 rule for labels that the `earlier` centres gave. It leaves some distances out of date."""
+        features = self.metric.features(centres)
+        losses = lost_leads(self.metric, features, self.metric.features(earlier))
+        return partial(_type1_again, self.metric, features, losses)
+
     def rule(self, centres: Shapes) -> Rule:
         """The algorithm's own rule."""
         if self.type2 is None:
@@ -120,17 +124,18 @@ class Geometry:
         return after, Tally(counts, sums, products, moved, zlib.crc32(after.labels.data))
 
 
-def unmeasured(labels: NDArray[Any]) -> Assignment:
-    """Labels that did not come from distances."""
-    return Assignment(np.ascontiguousarray(labels, np.int32), np.zeros(len(labels), np.float32))
-
-
 def unassigned(members: Members) -> Assignment:
     return unmeasured(np.full(len(members.fitted), LEFT_OUT, np.int32))
 
 
 def _type1(metric: Metric[Any], centres: Any, members: Members, _before: Assignment) -> Assignment:
-    return _nearest(metric, centres, members.features)
+    return nearest(metric, centres, members.features)
+
+
+def _type1_again(
+    metric: Metric[Any], centres: Any, losses: NDArray[np.float32], members: Members, before: Assignment
+) -> Assignment:
+    return nearest_again(metric, centres, losses, members.features, before)
 
 
 def _type2(
@@ -141,29 +146,5 @@ def _type2(
     step = max(_CACHED_COORDINATES // members.shapes.coordinates[0].size // WIDTH, 1) * WIDTH
     parts = (slice(start, start + step) for start in range(0, len(rows), step))
     return joined(
-        _nearest(metric, centres, carrying(members.features.take(part), rows[part])) for part in parts
+        nearest(metric, centres, carrying(members.features.take(part), rows[part])) for part in parts
     )
-
-
-def joined(parts: Iterable[Assignment]) -> Assignment:
-    return Assignment(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _nearest(metric: Metric[Any], centres: Any, features: Any) -> Assignment:
-    found = Assignment(np.empty(len(features), np.int32), np.empty(len(features), np.float32))
-    for tile in tiles_along(metric, centres, features):
-        _least(tile.distances, found.labels[tile.columns.specimens], found.distances[tile.columns.specimens])
-    return found
-
-
-@kernel
-def _least(distances: Array, labels: Labels, least: NDArray[np.float32]) -> None:
-    """The least of each column, and its row. An incomplete specimen's NaN leaves it out."""
-    for column in range(len(least)):
-        least[column], labels[column] = np.inf, LEFT_OUT
-    for row in range(len(distances)):
-        for column in range(len(least)):
-            distance, so_far = distances[row, column], least[column]
-            # Arithmetic, not a branch: the outcome is unpredictable, and this form vectorises.
-            labels[column] += np.int32(distance < so_far) * np.int32(row - labels[column])
-            least[column] = so_far if distance > so_far else distance

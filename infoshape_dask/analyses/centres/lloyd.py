@@ -9,15 +9,8 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.analyses.centres.assignment import (
-    Assignment,
-    Geometry,
-    Members,
-    Rule,
-    Tally,
-    joined,
-    unmeasured,
-)
+from infoshape_dask.analyses.centres.assignment import Geometry, Members, Rule, Tally
+from infoshape_dask.analyses.centres.nearest import Assignment, joined, unmeasured
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.checkpoints import State
 from infoshape_dask.errors import InfoshapeError
@@ -25,6 +18,8 @@ from infoshape_dask.geometry.metrics.base import Shapes
 
 T = TypeVar("T")
 Labelled = tuple[Members, Any]
+
+_FULL_STEPS = 3
 
 
 class Cohort(Protocol):
@@ -73,7 +68,7 @@ class AllBlocks:
         return self._advance(self.members.zip(labels).map(_given, self.geometry))
 
     def collected(self) -> Assignment:
-        return joined(self.assignment)
+        return joined(self.assignment.map(Assignment.bare))
 
 
 @dataclass
@@ -93,8 +88,17 @@ class Lloyd:
         """One step. A mean does not minimise a sum of distances, so only the labels can tell when to stop."""
         while not self.total.counts.all():
             self.total = self.total.after(cohort.relabel(_reseeding(cohort, geometry, self.total)))
-        self.centres = geometry.centres(self.total)
-        self.total = self.total.after(cohort.relabel(geometry.rule(self.centres)))
+        earlier, self.centres = self.centres, geometry.centres(self.total)
+        # A run that ends on a skipping step needs one more for its distances, which a short run would not repay.
+        skips = (
+            earlier is not None and geometry.type2 is None and _FULL_STEPS <= self.iterations < max_iter - 1
+        )
+        rule = (
+            geometry.nearest_since(earlier, self.centres)
+            if earlier and skips
+            else geometry.rule(self.centres)
+        )
+        self.total = self.total.after(cohort.relabel(rule))
         filled = self.total.counts.all()
         if filled and self.total.moved <= settled:
             self.stopped = "converged"
@@ -103,6 +107,8 @@ class Lloyd:
         elif self.iterations + 1 >= max_iter:
             self.stopped = "max_iter"
         self.seen.append(self.total.digest)
+        if self.stopped and skips:
+            cohort.relabel(geometry.rule(self.centres))
 
     def state(self) -> State:
         """For a checkpoint of a run that has not stopped."""
@@ -135,7 +141,7 @@ def too_few_shapes(clusters: int) -> InfoshapeError:
 
 
 def _farthest(centres: NDArray[Any], shared: NDArray[np.bool_], block: Labelled) -> tuple[float, int]:
-    members, (labels, _) = block
+    members, (labels, *_) = block
     rows = np.flatnonzero(members.fitted & (labels >= 0) & shared[labels])
     gaps = np.square(members.shapes.coordinates[rows] - centres[labels[rows]]).sum(axis=(1, 2))
     return (float(gaps.max()), members.start + int(rows[gaps.argmax()])) if len(rows) else (-1.0, -1)

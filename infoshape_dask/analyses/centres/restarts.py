@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.analyses.centres.assignment import Assignment, Geometry, Members, Rule, unmeasured
+from infoshape_dask.analyses.centres.assignment import Geometry, Members, Rule
 from infoshape_dask.analyses.centres.lloyd import Cohort, Labelled, Lloyd, OneBlock, too_few_shapes
+from infoshape_dask.analyses.centres.nearest import Assignment, unmeasured
 from infoshape_dask.engine.tiles import tiles_along
 from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.geometry.metrics.euclidean import Euclidean
@@ -48,7 +49,7 @@ class Restarts:
 
 def _type1_distances(geometry: Geometry, centres: Shapes, block: Labelled) -> NDArray[np.float32]:
     """Each specimen's distance to its centre under the cohort's variances; Type 2's own reward wide clusters."""
-    members, (labels, _) = block
+    members, (labels, *_) = block
     features = geometry.metric.features(Shapes(centres.coordinates))
     tiles = tiles_along(geometry.metric, features, members.features)
     return np.concatenate(

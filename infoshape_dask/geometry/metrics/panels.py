@@ -41,8 +41,22 @@ class Panels:
             if step == 1 and start % WIDTH == 0:
                 return type(self)(self.values[start // WIDTH : -(-stop // WIDTH)], stop - start)
             rows = np.arange(start, stop, step)
-        panel, lane = np.divmod(np.resize(rows, (-(-len(rows) // WIDTH), WIDTH)), WIDTH)
-        return type(self)(np.moveaxis(self.values[panel, :, :, lane], 1, -1).copy(), len(rows))
+        padded = np.zeros((-(-len(rows) // WIDTH), WIDTH), np.intp)
+        padded.ravel()[: len(rows)] = np.arange(self.count)[rows]  # which also checks them
+        values = _buffer((len(padded), *self.values.shape[1:]), self.values.dtype)
+        _gather(read_only(self.values), padded, values)
+        return type(self)(values, len(rows))
+
+
+@kernel
+def _gather(source: Array, rows: NDArray[np.intp], out: Array) -> None:
+    size = source.shape[1] * source.shape[2] * WIDTH
+    places = np.empty(WIDTH, np.intp)
+    for panel in range(len(rows)):
+        for lane in range(WIDTH):
+            places[lane] = rows[panel, lane] // WIDTH * size + rows[panel, lane] % WIDTH
+        for first in range(0, size, WIDTH):
+            store(out, panel * size + first, look_up(source, first, places, 0), WIDTH)
 
 
 def _buffer(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
