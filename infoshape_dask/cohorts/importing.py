@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-import dask
 import numpy as np
 import pyarrow as pa
 import xarray as xr
@@ -18,6 +17,7 @@ from infoshape_dask.cohorts.pooling import pooled
 from infoshape_dask.cohorts.reading import Read, as_cohort, read_files
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.saving import new_store, write_group
+from infoshape_dask.engine.scheduling import on_driver
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.formats.base import Specimens
 from infoshape_dask.io.listing import Paths
@@ -57,7 +57,7 @@ def _write(paths: Paths, store: Place, options: Read, earlier: Location | None =
             columns = _after(old, columns)
         pool = pooled(files, options, scratch)
         # Only this process can read the scratch file.
-        with dask.config.set(scheduler="threads"):
+        with on_driver():
             rows = schema.block_rows(*pool.coordinates.shape[1:])
             cohort = as_cohort(pool, columns, notes, partial(_lazy, rows))
             write_group(cohort if old is None else _with_attrs_of(old, cohort), location)

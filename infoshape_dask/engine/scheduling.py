@@ -5,6 +5,7 @@ import uuid
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,12 @@ def active_client() -> "Client | None":
         return None
     client: Client | None = getattr(get_scheduler(), "__self__", None)
     return client
+
+
+def on_driver() -> AbstractContextManager[Any]:
+    """Run the work inside on this process's threads, even if a client is active."""
+    # Left to choose a scheduler, or given its name, Dask imports `distributed` to look for a client.
+    return dask.config.set(scheduler=dask.threaded.get)
 
 
 def threads() -> int:

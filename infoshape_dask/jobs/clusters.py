@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -32,6 +32,8 @@ _HEEDED = {
 # Dask always opens a plain HTTP port, even under TLS. It stays on loopback and serves no page.
 _NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 _NO_ROUTES: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+# Our tasks hold little, so a small worker is mostly its imports, and one that paused for memory would never wake.
+_NO_PAUSING = {"distributed.worker.memory.pause": False}
 
 
 def _in_bytes(size: object) -> object:
@@ -117,13 +119,12 @@ def connected(execution: Execution) -> Iterator[None]:
 @contextmanager
 def on_threads(threads: int | None = None) -> Iterator[None]:
     """Run Dask's work on this process's threads, unless a client is already active."""
-    import dask.threaded
+    import dask.config
 
-    from infoshape_dask.engine.scheduling import active_client
+    from infoshape_dask.engine.scheduling import active_client, on_driver
 
-    # Left to choose a scheduler, or given its name, Dask imports `distributed` to look for a client.
-    settings: dict[str, Any] = {} if active_client() else {"scheduler": dask.threaded.get}
-    with dask.config.set(settings | ({"num_workers": threads} if threads else {})):
+    limit = dask.config.set({"num_workers": threads} if threads else {})
+    with limit, nullcontext() if active_client() else on_driver():
         yield
 
 
@@ -140,7 +141,7 @@ def started(execution: Execution) -> Iterator[Scheduler | None]:
 
     cluster: AbstractContextManager[Any]
     size, security = execution.capacity(), Security.temporary()
-    with dask.config.set(_NO_ROUTES), _one_blas_thread(), _main_hidden():
+    with dask.config.set(_NO_ROUTES | _NO_PAUSING), _one_blas_thread(), _main_hidden():
         if execution.cluster == "slurm":
             cluster = slurm_cluster(execution.slurm or Slurm(), size, security, _NO_DASHBOARD)
         else:
@@ -213,15 +214,16 @@ def _staffed(client: "Client", address: str, patience: float) -> Iterator[None]:
 
     finished, deserted = threading.Event(), threading.Event()
     no_workers = InfoshapeError(
-        f"the cluster at {address} had no worker for {patience:g} s (execution.wait). "
-        "Finished work is kept: run the job again when there are workers"
+        f"the cluster at {address} had no worker for {patience:g} s (execution.wait), or only ones paused for lack "
+        "of memory. Finished work is kept: run the job again when there are workers"
     )
 
     def watch() -> None:
         seen = time.monotonic()
         while not finished.wait(min(patience / 4, 2)):
             with suppress(Exception):  # a client that loses its scheduler cancels its own work
-                if client.nthreads():
+                workers = client.scheduler_info(n_workers=-1)["workers"].values()
+                if any(worker["status"] == "running" for worker in workers):
                     seen = time.monotonic()
                 elif time.monotonic() - seen > patience:
                     deserted.set()

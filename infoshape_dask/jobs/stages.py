@@ -15,6 +15,7 @@ from infoshape_dask.analyses.check import with_mistakes
 from infoshape_dask.cohorts.moments import take_as_aligned
 from infoshape_dask.engine import checkpoints
 from infoshape_dask.engine.saving import verify, write_group
+from infoshape_dask.engine.scheduling import on_driver
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.chunks import METADATA, DamagedStoreError
 from infoshape_dask.io.location import Location
@@ -51,7 +52,8 @@ class Attempt:
             self.results[name] = self._result(name, analysis, cohort)
             cohort = self._handed_on(name, analysis, cohort)
         with self._stage("table"):
-            (self.claim.folder / TABLE).write(table_pieces(first, self.columns))
+            with on_driver():  # the text ends up here anyway, and would swell small workers for good
+                (self.claim.folder / TABLE).write(table_pieces(first, self.columns))
             self._write_findings()
         with self._stage("report"):
             self._write_report()

@@ -76,6 +76,27 @@ def test_a_run_without_workers_fails_after_its_wait(scheduler):
         pass
 
 
+def test_so_does_a_run_whose_workers_are_all_paused(scheduler):
+    def pause(dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = 1e-9
+
+    def wait_on_a_paused_worker():
+        get_client().run(pause)
+        until(
+            lambda: (
+                {worker["status"] for worker in get_client().scheduler_info()["workers"].values()}
+                == {"paused"}
+            )
+        )
+        get_client().submit(abs, -2).result(timeout=60)
+
+    scheduler.scale(1)
+    scheduler.wait_for_workers(1)
+    execution = Execution(cluster=scheduler.scheduler_address, wait=1)
+    with pytest.raises(InfoshapeError, match="paused for lack of memory"), connected(execution):
+        wait_on_a_paused_worker()
+
+
 def test_so_does_a_run_that_loses_all_its_workers(scheduler):
     def lose_the_worker():
         assert get_client().submit(abs, -1).result() == 1
