@@ -16,6 +16,10 @@ def against_ktch(raw):
     (ours,), (found,) = race(lambda: isd.align(raw), rounds=5)
     if not found.mirrored.any():  # which ktch would leave as they are
         mean = np.asarray(expected).mean(axis=0).reshape(found.mean_shape.shape)
-        shapes = [found.mean_shape.values, mean, mean[:, [1, 0, 2][: mean.shape[1]]]]  # ktch's may be mirrored
+        shapes = [
+            found.mean_shape.values,
+            mean,
+            mean[:, [1, 0, 2][: mean.shape[1]]],
+        ]  # ktch's may be mirrored
         assert isd.distances(isd.from_array(shapes, aligned=True), metric="procrustes")[0, 1:].min() < 1e-3
     return ours, theirs

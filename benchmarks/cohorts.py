@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 import infoshape_dask as isd
+from infoshape_dask.jobs.clusters import Execution, connected
 
 logging.getLogger("infoshape_dask").setLevel(logging.ERROR)
 
@@ -61,15 +62,9 @@ def flat(cohort, dtype=np.float32):
 
 
 @contextmanager
-def worker_processes(count=2, memory="auto"):
-    from distributed import LocalCluster
+def worker_processes(count=2, memory=None):
+    """The cluster that `cluster: local` starts. Peers run on it too."""
+    from distributed import get_client
 
-    addresses = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    options = {
-        "n_workers": count,
-        "threads_per_worker": 1,
-        "memory_limit": memory,
-        "silence_logs": logging.ERROR,
-    }
-    with LocalCluster(host="127.0.0.1", **addresses, **options) as cluster, cluster.get_client() as client:
-        yield client
+    with connected(Execution(cluster="local", workers=count, threads=1, memory=memory)):
+        yield get_client()

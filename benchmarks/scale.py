@@ -94,7 +94,13 @@ def scheduler():
 
         def mark(event):
             if event.stage == "K-means iterations":
-                marks.append((time.perf_counter(), _loopback_bytes(), client.cluster.scheduler.n_tasks))
+                marks.append(
+                    (
+                        time.perf_counter(),
+                        _loopback_bytes(),
+                        client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks),
+                    )
+                )
 
         with progress.listening(mark):
             isd.kmeans(

@@ -34,6 +34,12 @@ _NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 _NO_ROUTES: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
 # Our tasks hold little, so a small worker is mostly its imports, and one that paused for memory would never wake.
 _NO_PAUSING = {"distributed.worker.memory.pause": False}
+_WORKER_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    # Dask would have glibc return every freed tile to the system, and page faults take a fifth of a sweep's time.
+    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(8 << 20),
+}
 
 
 def _in_bytes(size: object) -> object:
@@ -141,7 +147,7 @@ def started(execution: Execution) -> Iterator[Scheduler | None]:
 
     cluster: AbstractContextManager[Any]
     size, security = execution.capacity(), Security.temporary()
-    with dask.config.set(_NO_ROUTES | _NO_PAUSING), _one_blas_thread(), _main_hidden():
+    with dask.config.set(_NO_ROUTES | _NO_PAUSING), _environment_for_workers(), _main_hidden():
         if execution.cluster == "slurm":
             cluster = slurm_cluster(execution.slurm or Slurm(), size, security, _NO_DASHBOARD)
         else:
@@ -153,6 +159,7 @@ def started(execution: Execution) -> Iterator[Scheduler | None]:
                 security=security,
                 scheduler_kwargs=_NO_DASHBOARD,
                 silence_logs=logging.ERROR,
+                preload=["infoshape_dask.jobs.worker_logs"],
             )
         with cluster as running:
             yield Scheduler(running.scheduler_address, security)
@@ -170,15 +177,14 @@ def _main_hidden() -> Iterator[None]:
 
 
 @contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """For workers, which inherit the environment. Dask's own default yields to a value that is set there."""
-    names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-    before = {name: os.environ[name] for name in names if name in os.environ}
-    os.environ.update(dict.fromkeys(names, "1"))
+def _environment_for_workers() -> Iterator[None]:
+    """Workers inherit it. Dask's own defaults yield to a value that is set there."""
+    before = {name: os.environ[name] for name in _WORKER_ENVIRONMENT if name in os.environ}
+    os.environ.update(_WORKER_ENVIRONMENT)
     try:
         yield
     finally:
-        for name in names:
+        for name in _WORKER_ENVIRONMENT:
             os.environ.pop(name, None)
         os.environ.update(before)
 
