@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-all lint docs bench package clean
+.PHONY: demo test test-kills test-all lint docs bench package clean
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -15,7 +15,10 @@ demo: $(VENV)/installed  ## The main job, on a simulated cohort
 test: $(VENV)/installed
 	$(BIN)/pytest -m "not slow" -n 2 --dist loadfile
 
-test-all: $(VENV)/installed  ## With the long runs, such as all 20 moments of killing a job
+test-kills: $(VENV)/installed  ## All 20 moments of killing a job
+	$(BIN)/pytest tests/jobs/test_resuming.py -k killed_run
+
+test-all: $(VENV)/installed  ## With every long run; building the image needs a network and 3 GB
 	$(BIN)/pytest
 
 lint: $(VENV)/installed

@@ -58,7 +58,7 @@ def against_dask_ml(cohort):
 def against_ten_restarts(cohort):
     x = flat(cohort)
     peer = KMeans(CLUSTERS, n_init=10, random_state=0)
-    isd.kmeans(cohort, CLUSTERS)
+    isd.kmeans(cohort, CLUSTERS)  # our warm-up; the peer takes too long to need one
     (theirs,), _ = race(lambda: peer.fit(x), rounds=1, warm=False)
     (ours,), (found,) = race(lambda: isd.kmeans(cohort, CLUSTERS), warm=False)
     # Each restart is seeded on a sample of its own and then runs on the whole cohort.

@@ -1,17 +1,13 @@
 """Silhouettes, neighbours and average linkage under Fisher-Rao, beside the Euclidean tools.
 
-    python -m benchmarks.reducers [SPECIMENS] [LANDMARKS ...]
-
 Each row takes an aligned cohort in memory, checks our result, and returns (our seconds, the peer's seconds).
 """
-
-import sys
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 import infoshape_dask as isd
-from benchmarks.timing import header, race, row
+from benchmarks.timing import race
 
 CHECKED = 200  # specimens whose results are checked against their rows of the matrix
 
@@ -98,24 +94,3 @@ def check_heights(cohort, result, merges=12, largest=4000):
             signed = np.repeat([1 / a, -1 / b], [a, b])
             expected = np.sqrt(max(-a * b / (a + b) * (signed @ distances**2 @ signed), 0))
         assert_allclose(height, expected, rtol=1e-9)
-
-
-# name: (row, the peer, the ratio to reach)
-ROWS = {
-    "silhouette": (silhouette, "scikit-learn", 3),
-    "10 nearest neighbours": (neighbors, "scikit-learn, brute force", 1),
-    "average linkage": (average_linkage, "pdist and fastcluster", 2),
-}
-
-
-def main(specimens=20_000, *landmarks):
-    header("work", "specimens", "landmarks", "peer", "ours (s)", "peer (s)", "ratio", "to reach")
-    for count in landmarks or (8, 21, 100):
-        cohort = isd.align(isd.simulate(specimens, landmarks=count).compute())
-        for name, (measure, peer, goal) in ROWS.items():
-            ours, theirs = measure(cohort)
-            row(name, f"{specimens:,}", count, peer, ours, theirs, theirs / ours, goal)
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
