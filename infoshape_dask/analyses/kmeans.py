@@ -260,8 +260,11 @@ def _settle(shapes: Shapes, geometry: Geometry, centres: Shapes) -> Assignment:
     """Under Type 2 a new specimen starts in the nearest cluster, and then follows the rule until it stays."""
     members = geometry.members((shapes, np.ones(len(shapes), bool), 0))
     now = geometry.nearest(centres)(members, unassigned(members))
-    for _ in range(_MOST_TYPE2_MOVES if geometry.type2 else 0):
-        before, now = now, geometry.rule(centres)(members, now)
+    if geometry.type2 is None:
+        return now.bare()
+    rule = geometry.rule(centres)
+    for _ in range(_MOST_TYPE2_MOVES):
+        before, now = now, rule(members, now)
         if np.array_equal(before.labels, now.labels):
             break
     return now.bare()

@@ -88,16 +88,10 @@ class Lloyd:
         """One step. A mean does not minimise a sum of distances, so only the labels can tell when to stop."""
         while not self.total.counts.all():
             self.total = self.total.after(cohort.relabel(_reseeding(cohort, geometry, self.total)))
-        earlier, self.centres = self.centres, geometry.centres(self.total)
         # A run that ends on a skipping step needs one more for its distances, which a short run would not repay.
-        skips = (
-            earlier is not None and geometry.type2 is None and _FULL_STEPS <= self.iterations < max_iter - 1
-        )
-        rule = (
-            geometry.nearest_since(earlier, self.centres)
-            if earlier and skips
-            else geometry.rule(self.centres)
-        )
+        may_skip = geometry.type2 is None and _FULL_STEPS <= self.iterations < max_iter - 1
+        earlier, self.centres = self.centres if may_skip else None, geometry.centres(self.total)
+        rule = geometry.nearest_since(earlier, self.centres) if earlier else geometry.rule(self.centres)
         self.total = self.total.after(cohort.relabel(rule))
         filled = self.total.counts.all()
         if filled and self.total.moved <= settled:
@@ -107,7 +101,7 @@ class Lloyd:
         elif self.iterations + 1 >= max_iter:
             self.stopped = "max_iter"
         self.seen.append(self.total.digest)
-        if self.stopped and skips:
+        if self.stopped and earlier:
             cohort.relabel(geometry.rule(self.centres))
 
     def state(self) -> State:
