@@ -15,6 +15,7 @@ from infoshape_dask.analyses.groupings.centres import distances_to, mean_shapes
 from infoshape_dask.analyses.joint.held_out import CUT, atypical_cut
 from infoshape_dask.analyses.joint.model import PROBABILITY, Model, Verdict, with_probability
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.folder import RESULT
 from infoshape_dask.io.location import Location, Place
 from infoshape_dask.io.store import is_whole, load
 from infoshape_dask.options import Source
@@ -94,7 +95,7 @@ def predict(model: xr.Dataset | Place, cohort: xr.Dataset) -> xr.Dataset:
 def open_model(store: Place) -> xr.Dataset:
     """The model at `store`, or the only one in a job's output folder."""
     place = Location(store)
-    results = place / "result.zarr"
+    results = place / RESULT
     places = [results / name for name in results.names()] if is_whole(results) else []
     found = {str(each): load(each) for each in list(filter(is_whole, places)) or [place]}
     models = {name: result for name, result in found.items() if result.attrs.get("kind") in _KINDS}

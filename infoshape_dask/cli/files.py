@@ -17,12 +17,12 @@ from infoshape_dask.cohorts.exporting import Export, export
 from infoshape_dask.cohorts.importing import import_landmarks
 from infoshape_dask.cohorts.reading import Read
 from infoshape_dask.engine.saving import verify
+from infoshape_dask.io.folder import REPORT
 from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.clusters import Execution, connected, on_threads
 from infoshape_dask.jobs.inputs import describe, opened
 from infoshape_dask.jobs.record import Record
 from infoshape_dask.jobs.results import Results
-from infoshape_dask.report.folder import REPORT
 
 _READ = Flags(Read, "Reading")
 _EXECUTION = Flags(Execution, "Execution", skip={"slurm"})

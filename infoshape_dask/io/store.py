@@ -15,6 +15,7 @@ from zarr.storage import StorePath
 from infoshape_dask import schema
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.chunks import METADATA, ChunkedArray, DamagedStoreError
+from infoshape_dask.io.folder import RESULT
 from infoshape_dask.io.location import Location, Place
 
 # The group's attribute that lists its arrays, so that a lost one is noticed.
@@ -78,7 +79,7 @@ def load(store: Place) -> xr.Dataset:
 
 def _why_not_a_store(location: Location) -> str:
     names = location.names()
-    parent = location / "result.zarr" if "result.zarr" in names else location
+    parent = location / RESULT if RESULT in names else location
     if is_whole(parent):
         groups = [str(parent / name) for name in parent.names() if is_whole(parent / name)]
         return f"{location} holds a job's results; load one of: {', '.join(groups) or '(none is finished)'}"

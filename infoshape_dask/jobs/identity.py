@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.folder import RESULT
 from infoshape_dask.io.listing import input_files
 from infoshape_dask.io.location import Location
 from infoshape_dask.io.store import is_whole
 from infoshape_dask.jobs.spec import Job
-from infoshape_dask.report.folder import RESULT
 
 _CIRCUMSTANCES = {"output", "execution", "max_stored"}
 

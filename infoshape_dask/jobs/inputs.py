@@ -12,11 +12,11 @@ from infoshape_dask.analyses.base import Size
 from infoshape_dask.cohorts.importing import import_landmarks
 from infoshape_dask.cohorts.reading import Read, read_cohort, with_metadata
 from infoshape_dask.cohorts.selection import select
+from infoshape_dask.io.folder import COHORT, RESULT
 from infoshape_dask.io.listing import input_files, is_store
 from infoshape_dask.io.location import Location
 from infoshape_dask.io.store import is_whole, load
 from infoshape_dask.jobs.spec import Job, Simulated
-from infoshape_dask.report.folder import COHORT, RESULT
 
 _IN_MEMORY_BYTES = 64 << 20  # of landmark files; more are streamed into Zarr first
 

@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from infoshape_dask import __version__
+from infoshape_dask.io.folder import RECORD
 from infoshape_dask.io.location import Location
-from infoshape_dask.report.folder import RECORD
 
 _LIBRARIES = ("dask", "numba", "numpy", "xarray", "zarr")
 

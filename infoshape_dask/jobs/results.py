@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 import xarray as xr
 
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.folder import COHORT, RECORD, RESULT
 from infoshape_dask.io.location import Location, Place
 from infoshape_dask.io.store import is_whole, load
 from infoshape_dask.jobs.record import Record
-from infoshape_dask.report.folder import COHORT, RECORD, RESULT
 
 
 class Results(Mapping[str, xr.Dataset]):

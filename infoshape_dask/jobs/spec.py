@@ -16,12 +16,12 @@ from infoshape_dask.analyses.base import Analysis
 from infoshape_dask.cohorts.reading import Read
 from infoshape_dask.cohorts.simulation import Simulate
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.folder import COHORT, RECORD, REPORT, RESULT, TABLE
 from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.clusters import Execution
 from infoshape_dask.jobs.documents import assign, read_document
 from infoshape_dask.jobs.fields import parts
 from infoshape_dask.options import Options, Source
-from infoshape_dask.report.folder import COHORT, RECORD, REPORT, RESULT, TABLE
 from infoshape_dask.schema import RESERVED
 
 Model = TypeVar("Model", bound=Options)

@@ -18,6 +18,7 @@ from infoshape_dask.engine.saving import verify, write_group
 from infoshape_dask.engine.scheduling import on_driver
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.chunks import METADATA, DamagedStoreError
+from infoshape_dask.io.folder import COHORT, RESULT, TABLE
 from infoshape_dask.io.location import Location
 from infoshape_dask.io.store import commit_group, is_whole, load
 from infoshape_dask.jobs.identity import Identity
@@ -27,7 +28,6 @@ from infoshape_dask.jobs.plan import Plan, in_time
 from infoshape_dask.jobs.record import versions
 from infoshape_dask.jobs.spec import analysis_name
 from infoshape_dask.jobs.table import spread, table_pieces, with_columns
-from infoshape_dask.report.folder import COHORT, RESULT, TABLE
 from infoshape_dask.schema import log
 
 _HELD_BYTES = 4 << 20  # a dataset this small is read once, not by every pass

@@ -13,6 +13,7 @@ import yaml
 from infoshape_dask import schema
 from infoshape_dask.analyses import analysis_class
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.folder import COHORT, RECORD, REPORT, RESULT
 from infoshape_dask.io.location import Location
 from infoshape_dask.io.store import load
 from infoshape_dask.report.content import (
@@ -25,7 +26,6 @@ from infoshape_dask.report.content import (
 )
 from infoshape_dask.report.drawing import svg
 from infoshape_dask.report.figures.sample import Sample
-from infoshape_dask.report.folder import COHORT, RECORD, REPORT, RESULT
 from infoshape_dask.report.references import cited
 from infoshape_dask.report.sections import cohort, pca, section_of
 from infoshape_dask.report.wording import listed, number, paragraph

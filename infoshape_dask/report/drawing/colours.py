@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 INK, GREY, FAINT, WHITE = "#1f2933", "#7b8794", "#c9d0d8", "#ffffff"
 # Okabe and Ito's palette, with olive for its yellow, which is lost on white.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#333333", "#56b4e9", "#999933")
-BLUE, ORANGE, GREEN, RED = PALETTE[0], PALETTE[1], PALETTE[2], PALETTE[4]
+BLUE, ORANGE, RED = PALETTE[0], PALETTE[1], PALETTE[4]
 
 # One hue that only darkens, so that it also reads in grey.
 _RAMP = np.array([(255, 255, 255), (190, 216, 235), (90, 160, 205), (15, 95, 160), (10, 35, 80)])

@@ -1,4 +1,4 @@
-"""The names in a job's output folder, which the job writes and the report reads."""
+"""The names in a job's output folder."""
 
 RESULT, TABLE, REPORT, RECORD = "result.zarr", "specimens.csv", "report.html", "job.json"
 COHORT = "cohort"  # the group of the aligned cohort
