@@ -9,7 +9,7 @@ import time
 import infoshape_dask as isd
 from benchmarks.reducers import check_heights
 from benchmarks.timing import header, row, watched
-from infoshape_dask.analyses.distances import Distances
+from infoshape_dask.analyses.distances.distances import Distances
 from infoshape_dask.engine.sweep import sweep
 from infoshape_dask.engine.tiles import strips
 

@@ -19,7 +19,7 @@ from sklearn.model_selection import StratifiedKFold
 
 import infoshape_dask as isd
 from benchmarks.timing import header, row
-from infoshape_dask.analyses.align import align_to
+from infoshape_dask.analyses.preparation.align import align_to
 
 SEEDS = range(5)
 LEAST_CLASS = 8

@@ -18,9 +18,9 @@ from benchmarks.cohorts import Case
 from benchmarks.distances import halves
 from benchmarks.kmeans import same_start
 from benchmarks.timing import header, race, row
-from infoshape_dask.analyses.centres import nearest
-from infoshape_dask.analyses.distances import Distances
-from infoshape_dask.engine.shapes import shape_blocks
+from infoshape_dask.analyses.clustering.kmeans import nearest
+from infoshape_dask.analyses.distances.distances import Distances
+from infoshape_dask.engine.shape_blocks import shape_blocks
 
 FORMS = ("diagonal", "round", "full")
 METRICS = [*product(("fisher-rao", "wasserstein"), FORMS), ("procrustes", "diagonal")]
@@ -74,7 +74,7 @@ def kernel_rate():
 def peak_rate():
     """Billion float32 multiply-adds a second that one core reaches on independent chains."""
     from infoshape_dask.geometry.compiling import kernel
-    from infoshape_dask.geometry.lanes import WIDTH, fma, load, store
+    from infoshape_dask.geometry.simd import WIDTH, fma, load, store
 
     @kernel
     def chains(values, rounds):

@@ -9,16 +9,16 @@ from infoshape_dask.errors import InfoshapeError as InfoshapeError
 __version__ = "0.1.0"
 
 # Imported on first use, so that `infoshape --help` and workers load only what they need.
-_HOMES = {name: f"analyses.{name}" for name in ANALYSES} | {
+_HOMES = {name: f"analyses.{package}.{name}" for name, (package, _, _) in ANALYSES.items()} | {
     "Client": "client",
     "ShapeClusterer": "estimator",
     "ShapeClassifier": "estimator",
-    "align": "analyses.align",
+    "align": "analyses.preparation.align",
     "export": "cohorts.exporting",
     "from_array": "cohorts.arrays",
     "load": "io.store",
-    "metric_tensor": "analyses.geodesic",
-    "newick": "analyses.hierarchical",
+    "metric_tensor": "analyses.deformation.geodesic",
+    "newick": "analyses.clustering.hierarchical.hierarchical",
     "read_landmarks": "cohorts.reading",
     "run": "jobs.run",
     "save": "engine.saving",
@@ -28,27 +28,27 @@ __all__ = ["InfoshapeError", "plot", *_HOMES]
 
 if TYPE_CHECKING:  # for editors and type checkers, to which any name left out here is `Any`
     from infoshape_dask import plot as plot
-    from infoshape_dask.analyses.adjust import adjust as adjust
-    from infoshape_dask.analyses.align import align as align
-    from infoshape_dask.analyses.average import average as average
-    from infoshape_dask.analyses.bending_energy import bending_energy as bending_energy
-    from infoshape_dask.analyses.check import check as check
-    from infoshape_dask.analyses.classify import classify as classify
-    from infoshape_dask.analyses.cluster import cluster as cluster
-    from infoshape_dask.analyses.compare import compare as compare
-    from infoshape_dask.analyses.distances import distances as distances
-    from infoshape_dask.analyses.evolve import evolve as evolve
-    from infoshape_dask.analyses.geodesic import geodesic as geodesic
-    from infoshape_dask.analyses.geodesic import metric_tensor as metric_tensor
-    from infoshape_dask.analyses.hierarchical import hierarchical as hierarchical
-    from infoshape_dask.analyses.hierarchical import newick as newick
-    from infoshape_dask.analyses.kmeans import kmeans as kmeans
-    from infoshape_dask.analyses.neighbors import neighbors as neighbors
-    from infoshape_dask.analyses.pca import pca as pca
-    from infoshape_dask.analyses.predict import predict as predict
-    from infoshape_dask.analyses.silhouette import silhouette as silhouette
-    from infoshape_dask.analyses.validate import validate as validate
-    from infoshape_dask.analyses.warp import warp as warp
+    from infoshape_dask.analyses.clustering.compare import compare as compare
+    from infoshape_dask.analyses.clustering.hierarchical.hierarchical import hierarchical as hierarchical
+    from infoshape_dask.analyses.clustering.hierarchical.hierarchical import newick as newick
+    from infoshape_dask.analyses.clustering.kmeans.kmeans import kmeans as kmeans
+    from infoshape_dask.analyses.clustering.predict import predict as predict
+    from infoshape_dask.analyses.clustering.student_mixture.classify import classify as classify
+    from infoshape_dask.analyses.clustering.student_mixture.cluster import cluster as cluster
+    from infoshape_dask.analyses.clustering.validate import validate as validate
+    from infoshape_dask.analyses.deformation.bending_energy import bending_energy as bending_energy
+    from infoshape_dask.analyses.deformation.evolve import evolve as evolve
+    from infoshape_dask.analyses.deformation.geodesic import geodesic as geodesic
+    from infoshape_dask.analyses.deformation.geodesic import metric_tensor as metric_tensor
+    from infoshape_dask.analyses.deformation.warp import warp as warp
+    from infoshape_dask.analyses.distances.distances import distances as distances
+    from infoshape_dask.analyses.distances.neighbors import neighbors as neighbors
+    from infoshape_dask.analyses.distances.silhouette import silhouette as silhouette
+    from infoshape_dask.analyses.preparation.adjust import adjust as adjust
+    from infoshape_dask.analyses.preparation.align import align as align
+    from infoshape_dask.analyses.preparation.average import average as average
+    from infoshape_dask.analyses.preparation.check import check as check
+    from infoshape_dask.analyses.statistics.pca import pca as pca
     from infoshape_dask.client import Client as Client
     from infoshape_dask.cohorts.arrays import from_array as from_array
     from infoshape_dask.cohorts.exporting import export as export

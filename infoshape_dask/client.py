@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from infoshape_dask.io.location import Location
-from infoshape_dask.jobs.queue import Entry, JobRoot, Outcome, Status, refuse_execution
+from infoshape_dask.jobs.service.queue import Entry, JobRoot, Outcome, Status, refuse_execution
 
 if TYPE_CHECKING:
     from infoshape_dask.jobs.results import Results

@@ -17,11 +17,11 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from infoshape_dask import schema
 from infoshape_dask.analyses import analysis_class
-from infoshape_dask.analyses.align import Align
-from infoshape_dask.analyses.classify import Classify
-from infoshape_dask.analyses.groupings.stability import METHODS, fit
-from infoshape_dask.analyses.joint.model import PROBABILITY
-from infoshape_dask.analyses.predict import ATYPICAL, predict
+from infoshape_dask.analyses.clustering.predict import ATYPICAL, predict
+from infoshape_dask.analyses.clustering.stability import METHODS, fit
+from infoshape_dask.analyses.clustering.student_mixture.classify import Classify
+from infoshape_dask.analyses.clustering.student_mixture.model import PROBABILITY
+from infoshape_dask.analyses.preparation.align import Align
 from infoshape_dask.cohorts.arrays import from_array
 from infoshape_dask.cohorts.moments import take_as_aligned
 from infoshape_dask.errors import InfoshapeError

@@ -13,9 +13,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.align import aligned
-from infoshape_dask.analyses.paths.ends import pick, shape_of
-from infoshape_dask.analyses.pca import MEAN, SCORE
+from infoshape_dask.analyses.deformation.ends import pick, shape_of
+from infoshape_dask.analyses.preparation.align import aligned
+from infoshape_dask.analyses.statistics.pca import MEAN, SCORE
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.plane_map import PlaneMap
 from infoshape_dask.report.drawing.axes import draw

@@ -16,7 +16,7 @@ import infoshape_dask as isd
 from tests.jobs.commands import infoshape
 
 ROOT = Path(__file__).parents[1]
-# Their examples need servers, and are run by tests/service.
+# Their examples need servers, and are run by tests/jobs/service.
 SERVED = {"cloud", "slurm", "submitting", "resuming"}
 FENCE = re.compile(r"^```(python|sh|bash|console|yaml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [
@@ -94,7 +94,7 @@ def test_the_examples_run(page, laboratory):
         elif language != "yaml":
             for line in re.findall("^infoshape (.*)", code, re.MULTILINE):
                 assert infoshape(*shlex.split(line, comments=True))
-        elif page.stem != "studies":  # whose jobs tests/studies runs
+        elif page.stem != "studies":  # whose jobs test_studies.py runs
             if "results/reference" in code:
                 infoshape("classify", "wings.csv", "--labels", "species", "-o", "results/reference")
             Path("job.yaml").write_text(code)

@@ -18,7 +18,7 @@ _RARELY = 200_000  # new objects between collections
 
 # heading: {name: (module, summary)}
 _SECTIONS = {
-    "Analyses": {name: ("analyses", summary) for name, (_, summary) in ANALYSES.items()},
+    "Analyses": {name: ("analyses", summary) for name, (*_, summary) in ANALYSES.items()},
     "Jobs": {
         "run": ("running", "Run a job file, or continue it."),
         "report": ("files", "Rebuild the report of a finished job."),

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from infoshape_dask.analyses import ANALYSES, analysis_class
-from infoshape_dask.analyses.align import Align
+from infoshape_dask.analyses.preparation.align import Align
 from infoshape_dask.cli.flags import Command, Flag, Flags, typed
 from infoshape_dask.cli.running import dry_run_flag, execute, overwrite_flag
 from infoshape_dask.cohorts.reading import Read
@@ -51,7 +51,7 @@ def analysis_command(name: str) -> click.Command:
             _print_only(values, dry_run)
 
     text = f"{inspect.getdoc(model)}\n\nINPUT is a landmark file, a folder, a pattern or a Zarr cohort."
-    command = Command(name, params=params, callback=callback, help=text, short_help=ANALYSES[name][1])
+    command = Command(name, params=params, callback=callback, help=text, short_help=ANALYSES[name][2])
     return overwrite_flag(dry_run_flag(command))
 
 

@@ -9,7 +9,7 @@ import click
 import xarray as xr
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.align import aligned
+from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.cli.flags import Command, Flags
 from infoshape_dask.cli.running import show
 from infoshape_dask.cli.terminal import progress_shown, say

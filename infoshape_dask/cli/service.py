@@ -34,7 +34,7 @@ _timeout = click.option("--timeout", type=click.FloatRange(0), metavar="SECONDS"
 @click.option("--jobs", type=click.IntRange(1), default=1, metavar="N", help="Jobs at a time.  [default: 1]")
 def serve(root: str, drain: bool, allow: tuple[str, ...], jobs: int, **flags: Any) -> None:
     """Run the jobs that are queued under ROOT, a folder or URL. Several servers may share one root."""
-    from infoshape_dask.jobs import server
+    from infoshape_dask.jobs.service import server
 
     if "" in allow:  # an unset shell variable must not open up the working directory
         raise InfoshapeError("--allow needs a folder or a URL")

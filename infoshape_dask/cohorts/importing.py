@@ -23,9 +23,9 @@ from infoshape_dask.io.formats.base import Specimens
 from infoshape_dask.io.listing import Paths
 from infoshape_dask.io.location import Location, Place
 from infoshape_dask.io.numerals import as_numpy, as_text
+from infoshape_dask.io.replacement import swap_in
 from infoshape_dask.io.scratch import Array, Scratch, slabs
 from infoshape_dask.io.store import load
-from infoshape_dask.io.swapping import swap_in
 
 
 def import_landmarks(

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.engine.shapes import rows_of
+from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.arrays import Array
 
 Flags = NDArray[np.bool_]
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from infoshape_dask import schema
 from infoshape_dask.cohorts.missing import require_complete, what_to_drop
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.engine.shapes import rows_of
+from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.tallies import tally
 
 _ROUNDING = 1e-12  # of the coordinates' size: a smaller spread is the arithmetic's, not the specimens'

@@ -10,8 +10,8 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.engine.shapes import bytes_of, shape_blocks
-from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.engine.shape_blocks import bytes_of, shape_blocks
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Metric, Setting, Shapes
 from infoshape_dask.geometry.transposition import mirror_upper
 

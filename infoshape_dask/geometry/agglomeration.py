@@ -11,9 +11,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline, kernel
-from infoshape_dask.geometry.covariance import Array
-from infoshape_dask.geometry.lanes import WIDTH, anywhere, load
+from infoshape_dask.geometry.simd import WIDTH, anywhere, load
 
 Linkage = Literal["ward", "average", "complete", "single"]
 Indices = NDArray[np.int64]

@@ -1,12 +1,12 @@
 """Landmarks as Gaussians: the three forms of covariance, and the floor under their variances."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.floating[Any]]
+from infoshape_dask.geometry.arrays import Array
+
 Form = Literal["diagonal", "round", "full"]
 
 FLOOR = 0.1  # of the root-mean-square σ; real and symmetrised cohorts have coordinates with no variance

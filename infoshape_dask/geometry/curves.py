@@ -7,8 +7,8 @@ the digitised point to its digitised neighbours, so no round can carry a point o
 import numpy as np
 from numpy.typing import NDArray
 
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline, kernel, read_only
-from infoshape_dask.geometry.covariance import Array
 
 Sliders = NDArray[np.intp]  # (m, 3): the landmark before, the semilandmark, and the one after
 

@@ -16,8 +16,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline, kernel
-from infoshape_dask.geometry.covariance import Array
 
 _MARGIN = 5  # cells around the landmarks
 _MOST_CELLS = 64  # across the landmarks

@@ -7,7 +7,8 @@ T times, (T, K, d). The ends lie at times 0 and 1, and the path goes on beyond t
 
 import numpy as np
 
-from infoshape_dask.geometry.covariance import FLOOR, Array
+from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.covariance import FLOOR
 
 _FARTHEST = 300.0  # in the hyperbolic plane; a mean has long since stopped, and σ would soon underflow
 

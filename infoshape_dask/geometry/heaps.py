@@ -9,9 +9,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline, kernel, read_only
-from infoshape_dask.geometry.covariance import Array
-from infoshape_dask.geometry.lanes import WIDTH, load, repeat
+from infoshape_dask.geometry.simd import WIDTH, load, repeat
 
 Indices = NDArray[np.int64]
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from infoshape_dask.geometry.compiling import inline
-from infoshape_dask.geometry.lanes import Lanes, anywhere, fma, select, sqrt
+from infoshape_dask.geometry.simd import Lanes, anywhere, fma, select, sqrt
 
 LIMIT = 5.0  # of t in the fits: coordinates 6.3 standard deviations apart
 

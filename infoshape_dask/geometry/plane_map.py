@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.ndimage import map_coordinates
 
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.flow import Flow
 
 _SAMPLES_PER_CELL = 16  # of the flow, for an image: between them the map is linear to a small part of a pixel

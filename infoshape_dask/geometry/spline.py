@@ -5,7 +5,7 @@ Landmarks that coincide in the source cannot be pulled apart, so they go to the 
 
 import numpy as np
 
-from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.arrays import Array
 
 # Relative to the largest, an eigenvalue or singular value below this is rounding.
 _NEGLIGIBLE = 1e-12

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline, kernel, read_only
-from infoshape_dask.geometry.covariance import Array
 
 _PROMINENT = 0.37  # of the largest extent; no round number, so that regular figures do not sit on it
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import kernel, read_only
-from infoshape_dask.geometry.covariance import Array
 
 Labels = NDArray[np.int32]
 

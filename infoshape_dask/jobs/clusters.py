@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.jobs.capacity import Capacity
 from infoshape_dask.jobs.slurm import Slurm, slurm_cluster
 from infoshape_dask.options import Options
 
@@ -46,15 +47,6 @@ def _in_bytes(size: object) -> object:
     from dask.utils import parse_bytes
 
     return parse_bytes(size) if isinstance(size, str) else size
-
-
-@dataclass(frozen=True)
-class Capacity:
-    """The workers that a job can count on."""
-
-    workers: int
-    threads: int  # of each
-    memory: int  # bytes, of each
 
 
 class Execution(Options):

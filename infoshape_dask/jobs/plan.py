@@ -4,8 +4,8 @@ import shutil
 from dataclasses import dataclass
 from typing import Self
 
-from infoshape_dask.analyses.align import Align
 from infoshape_dask.analyses.base import Cost, Size
+from infoshape_dask.analyses.preparation.align import Align
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.jobs.output import Output
 from infoshape_dask.jobs.spec import Job

@@ -10,7 +10,7 @@ from infoshape_dask.jobs.output import Output
 from infoshape_dask.jobs.plan import Plan, in_time
 from infoshape_dask.jobs.results import Results
 from infoshape_dask.jobs.spec import Job, JobLike
-from infoshape_dask.jobs.stages import Attempt
+from infoshape_dask.jobs.stages import Stages
 from infoshape_dask.jobs.stopping import stop_on_signals
 from infoshape_dask.schema import log
 
@@ -37,7 +37,7 @@ def run(job: JobLike, *, overwrite: bool = False) -> Results:
             with connected(job.execution):
                 _require_fit(output, inputs)
                 with output.claimed(lease) as claim:
-                    Attempt(output, claim, inputs).complete()
+                    Stages(output, claim, inputs).complete()
     return Results(output.folder)
 
 

@@ -16,12 +16,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field
 
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.jobs.capacity import Capacity
 from infoshape_dask.options import Options
 
 if TYPE_CHECKING:
     from distributed import Security
-
-    from infoshape_dask.jobs.clusters import Capacity
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +49,7 @@ class Slurm(Options):
 
 @contextmanager
 def slurm_cluster(
-    options: Slurm, size: "Capacity", security: "Security", scheduler_options: Mapping[str, Any]
+    options: Slurm, size: Capacity, security: "Security", scheduler_options: Mapping[str, Any]
 ) -> Iterator[Any]:
     """A scheduler in this process, and worker jobs that are replaced when lost and cancelled at the end."""
     if not shutil.which("sbatch"):
@@ -111,7 +110,7 @@ def slurm_cluster(
             mending.cancel()
 
 
-async def _replace_unheard(cluster: Any, size: "Capacity") -> None:
+async def _replace_unheard(cluster: Any, size: Capacity) -> None:
     """Dask replaces only a worker that it has heard from, not a job that was cancelled in the queue.
 
     The tries are few, since a job that cannot start a worker at all would fail in the same way each time.

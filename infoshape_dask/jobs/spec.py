@@ -11,8 +11,8 @@ import yaml
 from pydantic import ByteSize, Field, PlainSerializer, SerializationInfo, field_validator, model_validator
 
 from infoshape_dask.analyses import ANALYSES, analysis_class
-from infoshape_dask.analyses.align import Align
 from infoshape_dask.analyses.base import Analysis
+from infoshape_dask.analyses.preparation.align import Align
 from infoshape_dask.cohorts.reading import Read
 from infoshape_dask.cohorts.simulation import Simulate
 from infoshape_dask.errors import InfoshapeError
@@ -40,7 +40,7 @@ class Simulated(Options):
 
 def analysis_name(analysis: Analysis) -> str:
     """The public name of an analysis, such as "kmeans"."""
-    return next(name for name, (kind, _) in ANALYSES.items() if kind == type(analysis).__name__)
+    return next(name for name, (_, kind, _) in ANALYSES.items() if kind == type(analysis).__name__)
 
 
 def _dump_analysis(analysis: Analysis, info: SerializationInfo) -> dict[str, Any]:

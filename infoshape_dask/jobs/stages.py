@@ -9,9 +9,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.align import align_to
 from infoshape_dask.analyses.base import Analysis, Context
-from infoshape_dask.analyses.check import with_mistakes
+from infoshape_dask.analyses.preparation.align import align_to
+from infoshape_dask.analyses.preparation.check import with_mistakes
 from infoshape_dask.cohorts.moments import take_as_aligned
 from infoshape_dask.engine import checkpoints
 from infoshape_dask.engine.saving import verify, write_group
@@ -33,7 +33,7 @@ from infoshape_dask.schema import log
 _HELD_BYTES = 4 << 20  # a dataset this small is read once, not by every pass
 
 
-class Attempt:
+class Stages:
     """Runs what is left of the job that writes `output`."""
 
     def __init__(self, output: Output, claim: Claim, inputs: Inputs) -> None:
@@ -84,7 +84,7 @@ class Attempt:
             return raw if schema.is_aligned(raw) else take_as_aligned(raw)
         if not options.model_fields_set:
             if {analysis_name(analysis) for analysis in analyses} == {"predict"}:
-                from infoshape_dask.analyses.predict import open_model
+                from infoshape_dask.analyses.clustering.predict import open_model
 
                 # A few new specimens are no measure of each other: the model says which are mirrored.
                 return align_to(open_model(dict(analyses[0])["model"]), raw)

@@ -77,7 +77,7 @@ class Table:
 
 
 @dataclass
-class Check:
+class Assessment:
     """One reason to trust the finding, or to doubt it."""
 
     verdict: Literal["good", "note", "caution"]
@@ -94,6 +94,6 @@ class Section:
     method: str = ""  # for the methods paragraph, citing as "Goodall (1991)" or "(Goodall 1991)"
     headline: str = ""
     findings: Sequence[str] = ()  # under the headline
-    checks: Sequence[Check] = ()
+    checks: Sequence[Assessment] = ()
     text: Sequence[str] | None = None  # by default the analysis's summary
     name: str = field(default="", init=False)

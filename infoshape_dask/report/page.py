@@ -18,7 +18,7 @@ from infoshape_dask.io.location import Location
 from infoshape_dask.io.store import load
 from infoshape_dask.report.content import (
     MOST_ROWS,
-    Check,
+    Assessment,
     Figure,
     Section,
     Step,
@@ -62,7 +62,7 @@ def _sections(sample: Sample, steps: Mapping[str, Step]) -> list[Section]:
     for step in steps.values():
         section = _described(step.name, step.summary, partial(section_of, step))
         notes = [note for note in step.result.attrs.get("notes", []) if note not in told]
-        section.checks = [*section.checks, *(Check("note", "", note) for note in notes)]
+        section.checks = [*section.checks, *(Assessment("note", "", note) for note in notes)]
         told.update(notes)
         sections.append(section)
         sample = step.sample

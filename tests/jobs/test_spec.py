@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import infoshape_dask as isd
 from infoshape_dask.analyses import analysis_class
-from infoshape_dask.analyses.align import Align
+from infoshape_dask.analyses.preparation.align import Align
 from infoshape_dask.cli.flags import Flags
 from infoshape_dask.cohorts.reading import Read
 from infoshape_dask.jobs.clusters import Execution

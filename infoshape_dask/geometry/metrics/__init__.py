@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 METRICS = {
     "fisher-rao": ("fisher_rao", "FisherRao"),
     "wasserstein": ("wasserstein", "Wasserstein"),
-    "procrustes": ("procrustes", "Procrustes"),
+    "procrustes": ("procrustes", "ProcrustesDistance"),
     "mixture": ("mixture", "Mixture"),
     "mixture-bound": ("mixture_bound", "MixtureBound"),
 }

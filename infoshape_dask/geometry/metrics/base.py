@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.geometry.covariance import Array, CovarianceModel
+from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.covariance import CovarianceModel
 
 Rows = slice | NDArray[np.intp]
 

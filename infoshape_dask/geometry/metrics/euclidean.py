@@ -1,9 +1,9 @@
 """The plain distance between aligned coordinates: Procrustes distance in the tangent space."""
 
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline
-from infoshape_dask.geometry.covariance import Array
-from infoshape_dask.geometry.lanes import Lanes, sqrt, zeros
 from infoshape_dask.geometry.metrics.panels import Pair, PanelMetric, Panels, squared_norm
+from infoshape_dask.geometry.simd import Lanes, sqrt, zeros
 
 
 class Euclidean(PanelMetric):

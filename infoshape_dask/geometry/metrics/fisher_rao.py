@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline
-from infoshape_dask.geometry.covariance import Array, matrix_power, variances
+from infoshape_dask.geometry.covariance import matrix_power, variances
 from infoshape_dask.geometry.hyperbolic import DOUBLE, SINGLE, Fit, squared_asinh
-from infoshape_dask.geometry.lanes import Lanes, fma, select, sqrt, zeros
 from infoshape_dask.geometry.metrics.base import Setting
 from infoshape_dask.geometry.metrics.panels import (
     Pair,
@@ -25,6 +25,7 @@ from infoshape_dask.geometry.metrics.panels import (
     feature,
     squared_norm,
 )
+from infoshape_dask.geometry.simd import Lanes, fma, select, sqrt, zeros
 
 _BOUNDED_FROM = 120  # coordinates; with fewer, a search gains less from the bound than its second step costs
 

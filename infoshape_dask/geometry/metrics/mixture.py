@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Setting, Shapes
 from infoshape_dask.geometry.metrics.mixture_bound import MixtureBound, MixtureMetric
 from infoshape_dask.geometry.mixture.solver import AGREEMENT, solve

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Metric, Setting, Shapes
 from infoshape_dask.geometry.mixture.bound import angles
 from infoshape_dask.geometry.mixture.width import mixture_width

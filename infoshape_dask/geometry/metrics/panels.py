@@ -13,10 +13,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline, kernel, read_only
-from infoshape_dask.geometry.covariance import Array, variances
-from infoshape_dask.geometry.lanes import WIDTH, Lanes, fma, load, look_up, repeat, store
+from infoshape_dask.geometry.covariance import variances
 from infoshape_dask.geometry.metrics.base import Metric, Rows, Setting, Shapes
+from infoshape_dask.geometry.simd import WIDTH, Lanes, fma, load, look_up, repeat, store
 
 # One shape and one panel: the rows' features, the shape's offset in them, the columns' features, the panel's.
 Pair = tuple[Array, int, Array, int]

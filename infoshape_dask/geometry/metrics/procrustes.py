@@ -6,15 +6,15 @@ import numpy as np
 
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry import superimposition
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline
-from infoshape_dask.geometry.covariance import Array
-from infoshape_dask.geometry.lanes import Lanes, sqrt
 from infoshape_dask.geometry.metrics.base import Setting, Shapes
 from infoshape_dask.geometry.metrics.panels import Pair, PanelMetric, Panels
 from infoshape_dask.geometry.metrics.residual import planar_residual, spatial_residual
+from infoshape_dask.geometry.simd import Lanes, sqrt
 
 
-class Procrustes(PanelMetric):
+class ProcrustesDistance(PanelMetric):
     def __init__(self, setting: Setting) -> None:
         mean = np.asarray(setting.mean_shape, float)
         if len(mean) < 2:

@@ -5,8 +5,8 @@ coordinates, so identical sets give exactly 0 and near-identical ones keep their
 """
 
 from infoshape_dask.geometry.compiling import inline
-from infoshape_dask.geometry.lanes import Lanes, anywhere, fma, select, sqrt, zeros
 from infoshape_dask.geometry.metrics.panels import Pair, feature
+from infoshape_dask.geometry.simd import Lanes, anywhere, fma, select, sqrt, zeros
 
 _SETTLED = 1e-7  # a step this small leaves about its square
 

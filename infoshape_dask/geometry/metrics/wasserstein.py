@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline
-from infoshape_dask.geometry.covariance import Array, matrix_power, variances
-from infoshape_dask.geometry.lanes import Lanes, sqrt, zeros
+from infoshape_dask.geometry.covariance import matrix_power, variances
 from infoshape_dask.geometry.metrics.base import Setting
 from infoshape_dask.geometry.metrics.panels import Pair, PanelMetric, Panels, squared_norm
 from infoshape_dask.geometry.metrics.residual import planar_residual, spatial_residual
+from infoshape_dask.geometry.simd import Lanes, sqrt, zeros
 
 
 class Wasserstein(PanelMetric):

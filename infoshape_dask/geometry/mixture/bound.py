@@ -8,8 +8,8 @@ from itertools import product
 
 import numpy as np
 
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import kernel
-from infoshape_dask.geometry.covariance import Array
 from infoshape_dask.geometry.mixture.speed import SPACING, Cells
 
 _WINDOW = 22  # cells, reaching 7σ each way: a root shows tails that the density itself does not

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import kernel
-from infoshape_dask.geometry.covariance import Array
 from infoshape_dask.geometry.mixture.speed import Singles, squared_speeds
 
 _TOLERANCE = 1e-5  # of the energy

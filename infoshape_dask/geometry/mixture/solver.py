@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.interpolate import BSpline
 
-from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.mixture.descent import Nodes, approximate_tensor, descend, measure
 from infoshape_dask.geometry.mixture.speed import Singles, empty_patch
 

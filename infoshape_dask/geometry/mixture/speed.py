@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline, kernel
-from infoshape_dask.geometry.covariance import Array
-from infoshape_dask.geometry.lanes import WINDOW, fma, load_window, store, total
+from infoshape_dask.geometry.simd import WINDOW, fma, load_window, store, total
 
 Singles = NDArray[np.float32]
 Cells = NDArray[np.int64]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry.covariance import Array
+from infoshape_dask.geometry.arrays import Array
 
 MOST_LANDMARKS = 2000  # the tensor and the bending matrix have the square of this many entries
 _FINEST = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.groupings.labels import cross_table
+from infoshape_dask.analyses.clustering.labels import cross_table
 from infoshape_dask.geometry.partitions import adjusted_rand_index
 from infoshape_dask.report.drawing.marks import Array, Panel, shortened
 from infoshape_dask.report.figures.charts import by_group, confusion

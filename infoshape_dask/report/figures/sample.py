@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.pca import Pca
-from infoshape_dask.engine.shapes import gather, rows_of, sample_rows, shape_blocks
+from infoshape_dask.analyses.statistics.pca import Pca
+from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows, shape_blocks
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.report.drawing.colours import FAINT, PALETTE
 from infoshape_dask.report.drawing.marks import Array, Key, Marker, Points, shortened

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from infoshape_dask.analyses.adjust import VARIANCE_REMOVED
-from infoshape_dask.analyses.alignment import adjustment
+from infoshape_dask.analyses.preparation.adjust import VARIANCE_REMOVED
+from infoshape_dask.analyses.preparation.steps import adjustment
 from infoshape_dask.report.content import Figure, Section, Step
 from infoshape_dask.report.drawing.colours import INK
 from infoshape_dask.report.drawing.marks import Array, on_one_scale, shortened

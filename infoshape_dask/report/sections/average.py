@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from infoshape_dask.analyses.average import REPEATABILITY
+from infoshape_dask.analyses.preparation.average import REPEATABILITY
 from infoshape_dask.report.content import Figure, Section, Step
 from infoshape_dask.report.figures import shapes
 from infoshape_dask.report.wording import listed

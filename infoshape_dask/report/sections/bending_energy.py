@@ -1,7 +1,7 @@
 """Bending energies from one specimen to the others."""
 
-from infoshape_dask.analyses.bending_energy import BENDING
-from infoshape_dask.analyses.distances import DISTANCE
+from infoshape_dask.analyses.deformation.bending_energy import BENDING
+from infoshape_dask.analyses.distances.distances import DISTANCE
 from infoshape_dask.report.content import Figure, Section, Step
 from infoshape_dask.report.drawing.marks import Axis, Panel, pairs
 from infoshape_dask.report.figures import charts

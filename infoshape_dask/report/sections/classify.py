@@ -4,8 +4,13 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.classify import CONFUSION, VARIATE_EFFECT, VARIATE_SHARE, VARIATES
-from infoshape_dask.report.content import Check, Figure, Section, Step
+from infoshape_dask.analyses.clustering.student_mixture.classify import (
+    CONFUSION,
+    VARIATE_EFFECT,
+    VARIATE_SHARE,
+    VARIATES,
+)
+from infoshape_dask.report.content import Assessment, Figure, Section, Step
 from infoshape_dask.report.drawing.colours import INK
 from infoshape_dask.report.drawing.marks import Array, Panel, on_one_scale, shortened
 from infoshape_dask.report.figures import charts, shapes
@@ -54,18 +59,18 @@ def _shapes(step: Step, groups: Groups) -> list[Figure]:
     return figures
 
 
-def _checks(step: Step) -> list[Check]:
+def _checks(step: Step) -> list[Assessment]:
     counts, names = step.result[CONFUSION.name].values, step.result["cluster"].values
     evidence = f"Specimens were labelled by fits that never saw them, in {step.options['folds']} folds. "
     if individuals := step.options["individuals"]:
         evidence += f"Those of one {individuals} were held out together."
     else:
         evidence += "If several come from one individual, set individuals, or the accuracy will be too high."
-    checks = [Check("good", "The accuracy is cross-validated.", evidence)]
+    checks = [Assessment("good", "The accuracy is cross-validated.", evidence)]
     poor = np.flatnonzero(counts.diagonal() < _POOR * counts.sum(axis=1))
     if len(poor):
         which = listed((f"{names[at]} ({counts[at, at]:,} of {counts[at].sum():,})" for at in poor), 5)
-        checks.append(Check("caution", "Some groups are often missed.", f"Rightly labelled: {which}."))
+        checks.append(Assessment("caution", "Some groups are often missed.", f"Rightly labelled: {which}."))
     return checks
 
 

@@ -2,8 +2,8 @@
 
 import xarray as xr
 
-from infoshape_dask.analyses.cluster import AGREEMENT, SCORE
-from infoshape_dask.report.content import Check, Figure, Section, Step
+from infoshape_dask.analyses.clustering.student_mixture.cluster import AGREEMENT, SCORE
+from infoshape_dask.report.content import Assessment, Figure, Section, Step
 from infoshape_dask.report.drawing.colours import BLUE, ORANGE
 from infoshape_dask.report.drawing.marks import Axis, Key, Panel, Points, counting, pairs
 from infoshape_dask.report.figures import charts
@@ -44,9 +44,9 @@ def section(step: Step) -> Section:
         rivals = numbers[(scores >= scores.max() - _NEARLY) & (numbers != numbers[scores.argmax()])]
         evidence = f"The score is nearly as good for {listed(rivals)}. Set clusters to see another division."
         checks.append(
-            Check("caution", "The number of clusters is uncertain.", evidence)
+            Assessment("caution", "The number of clusters is uncertain.", evidence)
             if len(rivals)
-            else Check(
+            else Assessment(
                 "good",
                 "The number of clusters stands out.",
                 f"None other from 1 to {len(numbers)} comes close.",

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.pca import SCORE
-from infoshape_dask.report.content import Check, Figure, Section, Step, Table
+from infoshape_dask.analyses.statistics.pca import SCORE
+from infoshape_dask.report.content import Assessment, Figure, Section, Step, Table
 from infoshape_dask.report.drawing.marks import Array, Panel, on_one_scale
 from infoshape_dask.report.figures import shapes
 from infoshape_dask.report.figures.gaps import Gap, gaps
@@ -23,12 +23,16 @@ _STRONG, _MODERATE = 0.7, 0.3  # relations to a column
 _CLOSE = 0.8  # an adjusted Rand index
 
 
-def agreement(index: float, claims: tuple[str, str], evidence: str) -> Check:
+def agreement(index: float, claims: tuple[str, str], evidence: str) -> Assessment:
     """A check that an adjusted Rand index passes or fails, with the claim for each case."""
-    return Check("good", claims[0], evidence) if index >= _CLOSE else Check("caution", claims[1], evidence)
+    return (
+        Assessment("good", claims[0], evidence)
+        if index >= _CLOSE
+        else Assessment("caution", claims[1], evidence)
+    )
 
 
-def starts(index: float) -> Check:
+def starts(index: float) -> Assessment:
     """The check on how well a method's starts agree."""
     return agreement(
         index,
@@ -38,7 +42,11 @@ def starts(index: float) -> Check:
 
 
 def section(
-    step: Step, title: str, method: str, checks: Sequence[Check] = (), blocks: Sequence[Figure | Table] = ()
+    step: Step,
+    title: str,
+    method: str,
+    checks: Sequence[Assessment] = (),
+    blocks: Sequence[Figure | Table] = (),
 ) -> Section:
     """The section of a clustering, around the `checks` and `blocks` that are particular to its method."""
     sample, labels = step.sample, step.result[schema.LABEL.name].values
@@ -134,14 +142,14 @@ def _separation(sample: Sample, groups: Groups, found: list[Gap]) -> list[Figure
     return [Figure("Is there a gap between them?", caption, panels, 2 + (len(found) > 2))] if found else []
 
 
-def _gap_checks(found: list[Gap]) -> list[Check]:
+def _gap_checks(found: list[Gap]) -> list[Assessment]:
     merged = [f"{gap.pair[0]} and {gap.pair[1]}" for gap in found if not gap.is_clear]
     if not found:
         evidence = f"That takes two clusters of at least {Gap.FEWEST} specimens."
-        return [Check("caution", "The clusters are too small to look for gaps between them.", evidence)]
+        return [Assessment("caution", "The clusters are too small to look for gaps between them.", evidence)]
     if not merged:
         evidence = "Few specimens lie between any cluster and its nearest neighbour."
-        return [Check("good", "The clusters are separated by gaps.", evidence)]
+        return [Assessment("good", "The clusters are separated by gaps.", evidence)]
     if len(merged) == len(found):
         claim, where = "No clear gap separates the clusters.", "neighbouring clusters"
     else:
@@ -150,22 +158,24 @@ def _gap_checks(found: list[Gap]) -> list[Check]:
         f"Specimens do not clearly thin out between {where}. They may be parts of one continuous range of shapes, "
         "or too few to show a gap."
     )
-    return [Check("caution", claim, evidence)]
+    return [Assessment("caution", claim, evidence)]
 
 
-def _size_checks(sizes: Array, related: list[Relation]) -> list[Check]:
+def _size_checks(sizes: Array, related: list[Relation]) -> list[Assessment]:
     checks = []
     if len(few := np.flatnonzero(sizes < _FEW)):
         claim = f"Cluster {few[0]} has" if len(few) == 1 else f"Clusters {listed(few)} have"
         checks.append(
-            Check("caution", f"{claim} under {_FEW} specimens.", "So few can be odd specimens, not a group.")
+            Assessment(
+                "caution", f"{claim} under {_FEW} specimens.", "So few can be odd specimens, not a group."
+            )
         )
     for size in (each for each in related if each.column == SIZE and each.strength >= _STRONG):
         evidence = (
             f"They account for {size.strength**2:.0%} of the variation in centroid size, so the differences in shape "
             "may follow from size. To see what remains without size, run adjust first."
         )
-        checks.append(Check("note", "The clusters also differ in size.", evidence))
+        checks.append(Assessment("note", "The clusters also differ in size.", evidence))
     return checks
 
 

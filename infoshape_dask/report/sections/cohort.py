@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
-from infoshape_dask.report.content import Check, Figure, Section, Table
+from infoshape_dask.report.content import Assessment, Figure, Section, Table
 from infoshape_dask.report.drawing.marks import Array, on_one_scale
 from infoshape_dask.report.figures import charts, shapes
 from infoshape_dask.report.figures.sample import Sample, taken
@@ -133,15 +133,17 @@ def _odd(sample: Sample, flag: str, rows: Array, what: str) -> Figure:
     return Figure(title, caption, on_one_scale(panels), sample.views.across)
 
 
-def _checks(sample: Sample, flagged: dict[str, Array]) -> list[Check]:
+def _checks(sample: Sample, flagged: dict[str, Array]) -> list[Assessment]:
     count, checks = sample.cohort.sizes["specimen"], []
     for name, rows in flagged.items():
         doubtful = name != schema.MIRRORED.name and len(rows) > _MANY * count
         claim = f"{_FLAGS[name][0].capitalize()}: {len(rows):,} of {schema.counted(count, 'specimen')}."
-        checks.append(Check("caution" if doubtful else "note", claim, _FLAGS[name][1]))
+        checks.append(Assessment("caution" if doubtful else "note", claim, _FLAGS[name][1]))
     if not flagged:
         checks.append(
-            Check("good", "Every specimen was used as it is.", "None was left out, reflected or flagged.")
+            Assessment(
+                "good", "Every specimen was used as it is.", "None was left out, reflected or flagged."
+            )
         )
     # A flag's own note ends with the ids that the table lists.
     told = [f": {schema.named(sample.cohort, rows[:1])}" for rows in flagged.values()]
@@ -150,7 +152,7 @@ def _checks(sample: Sample, flagged: dict[str, Array]) -> list[Check]:
         for note in sample.cohort.attrs.get("notes", [])
         if not (note[0].isdigit() and any(part in note for part in told))
     ]
-    return checks + [Check("note", "", note) for note in notes]
+    return checks + [Assessment("note", "", note) for note in notes]
 
 
 def _method(sample: Sample, flagged: dict[str, Array]) -> str:

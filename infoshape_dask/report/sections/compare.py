@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.compare import CONFUSION, METHOD, METRIC, MISCLASSIFIED, RAND_INDEX
-from infoshape_dask.report.content import Check, Figure, Section, Step, Table
+from infoshape_dask.analyses.clustering.compare import CONFUSION, METHOD, METRIC, MISCLASSIFIED, RAND_INDEX
+from infoshape_dask.report.content import Assessment, Figure, Section, Step, Table
 from infoshape_dask.report.drawing.marks import Panel, shortened
 from infoshape_dask.report.figures import charts
 
@@ -57,6 +57,6 @@ def section(step: Step) -> Section:
         "adjusted Rand index (Hubert and Arabie 1985).",
         headline,
         [finding],
-        [Check("note", "The best score flatters its method.", evidence)],
+        [Assessment("note", "The best score flatters its method.", evidence)],
         [headline, finding],
     )

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
-from infoshape_dask.analyses.distances import DISTANCE
+from infoshape_dask.analyses.distances.distances import DISTANCE
 from infoshape_dask.report.content import Figure, Section, Step, cluster_labels
 from infoshape_dask.report.drawing.colours import shade, shades
 from infoshape_dask.report.drawing.marks import Array, Key, Mark, Panel, Raster, boxes

@@ -4,9 +4,15 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.evolve import ERROR, OBSERVED, OBSERVED_GROUP, OBSERVED_TIME, STRAIGHT_ERROR
+from infoshape_dask.analyses.deformation.evolve import (
+    ERROR,
+    OBSERVED,
+    OBSERVED_GROUP,
+    OBSERVED_TIME,
+    STRAIGHT_ERROR,
+)
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.report.content import Check, Figure, Section, Step
+from infoshape_dask.report.content import Assessment, Figure, Section, Step
 from infoshape_dask.report.drawing.colours import BLUE, GREY, INK, ORANGE
 from infoshape_dask.report.drawing.marks import Axis, Key, Panel, Points, on_one_scale, shortened
 from infoshape_dask.report.figures import charts, paths, shapes
@@ -105,7 +111,7 @@ def section(step: Step) -> Section:
         if "predict" in tasks:
             error = float(result[ERROR.name].sel(task="predict").mean())
             evidence += f" Predicting one observed time ahead missed by {number(error)} on average."
-        checks.append(Check("note", "Some shapes are predictions.", evidence))
+        checks.append(Assessment("note", "Some shapes are predictions.", evidence))
     observed = result[OBSERVED.name].values
     change = observed[seen == seen.max()].mean(axis=0) - observed[seen == seen.min()].mean(axis=0)
     moved = step.sample.views.greatest(np.linalg.norm(change, axis=1))

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.geodesic import TRACK
+from infoshape_dask.analyses.deformation.geodesic import TRACK
 from infoshape_dask.report.content import Figure, Section, Step
 from infoshape_dask.report.drawing.colours import INK
 from infoshape_dask.report.drawing.marks import Panel, on_one_scale

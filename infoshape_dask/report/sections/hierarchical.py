@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.hierarchical import LEAF_INDEX, LINKAGE
+from infoshape_dask.analyses.clustering.hierarchical.hierarchical import LEAF_INDEX, LINKAGE
 from infoshape_dask.report.content import Figure, Section, Step
 from infoshape_dask.report.drawing.colours import GREY
 from infoshape_dask.report.drawing.marks import Array, Axis, Lines, Mark, Panel, categories, pairs

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from infoshape_dask.analyses.kmeans import AGREEMENT
-from infoshape_dask.report.content import Check, Section, Step
+from infoshape_dask.analyses.clustering.kmeans.kmeans import AGREEMENT
+from infoshape_dask.report.content import Assessment, Section, Step
 from infoshape_dask.report.sections import clusters
 from infoshape_dask.report.wording import distance
 
@@ -24,5 +24,5 @@ def section(step: Step) -> Section:
         method += f", keeping the best of {options['restarts']} starts"
         checks.append(clusters.starts(index))
     if step.result.attrs["stopped"] == "max_iter":
-        checks.append(Check("caution", "K-means was stopped before it converged.", "Raise max_iter."))
+        checks.append(Assessment("caution", "K-means was stopped before it converged.", "Raise max_iter."))
     return clusters.section(step, "K-means clusters", f"{method}.", checks)

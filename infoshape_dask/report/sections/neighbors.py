@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from infoshape_dask.analyses.neighbors import DISTANCE, NEAREST
+from infoshape_dask.analyses.distances.neighbors import DISTANCE, NEAREST
 from infoshape_dask.report.content import Figure, Section, Step, Table
 from infoshape_dask.report.figures import charts
 from infoshape_dask.report.figures.sample import taken

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from infoshape_dask.analyses.pca import EXPLAINED, LOADING, MEAN, SCORE, VARIANCE
+from infoshape_dask.analyses.statistics.pca import EXPLAINED, LOADING, MEAN, SCORE, VARIANCE
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.report.content import Figure, Section, Step
 from infoshape_dask.report.drawing.colours import GREY, INK

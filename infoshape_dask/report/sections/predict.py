@@ -3,9 +3,9 @@
 import numpy as np
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.joint.held_out import CUT
-from infoshape_dask.analyses.predict import ATYPICAL
-from infoshape_dask.report.content import MOST_ROWS, Check, Figure, Section, Step, Table
+from infoshape_dask.analyses.clustering.predict import ATYPICAL
+from infoshape_dask.analyses.clustering.student_mixture.held_out import CUT
+from infoshape_dask.report.content import MOST_ROWS, Assessment, Figure, Section, Step, Table
 from infoshape_dask.report.drawing.colours import INK
 from infoshape_dask.report.drawing.marks import pairs, segments
 from infoshape_dask.report.figures import charts
@@ -41,7 +41,7 @@ def section(step: Step) -> Section:
         )
         for name, row in zip(ids, rows, strict=True)
     ]
-    check = Check(
+    check = Assessment(
         "good", "No specimen is atypical.", "Each is as near to its group as the model's own specimens are."
     )
     if atypical:
@@ -49,7 +49,7 @@ def section(step: Step) -> Section:
             "They are unlike any of the model's groups, and so may be of a kind that it has never seen."
         )
         claim = f"{atypical:,} of {count:,} specimens {'is' if atypical == 1 else 'are'} atypical."
-        check = Check("caution" if atypical > _MANY * count else "note", claim, evidence)
+        check = Assessment("caution" if atypical > _MANY * count else "note", claim, evidence)
     return Section(
         "Predictions",
         [

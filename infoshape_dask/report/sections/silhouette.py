@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from infoshape_dask.analyses.silhouette import GROUP_MEAN, SILHOUETTE
-from infoshape_dask.report.content import Check, Figure, Section, Step
+from infoshape_dask.analyses.distances.silhouette import GROUP_MEAN, SILHOUETTE
+from infoshape_dask.report.content import Assessment, Figure, Section, Step
 from infoshape_dask.report.drawing.colours import INK
 from infoshape_dask.report.drawing.marks import Array, Axis, Lines, Mark, Panel, pairs, segments, shortened
 from infoshape_dask.report.figures import charts
@@ -55,9 +55,9 @@ def section(step: Step) -> Section:
         f"In the groups of “{name}”, {misplaced:.0%} have a negative silhouette, and the mean is "
         f"{np.nanmean(values):.2f}."
     )
-    check = Check("good", "Most specimens are nearest to their own group.", evidence)
+    check = Assessment("good", "Most specimens are nearest to their own group.", evidence)
     if misplaced > _MANY_MISPLACED:
-        check = Check("caution", "Many specimens are nearer to another group.", evidence)
+        check = Assessment("caution", "Many specimens are nearer to another group.", evidence)
     return Section(
         "Silhouettes",
         [Figure("How well each specimen fits its group", caption, panels)],

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from infoshape_dask.analyses import validate
+from infoshape_dask.analyses.clustering import validate
 from infoshape_dask.report.content import Figure, Section, Step, Table
 from infoshape_dask.report.drawing.marks import Panel, shortened
 from infoshape_dask.report.figures import charts

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from infoshape_dask.analyses.warp import GRID, JACOBIAN, SOURCE, TARGET, WARPED_GRID
-from infoshape_dask.report.content import Check, Figure, Section, Step
+from infoshape_dask.analyses.deformation.warp import GRID, JACOBIAN, SOURCE, TARGET, WARPED_GRID
+from infoshape_dask.report.content import Assessment, Figure, Section, Step
 from infoshape_dask.report.drawing.colours import BLUE, FAINT, INK, ORANGE
 from infoshape_dask.report.drawing.marks import (
     Array,
@@ -55,9 +55,9 @@ def section(step: Step) -> Section:
     panels = [replace(before, title="Before"), replace(after(result), title="After")]
     least = float(result[JACOBIAN.name].min())
     evidence = f"The least factor by which it scales an area on the grid is {least:.2f}."
-    check = Check("good", "The warp does not fold the plane.", evidence)
+    check = Assessment("good", "The warp does not fold the plane.", evidence)
     if least <= 0:
-        check = Check("caution", "The warp folds the plane.", f"{evidence} Raise smoothness.")
+        check = Assessment("caution", "The warp folds the plane.", f"{evidence} Raise smoothness.")
     caption = (
         "A square grid, and where the warp takes it. Lines join each landmark to its target, true to scale."
     )

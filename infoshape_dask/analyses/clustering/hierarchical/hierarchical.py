@@ -1,0 +1,135 @@
+"""Agglomerative clustering under any metric (De Sanctis and Gattone 2020, section 4), exact at any size."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+from pydantic import ByteSize, Field
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.base import Context, Cost, Size
+from infoshape_dask.analyses.clustering.centres import distances_to, mean_shapes
+from infoshape_dask.analyses.clustering.hierarchical.linking import Linker, fits, linkage_matrix
+from infoshape_dask.analyses.clustering.hierarchical.newick import newick_text
+from infoshape_dask.analyses.distances.flags import with_flagged
+from infoshape_dask.analyses.distances.measure import MetricOptions
+from infoshape_dask.analyses.distances.nearest import nearest
+from infoshape_dask.analyses.preparation.align import aligned
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.agglomeration import Forest, Linkage
+from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.metrics.base import Metric
+from infoshape_dask.geometry.partitions import largest_first
+from infoshape_dask.geometry.tallies import Labels
+from infoshape_dask.options import takes
+
+LINKAGE = schema.Variable("linkage", ("merge", "field"), "as in SciPy: two nodes, the height and the size")
+LEAF_INDEX = schema.Variable("leaf_index", ("leaf",), "each leaf's row in the cohort")
+
+# A new specimen takes the label of its nearest one, so a result keeps them all.
+_KEPT = (schema.COORDINATES, schema.COVARIANCE, schema.INCOMPLETE, schema.OUTLIER)
+_SMALL_MATRIX, _LARGE_MATRIX = 10**8, 2 * 10**9
+_USUAL_SWEEPS = 15
+
+
+class Hierarchical(MetricOptions):
+    """Agglomerative clustering."""
+
+    clusters: int = Field(ge=1)
+    """The number of clusters into which the tree is cut."""
+    linkage: Linkage = "ward"
+    """The distance between two clusters."""
+    matrix_memory: ByteSize | None = Field(default=None, ge=1000)
+    """The largest matrix to hold, in bytes or as "500MB": by default 2 GB, or a quarter of the memory there is.
+    With less, the same tree takes longer."""
+
+    def _memory(self, specimens: int) -> int:
+        if self.matrix_memory or fits(specimens, _SMALL_MATRIX):  # not worth importing distributed to ask
+            return self.matrix_memory or _SMALL_MATRIX
+        from distributed.system import MEMORY_LIMIT
+
+        return min(_LARGE_MATRIX, int(MEMORY_LIMIT) // 4)
+
+    def fit(self, cohort: xr.Dataset) -> xr.Dataset:
+        """The tree over the complete specimens, and its cut."""
+        cohort = aligned(cohort)
+        fitted, metric = schema.fitted(cohort, self.clusters), self.measure(cohort)
+        leaves = np.flatnonzero(~schema.column(cohort, schema.INCOMPLETE.name))
+        kept = {item.name: cohort.variables[item.name] for item in _KEPT if item.name in cohort}
+        complete = xr.Dataset(kept) if len(leaves) == len(fitted) else xr.Dataset(kept).isel(specimen=leaves)
+        forest, flagged = Linker(complete, metric, self.linkage, self._memory(len(leaves))).link()
+        labels = np.full(len(fitted), schema.LEFT_OUT, np.int32)
+        labels[leaves] = self._cut(forest, fitted[leaves], complete, metric)
+        centres = mean_shapes(cohort, labels, self.clusters)
+        distances, more = distances_to(centres, cohort, labels, metric)
+        variables = (
+            schema.LABEL(labels)
+            | schema.DISTANCE(distances)
+            | schema.CENTRE(centres.coordinates)
+            | LINKAGE(linkage_matrix(forest, self.linkage))
+            | LEAF_INDEX(leaves)
+        )
+        result = schema.model("hierarchical", variables | kept, cohort, options=self.model_dump(mode="json"))
+        return with_flagged(result, metric, flagged + more)
+
+    def _cut(
+        self, forest: Forest, fitted: NDArray[np.bool_], cohort: xr.Dataset, metric: Metric[Any]
+    ) -> Labels:
+        """Undo the highest merges. A branch of outliers alone is no cluster: each joins its nearest specimen's."""
+        dividing = np.flatnonzero(forest.nodes(fitted.astype(float))[:, 2:].all(axis=1))
+        root = forest.roots(dividing[1 - self.clusters] if self.clusters > 1 else None)
+        real = np.unique(root[fitted])
+        if len(strays := np.flatnonzero(~np.isin(root, real))):
+            found = nearest(cohort.isel(specimen=strays), cohort.isel(specimen=fitted), metric, 1, "outliers")
+            root[strays] = root[fitted][found.column[:, 0]]
+        return largest_first(real.searchsorted(root), self.clusters)[0]
+
+    def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
+        return self.fit(cohort)
+
+    def cost(self, size: Size) -> Cost:
+        schema.require_specimens(size.specimens, self.clusters)
+        memory, entries = self._memory(size.specimens), size.specimens**2
+        whole = fits(size.specimens, memory)
+        return Cost(
+            seconds=entries * (self.pair_seconds(size) / 2 + 1e-9) * (1 if whole else _USUAL_SWEEPS)
+            + entries * 2e-9,
+            disk=8 * size.values + 100 * size.specimens,
+            worker_memory=96 << 20,
+            driver_memory=6 * entries if whole else memory + 24 * size.values,
+            instead="lower matrix_memory, or use cluster or kmeans",
+        )
+
+    def summary(self, result: xr.Dataset) -> list[str]:
+        return [f"{self.linkage.capitalize()} linkage ({self.metric}) gave {schema.cluster_sizes(result)}."]
+
+    def files(self, result: xr.Dataset) -> dict[str, str | bytes]:
+        return {".nwk": newick(result)}
+
+
+@takes(Hierarchical)
+def hierarchical(cohort: xr.Dataset, clusters: int, **options: Any) -> xr.Dataset:
+    """Build a cohort's tree, and cut it into `clusters`.
+
+    The result has the SciPy `linkage` over the complete specimens, whose rows are `leaf_index`; each specimen's
+    `label` (from 0, largest cluster first; -1 if left out) and `distance`; each cluster's `centre`; and all that
+    `predict` needs, which includes the aligned coordinates.
+    """
+    return Hierarchical.parse({"clusters": clusters, **options}).fit(cohort)
+
+
+def newick(result: xr.Dataset) -> str:
+    """The tree of a `hierarchical` result as Newick text, with the specimens' ids at its tips."""
+    if not isinstance(result, xr.Dataset) or LINKAGE.name not in result:
+        raise InfoshapeError("newick takes a result of hierarchical")
+    ids = result["specimen"].values[result[LEAF_INDEX.name].values]
+    return newick_text(result[LINKAGE.name].values, [str(item) for item in ids])
+
+
+def assign(model: xr.Dataset, cohort: xr.Dataset) -> tuple[Labels, Array]:
+    """For a cohort in a `model`'s frame, the label of each specimen's nearest one there, and their distance."""
+    metric = Hierarchical.parse(model.attrs["options"]).measure(model, cohort)
+    distance, column, _ = nearest(cohort, model, metric, 1)
+    labels = np.append(model[schema.LABEL.name].values, np.int32(schema.LEFT_OUT))
+    return labels[column[:, 0]], np.where(column < 0, np.nan, distance)[:, 0]

@@ -1,0 +1,151 @@
+"""The work on one block in a K-means iteration: label its specimens by a rule, and tally those that moved."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infoshape_dask.analyses.clustering.kmeans.nearest import (
+    Assignment,
+    joined,
+    lost_leads,
+    nearest,
+    nearest_again,
+    unmeasured,
+)
+from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.covariance import variances
+from infoshape_dask.geometry.metrics.base import Metric, Shapes
+from infoshape_dask.geometry.metrics.panels import PanelMetric
+from infoshape_dask.geometry.simd import WIDTH
+from infoshape_dask.geometry.tallies import tally
+from infoshape_dask.schema import LEFT_OUT
+
+# So many are given their variances at a time, to be measured while they are still in the cache.
+_CACHED_COORDINATES = 1 << 17
+
+
+class Members(NamedTuple):
+    """A block of specimens."""
+
+    start: int
+    shapes: Shapes
+    features: Any  # under the cohort's variances, or the specimens' own
+    fitted: NDArray[np.bool_]  # those that shape the centres: complete, and no outliers
+
+
+class Tally(NamedTuple):
+    """All that travels: sums over each cluster's members, or their change in one step."""
+
+    counts: NDArray[np.int64]
+    sums: Array  # (clusters, K, d) of offsets from the mean shape
+    products: Array  # (clusters, K, d, d) of those offsets under Type 2, or of the specimens' own covariances
+    moved: int = 0
+    digest: int = 0  # of the labels, to notice a cycle
+
+    def merge(self, other: "Tally") -> "Tally":
+        """With the tally of the next block."""
+        sums = self.counts + other.counts, self.sums + other.sums, self.products + other.products
+        return Tally(*sums, self.moved + other.moved, hash((self.digest, other.digest)))
+
+    def after(self, step: "Tally") -> "Tally":
+        return self.merge(step)._replace(moved=step.moved, digest=step.digest)
+
+
+Rule = Callable[[Members, Assignment], Assignment]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """How shapes are compared with centres."""
+
+    clusters: int
+    metric: PanelMetric  # Type 1: under the cohort's variances, or the specimens' own
+    type2: PanelMetric | None = None  # under the clusters' variances
+
+    def members(self, block: tuple[Shapes, NDArray[np.bool_], int]) -> Members:
+        shapes, fitted, start = block
+        return Members(start, shapes, self.metric.features(shapes), fitted)
+
+    def centres(self, total: Tally) -> Shapes:
+        """The arithmetic means of the members' parameters."""
+        setting, counts = self.metric.setting, total.counts[:, None, None]
+        shift = total.sums / counts
+        if not len(total.products):
+            return Shapes(setting.mean_shape + shift)
+        covariance: Array = total.products / counts[..., None]
+        if self.type2:
+            scatter = covariance - shift[..., :, None] * shift[..., None, :]
+            # What the subtraction leaves of a cluster of copies is rounding. It takes the cohort's variances.
+            flat = variances(scatter).mean(axis=(1, 2)) <= 1e-10 * variances(setting.scatter).mean()
+            scatter[flat] = setting.scatter
+            covariance = setting.model.carried(scatter)
+        return Shapes(setting.mean_shape + shift, covariance)
+
+    def nearest(self, centres: Shapes) -> Rule:
+        """The Type 1 rule."""
+        return partial(
+            _type1, self.metric, self.metric.features(Shapes(centres.coordinates) if self.type2 else centres)
+        )
+
+    def nearest_since(self, earlier: Shapes, centres: Shapes) -> Rule:
+        """The Type 1 rule for labels that the `earlier` centres gave. It leaves some distances out of date."""
+        features = self.metric.features(centres)
+        losses = lost_leads(self.metric, features, self.metric.features(earlier))
+        return partial(_type1_again, self.metric, features, losses)
+
+    def rule(self, centres: Shapes) -> Rule:
+        """The algorithm's own rule."""
+        if self.type2 is None:
+            return self.nearest(centres)
+        assert centres.covariance is not None
+        carrying = self.type2.carrying(self.metric, centres.covariance)
+        return partial(_type2, self.type2, self.type2.features(centres), carrying)
+
+    def step(self, block: tuple[Members, Assignment | None], rule: Rule) -> tuple[Assignment, Tally]:
+        members, before = block
+        before = before or unassigned(members)
+        after = rule(members, before)
+        old, new = before.labels, after.labels
+        if not members.fitted.all():
+            old, new = (np.where(members.fitted, labels, np.int32(LEFT_OUT)) for labels in (old, new))
+        shapes, mean = members.shapes, self.metric.setting.mean_shape
+        counts, sums, products = tally(
+            shapes.coordinates, mean, old, new, self.clusters, self.type2 is not None
+        )
+        if shapes.covariance is not None and self.metric.setting.unequal:
+            rows = shapes.covariance.reshape(len(shapes), -1, mean.shape[1])
+            own = tally(rows, np.zeros(rows.shape[1:]), old, new, self.clusters, False)[1]
+            products = own.reshape(self.clusters, *shapes.covariance.shape[1:])
+        moved = int(np.count_nonzero(before.labels != after.labels))
+        return after, Tally(counts, sums, products, moved, zlib.crc32(after.labels.data))
+
+
+def unassigned(members: Members) -> Assignment:
+    return unmeasured(np.full(len(members.fitted), LEFT_OUT, np.int32))
+
+
+def _type1(metric: Metric[Any], centres: Any, members: Members, _before: Assignment) -> Assignment:
+    return nearest(metric, centres, members.features)
+
+
+def _type1_again(
+    metric: Metric[Any], centres: Any, losses: NDArray[np.float32], members: Members, before: Assignment
+) -> Assignment:
+    return nearest_again(metric, centres, losses, members.features, before)
+
+
+def _type2(
+    metric: Metric[Any], centres: Any, carrying: Callable[..., Any], members: Members, before: Assignment
+) -> Assignment:
+    """A shape carries the variances of the cluster that it is in now."""
+    rows = np.maximum(before.labels, 0)
+    step = max(_CACHED_COORDINATES // members.shapes.coordinates[0].size // WIDTH, 1) * WIDTH
+    parts = (slice(start, start + step) for start in range(0, len(rows), step))
+    return joined(
+        nearest(metric, centres, carrying(members.features.take(part), rows[part])) for part in parts
+    )

@@ -1,0 +1,92 @@
+"""Independent K-means runs on a sample, each inside one task."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infoshape_dask.analyses.clustering.kmeans.assignment import Geometry, Members, Rule
+from infoshape_dask.analyses.clustering.kmeans.lloyd import Cohort, Labelled, Lloyd, OneBlock, too_few_shapes
+from infoshape_dask.analyses.clustering.kmeans.nearest import Assignment, unmeasured
+from infoshape_dask.engine.tiles import tiles_along
+from infoshape_dask.geometry.metrics.base import Shapes
+from infoshape_dask.geometry.metrics.euclidean import Euclidean
+from infoshape_dask.geometry.tallies import Labels
+
+
+class Restart(NamedTuple):
+    objective: float
+    labels: Labels
+    run: Lloyd
+
+
+@dataclass(frozen=True)
+class Restarts:
+    geometry: Geometry
+    random: bool  # start from a random partition, as De Sanctis and Gattone (2020) do
+    max_iter: int
+    settled: float
+    seed: int
+
+    def one(self, job: tuple[Members, int]) -> Restart:
+        members, number = job
+        generator = np.random.default_rng([self.seed, number])
+        rule: Rule = partial(_shuffled, self.geometry.clusters, generator)
+        if not self.random:
+            rule = self.geometry.nearest(_kmeans_plus_plus(self.geometry, members, generator))
+        cohort = OneBlock(self.geometry, members)
+        run = Lloyd(cohort.relabel(rule), [])
+        while not run.stopped:
+            run.iterate(cohort, self.geometry, self.max_iter, self.settled)
+        assert run.centres is not None
+        assert cohort.assignment is not None
+        score = objective(self.geometry, run.centres, cohort, cohort.assignment, members.fitted)
+        return Restart(score if run.total.counts.all() else math.inf, cohort.assignment.labels, run)
+
+
+def _type1_distances(geometry: Geometry, centres: Shapes, block: Labelled) -> NDArray[np.float32]:
+    """Each specimen's distance to its centre under the cohort's variances; Type 2's own reward wide clusters."""
+    members, (labels, *_) = block
+    features = geometry.metric.features(Shapes(centres.coordinates))
+    tiles = tiles_along(geometry.metric, features, members.features)
+    return np.concatenate(
+        [tile.distances[labels[tile.columns.specimens], np.arange(len(tile.columns))] for tile in tiles]
+    )
+
+
+def objective(
+    geometry: Geometry, centres: Shapes, cohort: Cohort, own: Assignment, fitted: NDArray[np.bool_]
+) -> float:
+    """The sum of distances to the centres; ordinary K-means squares them."""
+    distances = own.distances
+    if geometry.type2:
+        distances = np.concatenate(list(cohort.each(partial(_type1_distances, geometry, centres))))
+    terms = np.square(distances) if isinstance(geometry.metric, Euclidean) else distances
+    return float(terms.sum(dtype=float, where=fitted & (own.labels >= 0)))
+
+
+def _shuffled(clusters: int, generator: np.random.Generator, members: Members, _: Assignment) -> Assignment:
+    return unmeasured(generator.permutation(len(members.fitted)) % clusters)
+
+
+def _kmeans_plus_plus(geometry: Geometry, members: Members, generator: np.random.Generator) -> Shapes:
+    """Greedy k-means++: of a few candidates for each seed, the one that leaves the least squared distance."""
+    trials = 2 + int(math.log(geometry.clusters))
+    seeds: list[int] = []
+    least = np.full(len(members.fitted), np.inf, np.float32)
+    candidates = generator.integers(len(least), size=1)
+    while True:
+        distances = geometry.metric.tile(members.features.take(candidates), members.features)[0]
+        options = np.minimum(np.square(distances, out=distances), least, out=distances)
+        best = options.sum(axis=1).argmin()
+        seeds.append(int(candidates[best]))
+        if len(seeds) == geometry.clusters:
+            return members.shapes.take(np.array(seeds))
+        least = options[best]
+        weight = np.cumsum(least, dtype=float)
+        if not weight[-1] > 0:
+            raise too_few_shapes(geometry.clusters)
+        candidates = np.searchsorted(weight, generator.random(trials) * weight[-1], side="right")

@@ -1,0 +1,110 @@
+"""The fitted joint model: what it says of a specimen, and how it is stored."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.clustering.student_mixture.groups import StudentMixture
+from infoshape_dask.analyses.clustering.student_mixture.space import Space
+from infoshape_dask.cohorts.moments import coordinate_blocks
+from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.shape_blocks import rows_of
+from infoshape_dask.geometry.arrays import Array
+
+PROBABILITY = schema.Variable("probability", ("specimen", "cluster"), "the probability of each membership")
+
+ORIGIN = schema.Variable("origin", ("landmark", "axis"), "the shape whose scores are zero")
+MODES = schema.Variable("damping_modes", ("landmark", "mode"), "smooth deformations, scaled by their damping")
+AXES = schema.Variable("component_axes", ("component", "landmark", "axis"), "axes of the damped shapes")
+LEFTOVER = schema.Variable("leftover_variance", (), "the mean variance along the other axes")
+MEANS = schema.Variable("centre_scores", ("cluster", "component"), "the centres along those axes")
+WITHIN = schema.Variable("within", ("component", "other_component"), "the scores' covariance within groups")
+SHARES = schema.Variable("prior", ("cluster",), "each group's probability before a specimen is seen")
+RIDGE = schema.Variable("ridge", (), "what shrinkage added to each variance")
+_STORED = (ORIGIN, MODES, AXES, LEFTOVER, MEANS, WITHIN, SHARES, RIDGE)
+
+_MOST_HELD = 1 << 23  # values of a table over specimens, beyond which it stays lazy
+
+
+class Verdict(NamedTuple):
+    """What the model says of some specimens. An incomplete one is left out, with NaN."""
+
+    labels: NDArray[np.int32]
+    distances: NDArray[np.float32]  # Mahalanobis, to the centre of the group given
+    probabilities: Any  # (n, k)
+
+
+@dataclass(frozen=True)
+class Model:
+    """Groups in a space."""
+
+    space: Space
+    groups: StudentMixture
+
+    @classmethod
+    def restored(cls, stored: Mapping[Any, Any]) -> Self:
+        """From a result or a checkpoint."""
+        origin, modes, axes, leftover, means, within, shares, ridge = (
+            np.asarray(stored[variable.name]) for variable in _STORED
+        )
+        return cls(
+            Space(origin, modes, axes, float(leftover)), StudentMixture(means, within, shares, float(ridge))
+        )
+
+    def variables(self) -> dict[str, xr.Variable]:
+        space, groups = self.space, self.groups
+        return (
+            ORIGIN(space.origin)
+            | MODES(space.modes)
+            | AXES(space.axes)
+            | LEFTOVER(space.leftover)
+            | MEANS(groups.means)
+            | WITHIN(groups.covariance)
+            | SHARES(groups.shares)
+            | RIDGE(groups.ridge)
+        )
+
+    def judge(self, shapes: Array) -> Verdict:
+        """For aligned `shapes` (n, K, d)."""
+        scores, omitted = self.space.project(shapes)
+        squares = self.groups.squares(scores)
+        probabilities = self.groups.memberships(squares)
+        labels = probabilities.argmax(axis=1)
+        # What the scores omit is as far from every centre, yet may be all that is odd about a specimen.
+        own = squares[np.arange(len(labels)), labels] + omitted / (self.space.leftover + self.groups.ridge)
+        return Verdict(
+            np.where(np.isnan(own), schema.LEFT_OUT, labels).astype(np.int32),
+            np.sqrt(own).astype(np.float32),
+            probabilities.astype(np.float32),
+        )
+
+    def judge_all(self, cohort: xr.Dataset) -> Verdict:
+        """For a cohort in the model's frame."""
+        verdicts = coordinate_blocks(cohort).map(self.judge)
+        if cohort.sizes["specimen"] * len(self.groups.means) <= _MOST_HELD:
+            return Verdict(*map(np.concatenate, zip(*verdicts.tracked("assigning"), strict=True)))
+        parts = verdicts.map(itemgetter(0, 1)).tracked("assigning")
+        labels, distances = map(np.concatenate, zip(*parts, strict=True))
+        return Verdict(labels, distances, table(cohort, verdicts.map(itemgetter(2)), len(self.groups.means)))
+
+
+def table(cohort: xr.Dataset, blocks: Blocks[NDArray[np.float32]], columns: int) -> Any:
+    """Blocks of values for each specimen as one array, which is lazy if it is large."""
+    shape = cohort.sizes["specimen"], columns
+    if shape[0] * columns <= _MOST_HELD:
+        return np.concatenate(list(blocks))
+    return blocks.to_dask(rows_of(cohort), shape, np.float32)
+
+
+def with_probability(result: xr.Dataset) -> dict[str, xr.DataArray]:
+    """A result's columns for the table of specimens: the label, and its probability if there is one."""
+    columns = {"": result[schema.LABEL.name]}
+    if PROBABILITY.name in result:
+        columns["probability"] = result[PROBABILITY.name].max("cluster", skipna=False)
+    return columns

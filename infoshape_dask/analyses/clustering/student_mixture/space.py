@@ -1,0 +1,92 @@
+"""The coordinates of the joint model: principal components, after smooth deformations have been damped.
+
+Neighbouring landmarks move together, so most variation within a group is smooth, and a local difference says
+more than a global one of the same size. A small cohort cannot teach a covariance that; a Gaussian random field
+over the mean shape knows it beforehand.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from infoshape_dask.analyses.clustering.student_mixture.points import (
+    principal_axes,
+    residuals,
+    squared_distances,
+    squared_lengths,
+)
+from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.partitions import Labels
+
+_MOST_MODES = 256
+# Variances of each landmark's own noise, relative to the field's, among which the cohort chooses.
+_NUGGETS = np.geomspace(0.02, 2000, 16)
+
+
+@dataclass(frozen=True)
+class Space:
+    """A linear map from aligned shapes to scores."""
+
+    origin: Array  # (K, d)
+    modes: Array  # (K, m): damping multiplies the landmarks by I - modes modesᵀ
+    axes: Array  # (p, K, d) orthonormal
+    leftover: float  # the mean variance along the directions that `axes` omit
+
+    @classmethod
+    def learn(cls, shapes: Array, labels: Labels, components: int) -> Self:
+        """From complete aligned `shapes` (n, K, d) in rough groups, with at most this many `components`."""
+        within = residuals(shapes.reshape(len(shapes), -1), labels).reshape(shapes.shape)
+        return cls.with_damping(shapes, _damping_modes(shapes.mean(axis=0), within), components)
+
+    @classmethod
+    def with_damping(cls, shapes: Array, modes: Array, components: int) -> Self:
+        """As `learn`, when the damping is settled."""
+        origin = shapes.mean(axis=0)
+        flat = _damped(shapes - origin, modes)
+        axes = principal_axes(flat, components)
+        omitted = np.square(flat).sum() - np.square(flat @ axes.T).sum()
+        leftover = max(omitted, 0.0) / len(flat) / max(min(flat.shape) - len(axes), 1)
+        return cls(origin, modes, axes.reshape(-1, *origin.shape), float(leftover))
+
+    def project(self, shapes: Array) -> tuple[Array, Array]:
+        """The scores (n, p) of `shapes`, and the squared lengths (n,) that the scores leave out."""
+        flat = _damped(shapes - self.origin, self.modes)
+        scores = flat @ self.axes.reshape(len(self.axes), -1).T
+        return scores, np.maximum(squared_lengths(flat) - squared_lengths(scores), 0)
+
+
+def _damped(offsets: Array, modes: Array) -> Array:
+    return np.asarray(offsets - modes @ (modes.T @ offsets)).reshape(
+        len(offsets), math.prod(offsets.shape[1:])
+    )
+
+
+def _damping_modes(mean: Array, offsets: Array) -> Array:
+    """Whitens a field whose correlation falls as exp(-distance / radius), plus the likeliest nugget."""
+    landmarks, centred = len(mean), mean - mean.mean(axis=0)
+    radius = np.sqrt(squared_lengths(centred).mean())
+    if not radius:
+        return np.zeros((landmarks, 1))
+    # Nyström's approximation, which is exact when every landmark is an anchor.
+    anchors = np.linspace(0, landmarks - 1, min(landmarks, _MOST_MODES)).round().astype(int)
+    correlation = np.exp(-np.sqrt(squared_distances(centred, centred[anchors])) / radius)
+    values, vectors = np.linalg.eigh(correlation[anchors])
+    distinct = values > 1e-6 * values[-1]
+    factor = correlation @ (vectors[:, distinct] / np.sqrt(values[distinct]))
+    modes, spread, _ = np.linalg.svd(factor, full_matrices=False)
+    return np.asarray(modes * np.sqrt(1 - (1 + spread**2 / _nugget(factor, centred, offsets)) ** -0.5))
+
+
+def _nugget(factor: Array, mean: Array, offsets: Array) -> float:
+    """By restricted maximum likelihood, without the affine changes, of which alignment has removed a part."""
+    affine = np.linalg.qr(np.column_stack([np.ones(len(mean)), mean])).Q
+    factor, offsets = (values - affine @ (affine.T @ values) for values in (factor, offsets))
+    freedom, total = len(mean) - affine.shape[1], np.square(offsets).sum()
+    if freedom < 2 or not total:
+        return float(_NUGGETS[0])
+    modes, spread, _ = np.linalg.svd(factor, full_matrices=False)
+    gain = 1 / (1 + spread**2 / _NUGGETS[:, None])
+    damped = total - (1 - gain) @ np.square(modes.T @ offsets).sum(axis=(0, 2))
+    return float(_NUGGETS[(np.log(gain).sum(axis=1) - freedom * np.log(damped)).argmax()])

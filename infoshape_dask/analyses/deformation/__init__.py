@@ -1,0 +1,1 @@
+"""Paths and maps from one shape to another."""

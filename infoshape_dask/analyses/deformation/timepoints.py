@@ -1,0 +1,62 @@
+"""A cohort's mean shape and variances at each observed time of each group."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.deformation.series import require_room
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.covariance import CovarianceModel, variances
+from infoshape_dask.geometry.tallies import Labels
+from infoshape_dask.stats.group_means import GroupMeans
+
+
+@dataclass(frozen=True)
+class TimePoints:
+    """Sorted by group, and then by time."""
+
+    groups: Labels
+    times: Array
+    counts: NDArray[np.int64]
+    means: Array  # (m, K, d)
+    sigmas: Array  # (m, K, d)
+
+
+def times_of(cohort: xr.Dataset, name: str) -> Array:
+    """A column as numbers, NaN where it is blank."""
+    values = schema.column(cohort, name)
+    if values.dtype.kind in "mM":
+        raise InfoshapeError(f"the column {name!r} holds dates: give time as a number, such as days")
+    times = np.asarray(pd.to_numeric(values, errors="coerce"), np.float64)
+    unread = np.flatnonzero(~np.isfinite(times) & ~pd.isna(values) & ~pd.Series(values).isin([""]))
+    if len(unread):
+        value = str(values[unread[0]])
+        raise InfoshapeError(
+            f"specimen {schema.named(cohort, unread[:1])}: its {name}, {value!r}, is not a number"
+        )
+    return times
+
+
+def time_points(cohort: xr.Dataset, times: Array, groups: Labels, used: NDArray[np.bool_]) -> TimePoints:
+    """One pass over the `used` specimens of an aligned cohort."""
+    distinct, moment = np.unique(times[used], return_inverse=True)
+    labels = np.full(len(used), schema.LEFT_OUT, np.int32)
+    keys, labels[used], counts = np.unique(
+        groups[used].astype(np.int64) * len(distinct) + moment, return_inverse=True, return_counts=True
+    )
+    require_room(len(keys), cohort[schema.MEAN_SHAPE.name].size)
+    own = schema.COVARIANCE.name in cohort
+    means = GroupMeans.of(cohort, labels, len(keys), scatter=not own)
+    covariance = means.covariance
+    assert covariance is not None
+    if not own:
+        # A time point with no variance, such as a single specimen, takes the cohort's.
+        covariance[means.squares <= counts * means.rounding] = cohort[schema.LANDMARK_COVARIANCE.name].values
+        covariance = CovarianceModel().carried(covariance)
+    group, moment = np.divmod(keys, len(distinct))
+    return TimePoints(group, distinct[moment], counts, means.coordinates, np.sqrt(variances(covariance)))

@@ -1,0 +1,92 @@
+"""Exact nearest neighbours, within a cohort or among the specimens of another."""
+
+from typing import Annotated, Any
+
+import numpy as np
+import xarray as xr
+from pydantic import Field
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.base import Context, Cost, Size
+from infoshape_dask.analyses.distances.flags import with_flagged
+from infoshape_dask.analyses.distances.measure import MetricOptions
+from infoshape_dask.analyses.distances.nearest import nearest
+from infoshape_dask.analyses.preparation.align import align_to, aligned
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.options import Source, takes
+
+_DIMS = ("specimen", "rank")
+INDEX = schema.Variable("index", _DIMS, "the neighbour's row, from 0; -1 for a specimen that is left out")
+DISTANCE = schema.Variable("distance", _DIMS, "the distance to the neighbour")
+NEAREST = schema.Variable("nearest", ("specimen",), "the id of the nearest neighbour")
+
+MAX_NEIGHBOURS = 10_000
+
+
+class Neighbors(MetricOptions):
+    """Each specimen's nearest neighbours."""
+
+    count: int = Field(default=10, ge=1, le=MAX_NEIGHBOURS)
+    """How many neighbours to find."""
+    reference: Annotated[str, Source] | None = None
+    """A cohort in which to find them, whose frame and variances are then used. By default, the cohort itself."""
+
+    def find(self, cohort: xr.Dataset, reference: xr.Dataset | None = None) -> xr.Dataset:
+        """The neighbours of `cohort`'s specimens among its others, or among those of `reference`."""
+        among = aligned(cohort if reference is None else reference)
+        cohort = among if reference is None else align_to(among, cohort)
+        self._check(int((~schema.column(among, schema.INCOMPLETE.name)).sum()) - (reference is None))
+        metric = self.measure(among, cohort)
+        found = nearest(cohort, None if reference is None else among, metric, self.count)
+        ids = np.append(among["specimen"].values.astype(object), "")
+        variables = (
+            INDEX(found.column)
+            | DISTANCE(np.where(found.column < 0, np.nan, found.distance))
+            | NEAREST(ids[found.column[:, 0]])
+        )
+        result = schema.dataset("neighbors", variables, cohort, options=self.model_dump(mode="json"))
+        return with_flagged(result, metric, found.flagged)
+
+    def _check(self, candidates: int) -> None:
+        if self.count > candidates:
+            raise InfoshapeError(
+                f"cannot find {schema.counted(self.count, 'neighbour')} among "
+                f"{schema.counted(candidates, 'other complete specimen')}: lower count"
+            )
+
+    def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
+        return self.find(cohort, job.cohort(self.reference) if self.reference else None)
+
+    def cost(self, size: Size) -> Cost:
+        if not self.reference:  # whose size is not known before it is read; the plan takes it to be alike
+            self._check(size.specimens - 1)
+        kept = 12 * size.specimens * self.count
+        return Cost(
+            seconds=size.specimens**2 * (self.pair_seconds(size) / 2 + 2e-10),
+            disk=kept,
+            worker_memory=(96 << 20) + min(kept, 12 * self.count << 15),
+            driver_memory=4 * kept,
+            instead="lower count",
+        )
+
+    def summary(self, result: xr.Dataset) -> list[str]:
+        usual = np.nanmedian(result[DISTANCE.name][:, 0].values)
+        return [
+            f"Found {schema.counted(self.count, 'neighbour')} of each specimen. "
+            f"The median {self.metric} distance to the nearest is {usual:.4g}."
+        ]
+
+    def columns(self, result: xr.Dataset) -> dict[str, xr.DataArray]:
+        return {"nearest": result[NEAREST.name], "distance": result[DISTANCE.name].isel(rank=0)}
+
+
+@takes(Neighbors)
+def neighbors(
+    cohort: xr.Dataset, count: int = 10, *, reference: xr.Dataset | None = None, **options: Any
+) -> xr.Dataset:
+    """Each specimen's `count` nearest neighbours, exactly: among the others, or in a `reference` cohort.
+
+    The result has their `index` and `distance` (`specimen`, `rank`), nearest first and with ties going to the
+    lower index, and the id of the `nearest`. A specimen with missing landmarks has -1 and NaN.
+    """
+    return Neighbors.parse({"count": count, **options}).find(cohort, reference)

@@ -1,1 +1,0 @@
-"""What can be said of any division of a cohort into groups."""

@@ -1,1 +1,0 @@
-"""What the analyses of paths between shapes share."""

@@ -1,0 +1,1 @@
+"""Making a cohort ready: alignment, adjustment, averaging and the search for mistakes."""

@@ -1,0 +1,65 @@
+"""Removing the effect of covariates, such as size (allometry), sex or site."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import xarray as xr
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
+from infoshape_dask.analyses.preparation.align import aligned
+from infoshape_dask.analyses.preparation.steps import adjustment
+from infoshape_dask.analyses.preparation.steps.covariates import Columns
+from infoshape_dask.cohorts.moments import fitted_moments, with_own
+from infoshape_dask.options import takes
+
+VARIANCE_REMOVED = schema.Variable("variance_removed", (), "the share of the shape variance that was removed")
+
+
+class Adjust(Analysis):
+    """Replace each shape by the mean plus its residual from a linear regression on covariates."""
+
+    replaces_cohort: ClassVar[bool] = True
+
+    covariates: Columns
+    """Columns to regress on. Text is a category and a number a slope; `log(centroid_size)` takes the logarithm,
+    and `factor(site)` takes numbers as categories."""
+    within: str | None = None
+    """A column of groups. The slopes are pooled within them, so that their differences are not taken for one."""
+
+    def apply(self, cohort: xr.Dataset) -> xr.Dataset:
+        """The adjusted cohort."""
+        cohort = aligned(cohort)
+        result = adjustment.adjusted(cohort, self.covariates, self.within)
+        before = np.einsum("kaa", fitted_moments(cohort).covariance).sum()
+        after = np.einsum("kaa", result[schema.LANDMARK_COVARIANCE.name].values).sum()
+        result = result.drop_vars(schema.MEMBER_OF.name) if "replicate" in result.dims else result
+        return with_own(result, VARIANCE_REMOVED(1 - after / before if before else 0.0))
+
+    def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
+        return self.apply(cohort)
+
+    def cost(self, size: Size) -> Cost:
+        return Cost(
+            size.values * 3e-8,
+            disk=size.values * 8,
+            worker_memory=96 << 20,
+            driver_memory=size.specimens * (24 + 16 * len(self.covariates)),
+        )
+
+    def summary(self, result: xr.Dataset) -> list[str]:
+        share = float(result[VARIANCE_REMOVED.name])
+        what = f"Adjusting for {', '.join(self.covariates)}{f' within {self.within}' if self.within else ''}"
+        return [
+            f"{what} {'removed' if share >= 0 else 'raised the total by'} {abs(share):.0%} of the shape variance."
+        ]
+
+
+@takes(Adjust)
+def adjust(cohort: xr.Dataset, covariates: str | Sequence[str], **options: Any) -> xr.Dataset:
+    """The aligned cohort less the effect of `covariates`, with the share of variance that went in `variance_removed`.
+
+    The slopes are kept as `covariate_effect`, and a model fitted to the result removes them from new specimens.
+    """
+    return Adjust.parse({"covariates": covariates, **options}).apply(cohort)

@@ -1,0 +1,179 @@
+"""One mean shape for each individual or group."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
+from infoshape_dask.analyses.preparation.align import aligned
+from infoshape_dask.analyses.preparation.steps import adjustment
+from infoshape_dask.analyses.preparation.steps.covariates import Columns, as_text
+from infoshape_dask.cohorts.moments import fitted_moments, with_own
+from infoshape_dask.cohorts.patterns import with_id_columns
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.tallies import Labels
+from infoshape_dask.options import takes
+from infoshape_dask.stats.group_means import FEWEST_FOR_VARIANCES, GroupMeans
+
+REPEATABILITY = schema.Variable(
+    "repeatability",
+    (),
+    "the intraclass correlation of a Procrustes analysis of variance; NaN without replicates",
+)
+
+
+class Average(Analysis):
+    """Average aligned specimens, such as the digitisations of one wing or the leaves of one vine."""
+
+    replaces_cohort: ClassVar[bool] = True
+
+    by: Columns
+    """The column, or the columns, that the specimens of one average share."""
+    pattern: str | None = None
+    """A regular expression that takes columns from the ids: `(?P<individual>.+)_(?P<side>[LR])`."""
+    variances: bool = False
+    """Give each mean its group's covariances, for the Fisher-Rao and Wasserstein distances to use."""
+
+    def apply(self, cohort: xr.Dataset) -> xr.Dataset:
+        """The averaged cohort, in the order in which its groups first appear."""
+        cohort = schema.require_cohort(cohort)
+        if self.pattern is not None:
+            cohort = with_id_columns(cohort, self.pattern, self.by[0])
+        cohort = aligned(cohort)
+        groups, ids = self._groups(cohort)
+        member_of = np.where(schema.column(cohort, schema.INCOMPLETE.name), schema.LEFT_OUT, groups)
+        if member_of.max() < 0:
+            raise InfoshapeError(f"no complete specimen has a value of {' and '.join(self.by)}")
+        # An outlier stays out of its mean, unless the group has nothing else.
+        outlier = schema.column(cohort, schema.OUTLIER.name)
+        has_usual = _counts(np.where(outlier, schema.LEFT_OUT, member_of), len(ids)) > 0
+        members = np.where(outlier & has_usual[groups], schema.LEFT_OUT, member_of)
+        means = GroupMeans.of(cohort, members, len(ids), self.variances)
+        if self.variances:
+            means.floor_scatter()
+        variables = (
+            schema.frame_variables(cohort)
+            | _columns(cohort, groups, members, means.counts)
+            | schema.COORDINATES(means.coordinates)
+            | ({} if means.covariance is None else schema.COVARIANCE(means.covariance))
+            | schema.REPLICATES(means.counts)
+            | schema.INCOMPLETE(means.counts == 0)
+            | schema.OUTLIER(~has_usual & (means.counts > 0))
+        )
+        along = schema.labels(specimen=ids, landmark=cohort["landmark"].values, axis=cohort["axis"].values)
+        result = schema.dataset("cohort", variables, along).assign_attrs(cohort.attrs)
+        result = with_own(result, schema.MEMBER_OF(member_of) | REPEATABILITY(means.repeatability(has_usual)))
+        result = adjustment.recorded(result, [replace(item, settled=True) for item in adjustment.of(cohort)])
+        result = result.assign(schema.LANDMARK_COVARIANCE(fitted_moments(result).covariance))
+        return schema.noted(result, *self._notes(cohort, groups, means.counts))
+
+    def _groups(self, cohort: xr.Dataset) -> tuple[Labels, NDArray[Any]]:
+        """Each specimen's group, and each group's id."""
+        coded = [schema.codes(schema.column(cohort, name)) for name in self.by]
+        rows = np.flatnonzero(np.all([codes >= 0 for codes, _ in coded], axis=0))
+        found = np.zeros(len(rows), np.int64)
+        for codes, names in coded:
+            found = pd.factorize(found * len(names) + codes[rows])[0]
+        groups = np.full(cohort.sizes["specimen"], schema.LEFT_OUT, np.int32)
+        groups[rows] = found
+        first = rows[np.unique(found, return_index=True)[1]]
+        parts = [[as_text(value) for value in names[codes[first]].tolist()] for codes, names in coded]
+        ids = np.array(["_".join(part) for part in zip(*parts, strict=True)], object)
+        if not (index := pd.Index(ids)).is_unique:
+            raise InfoshapeError(f"two groups would have the id {index[index.duplicated()][0]}: rename one")
+        return groups, ids
+
+    def _notes(self, cohort: xr.Dataset, groups: Labels, counts: NDArray[np.int64]) -> list[str]:
+        notes = []
+        if len(blank := np.flatnonzero(groups < 0)):
+            count, columns = schema.counted(len(blank), "specimen"), " or ".join(self.by)
+            notes.append(
+                f"{count} with no {columns} left out of the averages: {schema.named(cohort, blank)}."
+            )
+        if self.variances and (small := int(((counts > 0) & (counts < FEWEST_FOR_VARIANCES)).sum())):
+            notes.append(
+                f"{schema.counted(small, 'group')} of under {FEWEST_FOR_VARIANCES} specimens given the variances "
+                "pooled within all groups."
+            )
+        return notes
+
+    def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
+        return self.apply(cohort)
+
+    def cost(self, size: Size) -> Cost:
+        return Cost(
+            size.values * 2e-8 + size.specimens * 2e-6,
+            disk=size.values * 8 * (1 + self.variances * size.dim),
+            worker_memory=64 << 20,
+            driver_memory=size.specimens * 160,
+        )
+
+    def summary(self, result: xr.Dataset) -> list[str]:
+        counts = result[schema.REPLICATES.name].values
+        lines = [
+            f"Averaged {schema.counted(int(counts.sum()), 'specimen')} into {np.count_nonzero(counts):,}, "
+            f"by {' and '.join(self.by)}."
+        ]
+        if np.isfinite(share := float(result[REPEATABILITY.name])):
+            lines.append(
+                f"Repeatability is {share:.2f}: that share of the shape variance lies between the averages."
+            )
+        return lines
+
+    def columns(self, result: xr.Dataset) -> dict[str, xr.DataArray]:
+        return {"replicates": result[schema.REPLICATES.name]}
+
+
+def _counts(groups: Labels, count: int, weights: NDArray[Any] | None = None) -> NDArray[Any]:
+    return np.bincount(groups + 1, weights, minlength=count + 1)[1:]
+
+
+def _columns(
+    cohort: xr.Dataset, groups: Labels, members: Labels, counts: NDArray[np.int64]
+) -> dict[str, xr.Variable]:
+    """Columns that no group disagrees on are kept. Otherwise measurements are averaged, and the rest are dropped."""
+    rows = np.flatnonzero(groups >= 0)
+    first = rows[np.unique(groups[rows], return_index=True)[1]]
+    ours = [
+        item.name
+        for item in (schema.CENTROID_SIZE, schema.ASYMMETRY, schema.SOURCE_FILE)
+        if item.name in cohort
+    ]
+    columns = {}
+    for name in (*schema.user_columns(cohort), *ours):
+        values = schema.column(cohort, name)
+        codes = pd.factorize(values)[0]
+        if np.array_equal(codes[rows], codes[first][groups[rows]]):
+            shared = values[first]
+        elif values.dtype.kind == "f":
+            known = np.where(np.isnan(values), schema.LEFT_OUT, members)
+            with np.errstate(invalid="ignore"):
+                shared = _counts(known, len(counts), values) / _counts(known, len(counts))
+        else:
+            continue
+        kept = (
+            schema.input_name(name, [*cohort.variables, *schema.MEMBER_OF.dims])
+            if name == "replicate"
+            else name
+        )
+        columns[kept] = xr.Variable("specimen", shared, cohort[name].attrs)
+    for flag in (schema.MIRRORED, schema.ESTIMATED):
+        if flag.name in cohort:
+            columns |= flag(_counts(members, len(counts), schema.column(cohort, flag.name)) > 0)
+    return columns
+
+
+@takes(Average)
+def average(cohort: xr.Dataset, *, by: str | Sequence[str], **options: Any) -> xr.Dataset:
+    """An aligned cohort with one specimen for each value of `by`: the mean of its aligned specimens.
+
+    The result has `replicates` (how many went into each mean), their `repeatability`, and `member_of` (each
+    earlier specimen's row, or -1). It keeps the columns that agree within every group.
+    """
+    return Average.parse({"by": by, **options}).apply(cohort)

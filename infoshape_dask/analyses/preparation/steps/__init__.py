@@ -1,0 +1,1 @@
+"""The steps that preparation learns and repeats."""

@@ -1,1 +1,0 @@
-"""The exact search for nearest specimens."""

@@ -1,0 +1,1 @@
+"""Describing and testing the variation of shape."""

@@ -1,0 +1,189 @@
+"""Principal components of the aligned coordinates, from the smaller of the two cross-product matrices."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+from pydantic import Field
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
+from infoshape_dask.analyses.preparation.align import aligned
+from infoshape_dask.engine import checkpoints, progress
+from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.scheduling import threads
+from infoshape_dask.engine.shape_blocks import rows_of
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.options import takes
+
+T = TypeVar("T")
+
+SCORE = schema.Variable("score", ("specimen", "component"), "the specimen's position on each component")
+LOADING = schema.Variable("loading", ("component", "landmark", "axis"), "each component's unit direction")
+VARIANCE = schema.Variable("variance", ("component",), "the variance of the scores, with divisor n - 1")
+EXPLAINED = schema.Variable("explained", ("component",), "the component's share of the total variance")
+MEAN = schema.Variable("mean", ("landmark", "axis"), "the shape whose scores are all 0")
+
+MAX_SIDE = 12_000  # of the matrix that is decomposed
+_PANEL_BYTES = 32 << 20
+_ROUNDING = 1e-13  # of the largest variance: what the frame's constraints leave of a component
+_TABULATED = 10  # components in specimens.csv
+
+# A block's coordinates, and which of its specimens shape the components.
+Block = tuple[Array, NDArray[np.bool_]]
+
+
+class Pca(Analysis):
+    """Principal component analysis."""
+
+    components: int | None = Field(default=None, ge=1)
+    """The most components to keep. By default, all that have any variance."""
+
+    def fit(self, cohort: xr.Dataset) -> xr.Dataset:
+        """The components of the complete specimens that are no outliers, and every specimen's scores."""
+        cohort = aligned(cohort)
+        data, fitted = cohort[schema.COORDINATES.name].data, schema.fitted(cohort)
+        _check(Size(int(fitted.sum()), *data.shape[1:]))
+        found = checkpoints.once("components", lambda: self._decompose(cohort, fitted))
+        mean, loading, variance = found["mean"], found["loading"], found["variance"]
+        rows = rows_of(cohort)
+        parts = Blocks.of(data, rows).map(_scores, mean, loading)
+        lazy = isinstance(data, da.Array) and len(parts) > 1
+        scores = (
+            parts.to_dask(rows, (len(data), len(loading)), float) if lazy else np.concatenate(list(parts))
+        )
+        variables = (
+            SCORE(scores)
+            | LOADING(loading.reshape(-1, *mean.shape))
+            | VARIANCE(variance)
+            | EXPLAINED(variance / found["total"])
+            | MEAN(mean)
+        )
+        result = schema.dataset("pca", variables, cohort, options=self.model_dump(mode="json"))
+        return result.assign_coords(component=np.arange(1, len(variance) + 1))
+
+    def _decompose(self, cohort: xr.Dataset, fitted: NDArray[np.bool_]) -> dict[str, Any]:
+        data, origin = cohort[schema.COORDINATES.name].data, cohort[schema.MEAN_SHAPE.name].values
+        count = int(fitted.sum())
+        wide = origin.size > count
+        # A tall cohort's block is no smaller than its cross-products, which would otherwise cost more than it.
+        rows = max(_PANEL_BYTES // origin.nbytes, 1) if wide else max(rows_of(cohort), origin.size)
+        blocks = Blocks.of(data, rows).zip(Blocks.of(fitted, rows))
+        if wide:
+            mean = origin + _summed(blocks.map(_offsets, origin).map(np.sum, 0)).reshape(origin.shape) / count
+            panels = blocks.map(_offsets, mean).cache(data.nbytes)
+            ends = np.cumsum(np.add.reduceat(fitted, range(0, len(fitted), rows), dtype=np.intp))
+            products = _gram(panels, ends)
+        else:
+            moments = _summed(blocks.map(_moments, origin))
+            shift = moments[-1] / count
+            mean, products = (
+                origin + shift.reshape(origin.shape),
+                moments[:-1] - count * np.outer(shift, shift),
+            )
+        values, vectors = np.linalg.eigh(products)
+        least = _ROUNDING * max(values[-1], _ROUNDING * count * np.square(mean).sum())
+        kept = np.flatnonzero(values > least)[::-1][: self.components]
+        if not len(kept):
+            raise InfoshapeError("the specimens do not vary in shape, so they have no principal components")
+        loading = vectors[:, kept].T
+        if wide:
+            weights = np.split(loading / np.sqrt(values[kept, None]), ends[:-1], axis=1)
+            loading = _summed(Blocks.holding(weights).zip(panels).map(_product))
+        # A fixed sign, so that plots do not flip between runs.
+        loading = loading * np.sign(loading[np.arange(len(kept)), np.abs(loading).argmax(axis=1), None])
+        variance, total = values[kept] / (count - 1), np.trace(products) / (count - 1)
+        return {"mean": mean, "loading": loading, "variance": variance, "total": total}
+
+    def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
+        return self.fit(cohort)
+
+    def cost(self, size: Size) -> Cost:
+        side, width = _check(size), size.landmarks * size.dim
+        kept = min(side, self.components or side)
+        partial = 8 * max(side**2, kept * width)
+        return Cost(
+            seconds=size.values * (4e-9 + 1e-10 * side) + 2e-10 * side**3,
+            disk=8 * kept * (size.specimens + width),
+            worker_memory=4 * (_PANEL_BYTES + partial),
+            driver_memory=6 * partial,
+            instead="keep fewer components, or drop landmarks",
+        )
+
+    def summary(self, result: xr.Dataset) -> list[str]:
+        shares = result[EXPLAINED.name].values
+        first = ", ".join(f"PC{number} {share:.1%}" for number, share in enumerate(shares[:3], 1))
+        lines = [f"The principal components' shares of the variance begin {first}."]
+        if len(enough := np.flatnonzero(shares.cumsum() >= 0.95)):
+            lines.append(f"It takes {schema.counted(enough[0] + 1, 'component')} to reach 95%.")
+        return lines
+
+    def columns(self, result: xr.Dataset) -> dict[str, xr.DataArray]:
+        scores = result[SCORE.name]
+        return {
+            str(number): scores.sel(component=number) for number in scores["component"].values[:_TABULATED]
+        }
+
+
+def _check(size: Size) -> int:
+    side = min(size.specimens, size.landmarks * size.dim)
+    if side > MAX_SIDE:
+        raise InfoshapeError(
+            f"pca needs either the specimens or their coordinates to number at most {MAX_SIDE:,}; there are "
+            f"{size.specimens:,} and {size.landmarks * size.dim:,}"
+        )
+    return side
+
+
+def _in_waves(blocks: Blocks[T]) -> Iterator[T]:
+    """The blocks' values, only a few at a time, since each may be as large as the data."""
+    step = 2 * threads()
+    for start in progress.track(starts := range(0, len(blocks), step), "principal components", len(starts)):
+        yield from blocks.select(range(start, min(start + step, len(blocks))))
+
+
+def _summed(blocks: Blocks[Any]) -> Array:
+    return np.asarray(sum(_in_waves(blocks)))
+
+
+def _gram(panels: Blocks[Array], ends: NDArray[np.intp]) -> Array:
+    """The lower triangle of the inner products between specimens, from `panels` that end at these rows."""
+    gram, starts = np.zeros((ends[-1], ends[-1])), np.append(0, ends)
+    down, across = np.tril_indices(len(panels))
+    tiles = panels.select(down).zip(panels.select(across).map(np.transpose)).map(_product)
+    for i, j, tile in zip(down, across, _in_waves(tiles), strict=True):
+        gram[starts[i] : ends[i], starts[j] : ends[j]] = tile
+    return gram
+
+
+def _offsets(block: Block, origin: Array) -> Array:
+    coordinates, fitted = block
+    return np.asarray(coordinates[fitted] - origin).reshape(-1, origin.size)
+
+
+def _moments(block: Block, origin: Array) -> Array:
+    """The offsets' cross-products, above a row of their sums."""
+    offsets = _offsets(block, origin)
+    return np.vstack([offsets.T @ offsets, offsets.sum(axis=0)])
+
+
+def _product(pair: tuple[Array, Array]) -> Array:
+    return pair[0] @ pair[1]
+
+
+def _scores(coordinates: Array, mean: Array, loading: Array) -> Array:
+    return np.asarray((coordinates - mean).reshape(len(coordinates), -1) @ loading.T)
+
+
+@takes(Pca)
+def pca(cohort: xr.Dataset, **options: Any) -> xr.Dataset:
+    """The principal components of the aligned coordinates, numbered from 1.
+
+    The result has each specimen's `score` (NaN with missing landmarks; lazy for a large lazy cohort), each
+    component's `loading`, `variance` and `explained` share, and the `mean`. Outliers get scores but shape nothing.
+    """
+    return Pca.parse(options).fit(cohort)

@@ -1,0 +1,1 @@
+"""Submitted jobs: their queue, and the server that runs them."""

@@ -1,0 +1,95 @@
+"""The process that runs one attempt at a submitted job. It tells its server how that goes, through a pipe."""
+
+import faulthandler
+import logging
+import os
+import signal
+import threading
+import time
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+
+from infoshape_dask.engine import progress
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.jobs.clusters import Execution, Scheduler, attached
+from infoshape_dask.jobs.lease import LeaseHeld, LeaseLost
+from infoshape_dask.jobs.logbook import logged_progress
+from infoshape_dask.jobs.service.confinement import Confinement
+from infoshape_dask.jobs.service.queue import Entry, Outcome
+from infoshape_dask.jobs.stopping import Stopped, stop_on_signals
+from infoshape_dask.schema import log
+
+GRACE = 20  # seconds that a driver gets to stop by itself
+_REPORT_EVERY = 0.2  # seconds
+
+
+@dataclass(frozen=True)
+class DriverSetup:
+    """What a server lends to each of its drivers."""
+
+    confinement: Confinement
+    execution: Execution
+    scheduler: Scheduler | None
+
+
+@dataclass(frozen=True)
+class Interruption:
+    """An attempt has ended and the job has not. Without an error, it was told to stop."""
+
+    error: str = ""
+
+
+def drive(entry: Entry, setting: DriverSetup, server: Connection, output: Connection, silence: float) -> None:
+    """Run the job, sending `server` its progress and then an `Outcome` or an `Interruption`."""
+    for stream in (1, 2):
+        os.dup2(output.fileno(), stream)
+    faulthandler.enable(2)
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S", force=True)
+    log.setLevel(logging.INFO)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the server too, which stops us in order
+    threading.Thread(target=_stop_without_server, args=(server, silence), daemon=True).start()
+
+    ending: Outcome | Interruption
+    try:
+        with stop_on_signals():
+            ending = _run(entry, setting, server)
+    except Stopped:
+        ending = Interruption()
+    except (LeaseHeld, LeaseLost) as error:  # an earlier driver may still be on its way out
+        ending = Interruption(str(error))
+    except InfoshapeError as error:
+        ending = Outcome(state="failed", error=str(error))
+    except Exception as error:
+        traceback.print_exc()
+        ending = Interruption(f"{type(error).__name__}: {error}")
+    with suppress(OSError):
+        server.send(ending)
+
+
+def _run(entry: Entry, setting: DriverSetup, server: Connection) -> Outcome:
+    from infoshape_dask.jobs.run import run  # late, since the server imports this module too
+
+    last_sent, last_stage = 0.0, ""
+
+    def report(event: progress.Progress) -> None:
+        nonlocal last_sent, last_stage
+        if event.stage != last_stage or time.monotonic() - last_sent > _REPORT_EVERY:
+            last_sent, last_stage = time.monotonic(), event.stage
+            server.send(event)
+
+    job = setting.confinement.admit(entry)
+    with attached(setting.scheduler, setting.execution), progress.listening(report), logged_progress():
+        output = run(job).output
+    return Outcome(state="succeeded", output="" if output == entry.output else output.url)
+
+
+def _stop_without_server(server: Connection, silence: float) -> None:
+    """A server that has died or frozen loses the job to another, whose driver must find the output free."""
+    with suppress(EOFError, OSError):
+        while server.poll(silence):
+            server.recv_bytes()
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(GRACE)
+    os.kill(os.getpid(), signal.SIGKILL)

@@ -1,0 +1,125 @@
+"""Servers that share a root, die, and outlive their drivers."""
+
+import json
+import os
+import signal
+from contextlib import suppress
+
+import psutil
+import pytest
+
+import infoshape_dask as isd
+from infoshape_dask.io.location import Location
+from tests.jobs.service.harness import (
+    alive,
+    assert_as_undisturbed,
+    family,
+    has_aligned,
+    long_job,
+    small_job,
+    until,
+)
+from tests.s3 import s3, s3_server  # noqa: F401
+
+
+@pytest.fixture(params=["disk", "s3"])
+def root(request, tmp_path):
+    return f"{request.getfixturevalue('s3')}/root" if request.param == "s3" else str(tmp_path / "root")
+
+
+def drivers(server):
+    """They are the children of its fork server."""
+    with suppress(psutil.NoSuchProcess):
+        children = psutil.Process(server.pid).children()
+        return [driver for child in children for driver in child.children() if alive(driver)]
+    return []
+
+
+def runs_on(job, server):
+    return job.status().server.endswith(f":{server.pid}")
+
+
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("count", [4, pytest.param(50, marks=pytest.mark.slow)])
+def test_each_job_has_one_result_though_one_of_two_servers_is_killed(root, count, serve, tmp_path):
+    client = isd.Client(root)
+    jobs = [client.submit(small_job(seed)) for seed in range(count)]
+    doomed, survivor = serve(root, "--drain"), serve(root, "--drain")
+    for job in jobs[: count // 5]:
+        job.wait()
+
+    def frozen_in_a_job():
+        """Frozen first, so that it cannot finish the job between our look and its death."""
+        if not drivers(doomed):
+            return None
+        doomed.send_signal(signal.SIGSTOP)
+        if interrupted := [job for job in jobs if runs_on(job, doomed)]:
+            return interrupted[0]
+        return doomed.send_signal(signal.SIGCONT)
+
+    interrupted = until(frozen_in_a_job)
+    orphans = family(doomed.pid)
+    doomed.kill()
+    assert survivor.wait() == 0
+
+    assert [job.status().state for job in client.jobs()] == ["succeeded"] * count
+    assert interrupted.status().attempts >= 2
+    assert all(job.status().attempts == 1 for job in jobs if job is not interrupted)
+    assert all(job.logs().endswith("succeeded\n") for job in jobs)
+    assert not (Location(root) / "queue").names()
+    for seed, job in enumerate(jobs):
+        assert_as_undisturbed(job.status().output, small_job(seed), tmp_path / str(seed))
+    until(lambda: not any(map(alive, orphans)))
+
+
+def test_a_frozen_server_loses_its_job_as_one_on_a_dead_host_would(tmp_path, serve, monkeypatch):
+    monkeypatch.setenv("DASK_INFOSHAPE__LEASE_SECONDS", "5")
+    job = isd.Client(tmp_path / "root").submit(long_job())
+    frozen = serve(tmp_path / "root", "--drain")
+    until(lambda: has_aligned(tmp_path / "root/jobs" / job.id / "output"))
+    frozen.send_signal(signal.SIGSTOP)
+    assert serve(tmp_path / "root", "--drain").wait() == 0
+    frozen.send_signal(signal.SIGCONT)
+    assert frozen.wait() == 0
+    assert (job.status().state, job.status().attempts) == ("succeeded", 2)
+    assert_as_undisturbed(job.status().output, long_job(), tmp_path)
+
+
+def test_a_stopped_server_hands_its_job_back_and_that_is_no_crash(tmp_path, serve):
+    job = isd.Client(tmp_path).submit(long_job(1_000_000))
+    server = serve(tmp_path)
+    until(lambda: job.status().done)
+    members = family(server.pid)
+    server.terminate()
+    assert server.wait() == 128 + signal.SIGTERM
+    assert (job.status().state, job.status().detail) == ("queued", "to be resumed")
+    assert json.loads((tmp_path / "jobs" / job.id / "attempts/1.json").read_text())["state"] == "stopped"
+    assert "Traceback" not in server.log() + job.logs()
+    until(lambda: not any(map(alive, members)))
+
+
+def test_a_job_that_keeps_crashing_fails_and_the_next_one_runs(tmp_path, serve):
+    client = isd.Client(tmp_path)
+    crashing, following = client.submit(long_job(1_000_000)), client.submit(small_job())
+    server = serve(tmp_path, "--drain")
+    for attempt in (1, 2, 3):
+        until(lambda: crashing.status().attempts == attempt)  # noqa: B023
+        os.kill(until(lambda: drivers(server))[0].pid, signal.SIGKILL)
+    assert server.wait() == 0
+    assert crashing.status().state == "failed"
+    assert "3 crashes; the last: the driver was killed" in crashing.status().error
+    assert following.status().state == "succeeded"
+
+
+def test_jobs_from_s3_to_s3_share_the_servers_worker_processes(s3, serve, tmp_path):  # noqa: F811
+    isd.save(isd.simulate(300), f"{s3}/data/cohort.zarr")
+    job = {"input": f"{s3}/data/cohort.zarr", "analyses": {"distances": {}, "kmeans": {"clusters": 3}}}
+    client = isd.Client(f"{s3}/root")
+    allowed, refused = (client.submit({**job, "output": f"{s3}/{to}/output"}) for to in ("data", "database"))
+    server = serve(f"{s3}/root", "--drain", f"--allow={s3}/data", "--cluster=local", "--workers=2")
+    assert server.wait() == 0
+    assert "tls://127.0.0.1" in server.log()
+    assert "does not allow" in refused.status().error
+    assert_as_undisturbed(allowed.result(0).output, job, tmp_path)
+    secret, bucket = os.environ["AWS_SECRET_ACCESS_KEY"].encode(), Location(s3)
+    assert not [name for name in bucket.files() if secret in (bucket / name).read()]
