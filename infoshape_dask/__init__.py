@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from infoshape_dask.analyses import ANALYSES
 from infoshape_dask.errors import InfoshapeError as InfoshapeError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `infoshape --help` and workers load only what they need.
 _HOMES = {name: f"analyses.{package}.{name}" for name, (package, _, _) in ANALYSES.items()} | {
@@ -32,6 +32,7 @@ if TYPE_CHECKING:  # for editors and type checkers, to which any name left out h
     from infoshape_dask.analyses.clustering.hierarchical.hierarchical import hierarchical as hierarchical
     from infoshape_dask.analyses.clustering.hierarchical.hierarchical import newick as newick
     from infoshape_dask.analyses.clustering.kmeans.kmeans import kmeans as kmeans
+    from infoshape_dask.analyses.clustering.kmedoids import kmedoids as kmedoids
     from infoshape_dask.analyses.clustering.predict import predict as predict
     from infoshape_dask.analyses.clustering.student_mixture.classify import classify as classify
     from infoshape_dask.analyses.clustering.student_mixture.cluster import cluster as cluster

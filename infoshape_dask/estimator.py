@@ -4,7 +4,7 @@ Alignment is part of `fit`, so that a held-out specimen has no say in the frame.
 (n, K·d) with each landmark's coordinates side by side.
 """
 
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -16,9 +16,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from infoshape_dask import schema
-from infoshape_dask.analyses import analysis_class
+from infoshape_dask.analyses.clustering.base import clustering_named, clusterings
 from infoshape_dask.analyses.clustering.predict import ATYPICAL, predict
-from infoshape_dask.analyses.clustering.stability import METHODS, fit
 from infoshape_dask.analyses.clustering.student_mixture.classify import Classify
 from infoshape_dask.analyses.clustering.student_mixture.model import PROBABILITY
 from infoshape_dask.analyses.preparation.align import Align
@@ -71,20 +70,27 @@ class _ShapeEstimator(BaseEstimator):  # type: ignore[misc]
 class ShapeClusterer(ClusterMixin, _ShapeEstimator):  # type: ignore[misc]
     """Clusters of shapes. After `fit` it has `labels_`, `cluster_centers_`, `n_clusters_` and the whole `model_`.
 
-    Options:
-        n_clusters: The number of clusters. With `method="cluster"`, None chooses it.
-        method: "cluster", "kmeans" or "hierarchical".
-        options: Further options of that analysis, such as `{"metric": "wasserstein"}`.
-        dim: The coordinates of one landmark, where `x` is flat.
-        align: Options of the alignment, or False for coordinates that are already registered.
-        random_state: The seed.
+    Parameters
+    ----------
+    n_clusters
+        The number of clusters. With `method="cluster"`, None chooses it.
+    method
+        A clustering, such as "cluster", "kmeans" or "hierarchical".
+    options
+        Further options of that analysis, such as `{"metric": "wasserstein"}`.
+    dim
+        The coordinates of one landmark, where `x` is flat.
+    align
+        Options of the alignment, or False for coordinates that are already registered.
+    random_state
+        The seed.
     """
 
     def __init__(
         self,
         n_clusters: int | None = None,
         *,
-        method: Literal["cluster", "kmeans", "hierarchical"] = "cluster",
+        method: str = "cluster",
         options: dict[str, Any] | None = None,
         dim: int = 2,
         align: bool | dict[str, Any] = True,
@@ -99,11 +105,11 @@ class ShapeClusterer(ClusterMixin, _ShapeEstimator):  # type: ignore[misc]
 
     def fit(self, x: ArrayLike, y: object = None) -> Self:
         """Align and cluster `x`. A specimen with missing landmarks gets the label -1."""
-        if self.method not in METHODS:
-            raise InfoshapeError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}")
-        seed = {"seed": self._seed()} if "seed" in analysis_class(self.method).model_fields else {}
+        if (method := clustering_named(self.method)) is None:
+            raise InfoshapeError(f"method must be one of {', '.join(clusterings())}, not {self.method!r}")
+        seed = {"seed": self._seed()} if "seed" in method.model_fields else {}
         options = {"clusters": self.n_clusters, **seed, **(self.options or {})}
-        self.model_ = fit(self.method, self._training(x)[1], options)
+        self.model_ = method.parse(options).fit(self._training(x)[1])
         self.labels_ = self.model_[schema.LABEL.name].values
         self.cluster_centers_ = self.model_[schema.CENTRE.name].values
         self.n_clusters_ = len(self.cluster_centers_)
@@ -113,7 +119,7 @@ class ShapeClusterer(ClusterMixin, _ShapeEstimator):  # type: ignore[misc]
         """The cluster of each specimen."""
         return self._predicted(x)[schema.LABEL.name].values
 
-    @available_if(lambda self: self.method == "cluster")  # type: ignore[untyped-decorator]
+    @available_if(lambda self: getattr(clustering_named(self.method), "gives_probabilities", False))  # type: ignore[untyped-decorator]
     def predict_proba(self, x: ArrayLike) -> NDArray[np.float32]:
         """Each specimen's probability for every cluster."""
         return self._predicted(x)[PROBABILITY.name].values
@@ -122,10 +128,14 @@ class ShapeClusterer(ClusterMixin, _ShapeEstimator):  # type: ignore[misc]
 class ShapeClassifier(ClassifierMixin, _ShapeEstimator):  # type: ignore[misc]
     """The model of `classify`. After `fit` it has `classes_` and the whole `model_`.
 
-    Options:
-        dim: The coordinates of one landmark, where `x` is flat.
-        align: Options of the alignment, or False for coordinates that are already registered.
-        random_state: The seed of the folds on which `atypical` is calibrated.
+    Parameters
+    ----------
+    dim
+        The coordinates of one landmark, where `x` is flat.
+    align
+        Options of the alignment, or False for coordinates that are already registered.
+    random_state
+        The seed of the folds on which `atypical` is calibrated.
     """
 
     def __init__(self, *, dim: int = 2, align: bool | dict[str, Any] = True, random_state: Any = 0) -> None:

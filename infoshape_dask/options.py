@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
-from typing import Any, Self, TypeVar
+from functools import wraps
+from typing import Any, Self, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -32,11 +33,7 @@ class Options(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in values if isinstance(values, Mapping) else ():
             if key not in known:
-                near = get_close_matches(str(key), known, n=1)
-                advice = (
-                    f"did you mean {near[0]!r}?" if near else f"the keys are: {', '.join(known) or 'none'}"
-                )
-                raise ValueError(f"unknown key {key!r}; {advice}")
+                raise ValueError(_unknown(str(key), known))
         return values
 
     @classmethod
@@ -46,6 +43,24 @@ class Options(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             raise InfoshapeError("\n".join(_describe(fault, where) for fault in error.errors())) from None
+
+    @classmethod
+    def given(cls, arguments: Mapping[str, Any], **instead: Any) -> Self:
+        """The options among a function's `arguments`, which are its `locals()`. Some are replaced by `instead`."""
+        return cls.parse(
+            {name: value for name, value in arguments.items() if name in cls.model_fields} | instead
+        )
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, Any]) -> Self:
+        """The options that a result recorded, less any that have since been removed."""
+        return cls.parse({name: value for name, value in stored.items() if name in cls.model_fields})
+
+
+def _unknown(key: str, known: list[str]) -> str:
+    near = get_close_matches(key, known, n=1)
+    advice = f"did you mean {near[0]!r}?" if near else f"the keys are: {', '.join(known) or 'none'}"
+    return f"unknown key {key!r}; {advice}"
 
 
 def _describe(fault: Mapping[str, Any], where: str) -> str:
@@ -60,19 +75,20 @@ def _describe(fault: Mapping[str, Any], where: str) -> str:
 
 
 def takes(model: type[Options]) -> Callable[[Function], Function]:
-    """Show `model`'s fields as the `**options` of a function, in its signature and its docstring."""
+    """Mark a function whose keywords are `model`'s fields. A mistyped one gets the advice that a job file's does."""
 
-    def document(function: Function) -> Function:
-        signature = inspect.signature(function)
-        own = [item for item in signature.parameters.values() if item.kind is not item.VAR_KEYWORD]
-        lines = [inspect.cleandoc(function.__doc__ or ""), "", "Options:"]
-        for name, field in model.model_fields.items():
-            lines.append(f"    {name}: {' '.join((field.description or '').split())}")
-            if name not in signature.parameters:
-                default = inspect.Parameter.empty if field.is_required() else field.default
-                own.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default))
-        function.__doc__ = "\n".join(lines)
-        function.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
-        return function
+    def marked(function: Function) -> Function:
+        known = inspect.signature(function).parameters
 
-    return document
+        @wraps(function)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            if unknown := [name for name in keywords if name not in known]:
+                raise InfoshapeError(
+                    _unknown(unknown[0], [name for name in known if name in model.model_fields])
+                )
+            return function(*arguments, **keywords)
+
+        call.options = model  # type: ignore[attr-defined]
+        return cast(Function, call)
+
+    return marked

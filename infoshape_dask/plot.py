@@ -13,6 +13,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from infoshape_dask import schema
+from infoshape_dask.analyses.clustering.base import (
+    clustering_of,
+    clusterings,
+    labellers,
+)
 from infoshape_dask.analyses.deformation.ends import pick, shape_of
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.analyses.statistics.pca import MEAN, SCORE
@@ -60,8 +65,6 @@ __all__ = [
     "warp",
 ]
 
-_CLUSTERINGS = ("cluster", "kmeans", "hierarchical")
-
 
 def _result(value: Any, *kinds: str, having: str | None = None, when: str = "") -> xr.Dataset:
     if (
@@ -77,7 +80,7 @@ def _groups(labels: Any, rows: Array, count: int) -> Groups:
     if labels is None:
         return Groups.one(len(rows))
     if isinstance(labels, xr.Dataset):
-        clustered = _result(labels, *_CLUSTERINGS, "classify", "predict").attrs["kind"] in _CLUSTERINGS
+        clustered = clustering_of(_result(labels, *labellers(), "predict"))
         values = taken(labels[schema.LABEL.name], rows, count)
         return Groups.clusters(values, labels.sizes["cluster"]) if clustered else Groups.of(values)
     return Groups.of(taken(labels, rows, count))
@@ -85,11 +88,11 @@ def _groups(labels: Any, rows: Array, count: int) -> Groups:
 
 def _clustered(cohort: xr.Dataset, clustering: xr.Dataset) -> tuple[Sample, Groups]:
     sample = Sample(aligned(cohort))
-    return sample, _groups(_result(clustering, *_CLUSTERINGS), sample.rows, cohort.sizes["specimen"])
+    return sample, _groups(_result(clustering, *clusterings()), sample.rows, cohort.sizes["specimen"])
 
 
 def _centres(clustering: xr.Dataset, *numbers: int) -> tuple[Views, Array]:
-    centres = _result(clustering, *_CLUSTERINGS)[schema.CENTRE.name].values
+    centres = _result(clustering, *clusterings())[schema.CENTRE.name].values
     if not all(0 <= number < len(centres) for number in numbers):
         raise InfoshapeError(f"the clusters are numbered from 0 to {len(centres) - 1}")
     return Views(clustering[schema.MEAN_SHAPE.name].values, clustering), centres

@@ -14,10 +14,15 @@ from numpy.typing import NDArray
 from xarray.indexes import PandasIndex
 
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.partitions import group_sizes
 
 FORMAT_VERSION = 1
 LEFT_OUT = -1  # the label of a specimen with missing landmarks
 ADJUSTMENTS = "adjustments"  # the attribute that lists the regressions removed from a cohort
+STEPS = "steps"  # the attribute that lists the steps of a frame
+DIGITISED = "digitised_landmarks"  # the attribute that names the landmarks before any were dropped
+CURVE_LANDMARKS = "curve_landmarks"  # the attribute that names the landmarks which `curves` counts
+MEASURE = "measure"  # the attribute that says how a model measures distances
 AXES = ("x", "y", "z")
 MAX_LANDMARKS = 100_000
 MAX_SPECIMENS = 1_000_000_000
@@ -55,6 +60,7 @@ INCOMPLETE = Variable("incomplete", _EACH, "left out for missing landmarks")
 ESTIMATED = Variable("estimated", _EACH, "whose missing landmarks were estimated")
 MIRRORED = Variable("mirrored", _EACH, "reflected as mirror images")
 OUTLIER = Variable("outlier", _EACH, "kept out of means, variances and centres as isolated outliers")
+FRAME_CHECK = Variable("frame_check", _EACH, "a check value, by which edits after alignment are noticed")
 ASYMMETRY = Variable("asymmetry", _EACH, "distance from the specimen's symmetric component, at unit size")
 REPLICATES = Variable("replicates", _EACH, "how many specimens were averaged")
 DUPLICATE_OF = Variable("duplicate_of", _EACH, "the first specimen that has exactly these coordinates")
@@ -79,6 +85,9 @@ MEMBER_OF = Variable("member_of", ("replicate",), "each earlier specimen's row a
 LABEL = Variable("label", _EACH, "the cluster: from 0, largest first; -1 if left out")
 DISTANCE = Variable("distance", _EACH, "the distance to the cluster's centre")
 CENTRE = Variable("centre", ("cluster", "landmark", "axis"), "each cluster's mean shape")
+CENTRE_COVARIANCE = Variable(
+    "centre_covariance", ("cluster", *_MATRICES), "the covariances that each centre carries"
+)
 
 
 def block_rows(landmarks: int, dim: int) -> int:
@@ -160,12 +169,8 @@ def require_cohort(value: Any, what: str = "cohort") -> xr.Dataset:
     return value.transpose(*COORDINATES.dims, ...)
 
 
-def is_aligned(cohort: xr.Dataset) -> bool:
-    """Whether analyses may take the coordinates as they are."""
-    return (
-        bool(cohort.attrs.get("aligned"))
-        and getattr(cohort.get(MEAN_SHAPE.name), "dims", None) == MEAN_SHAPE.dims
-    )
+def landmark_names(source: xr.Dataset) -> list[str]:
+    return [str(name) for name in source["landmark"].values]
 
 
 def frame(cohort: xr.Dataset) -> xr.Dataset:
@@ -254,7 +259,7 @@ def counted(count: int, noun: str) -> str:
 
 def cluster_sizes(result: xr.Dataset, most: int = 12) -> str:
     """Such as "2 clusters, of 945 and 934 specimens"."""
-    sizes = [f"{size:,}" for size in np.bincount(result[LABEL.name].values + 1)[1:]]
+    sizes = [f"{size:,}" for size in group_sizes(result[LABEL.name].values)]
     listed = sizes if len(sizes) <= most else [*sizes[:most], "fewer"]
     text = " and ".join(filter(None, [", ".join(listed[:-1]), listed[-1]]))
     return f"{counted(len(sizes), 'cluster')}, of {text} specimens"

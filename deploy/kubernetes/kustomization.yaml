@@ -12,7 +12,7 @@ resources:
 images:
   - name: infoshape-dask
     newName: registry.example.org/infoshape-dask
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   - name: infoshape-nightly
     files:

@@ -87,11 +87,18 @@ def _entry(name, item, level):
     yield f"{level} `{name}`"
     if callable(item) and not (inspect.isclass(item) and issubclass(item, Exception)):
         yield f"```python\n{textwrap.fill(name + _call(item), 100, subsequent_indent='    ')}\n```"
-    # A docstring's indented `name: meaning` lines become a list.
-    yield re.sub(r"^ {4}(\w+):", r"\n- `\1`:", inspect.getdoc(item) or "", flags=re.MULTILINE)
+    yield _markdown(inspect.getdoc(item) or "")
     for member, value in vars(item).items() if inspect.isclass(item) else ():
         if not member.startswith("_") and isinstance(value, property | type(_entry)) and value.__doc__:
             yield from _entry(f"{name}.{member}", value, level + "#")
+
+
+def _markdown(docstring):
+    """A docstring's sections, parameters and example as Markdown."""
+    text, _, example = docstring.partition("Examples\n--------\n")
+    text = re.sub(r"^(\w[\w, ]*)\n {4}(?=\S)", r"- `\1`: ", text, flags=re.MULTILINE)
+    text = re.sub(r"^(\w+)\n-+$", r"**\1**\n", text, flags=re.MULTILINE)
+    return text + f"```pycon\n{example}\n```" * bool(example)
 
 
 def _call(function):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 # name: (package, class, summary)
 ANALYSES = {
     "cluster": ("clustering.student_mixture", "Cluster", "Find groups with the recommended method."),
+    "kmedoids": ("clustering", "KMedoids", "Find groups around typical specimens, under any metric."),
     "kmeans": ("clustering.kmeans", "KMeans", "Find groups by K-means."),
     "hierarchical": ("clustering.hierarchical", "Hierarchical", "Find groups by agglomerative clustering."),
     "classify": ("clustering.student_mixture", "Classify", "Fit a model to known groups."),

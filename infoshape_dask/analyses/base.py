@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
 from infoshape_dask.options import Options
-from infoshape_dask.options import takes as takes
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -51,12 +50,24 @@ class Context:
     raw: "xr.Dataset"  # the job's cohort as read and selected, before alignment
     results: Mapping[str, "xr.Dataset"] = field(default_factory=dict)  # of the earlier analyses, by name
 
+    def as_read(self, cohort: "xr.Dataset") -> "xr.Dataset":
+        """The specimens of the job's `cohort` before the job prepared them. Averages have no such earlier state."""
+        from infoshape_dask.schema import REPLICATES
+
+        return cohort if any(REPLICATES.name in result for result in self.results.values()) else self.raw
+
 
 class Analysis(Options):
     """An analysis's options, with their defaults, and how a job runs it."""
 
     # The result is an aligned cohort, and the job's later analyses run on it.
     replaces_cohort: ClassVar[bool] = False
+    # Its summary is what most people want of it, so its command needs no output folder.
+    printed: ClassVar[bool] = False
+
+    def stored_frame(self) -> "xr.Dataset | None":
+        """The model into whose frame this analysis puts the specimens, if it has no use for their own."""
+        return None
 
     @abstractmethod
     def run(self, cohort: "xr.Dataset", job: Context) -> "xr.Dataset":

@@ -7,6 +7,8 @@ from typing import Any
 import click
 
 from infoshape_dask.analyses import ANALYSES, analysis_class
+from infoshape_dask.analyses.base import Analysis
+from infoshape_dask.analyses.clustering.base import Clustering
 from infoshape_dask.analyses.preparation.align import Align
 from infoshape_dask.cli.flags import Command, Flag, Flags, typed
 from infoshape_dask.cli.running import dry_run_flag, execute, overwrite_flag
@@ -14,17 +16,13 @@ from infoshape_dask.cohorts.reading import Read
 from infoshape_dask.jobs.clusters import Execution
 from infoshape_dask.jobs.spec import Job
 
-# Their summary is what most people want of them, so they need no output.
-_PRINTED = {"check", "compare", "bending_energy"}
-_CLUSTERINGS = {"cluster", "kmeans", "hierarchical"}
-
 
 def analysis_command(name: str) -> click.Command:
     """The command that runs the analysis `name` as a job of its own."""
     model = analysis_class(name)
     own = Flags(model, skip={"seed"})
     params = [click.Argument(["inputs"], nargs=-1, required=True, metavar="INPUT..."), *own.params]
-    params += _shared_flags(name, seeded="seed" in model.model_fields)
+    params += _shared_flags(model)
     sections = {}
     for key, options, heading in (
         ("read", Read, "Reading"),
@@ -55,11 +53,9 @@ def analysis_command(name: str) -> click.Command:
     return overwrite_flag(dry_run_flag(command))
 
 
-def _shared_flags(name: str, seeded: bool) -> list[click.Parameter]:
+def _shared_flags(model: type[Analysis]) -> list[click.Parameter]:
     flags: list[click.Parameter] = [
-        Flag(
-            ["-o", "--output"], metavar="FOLDER", required=name not in _PRINTED, help="Where the results go."
-        ),
+        Flag(["-o", "--output"], metavar="FOLDER", required=not model.printed, help="Where the results go."),
         Flag(
             ["--select"],
             multiple=True,
@@ -75,11 +71,11 @@ def _shared_flags(name: str, seeded: bool) -> list[click.Parameter]:
             heading="Reading",
         ),
     ]
-    if seeded:
+    if "seed" in model.model_fields:
         flags.append(
             Flag(["--seed"], type=int, metavar="N", help="The seed of all random choices.  [default: 0]")
         )
-    if name in _CLUSTERINGS:
+    if issubclass(model, Clustering):
         flags.append(Flag(["--distances"], is_flag=True, help="Also store the matrix of distances."))
     text = "Take the coordinates as they are: already registered, or not geometric."
     flags.append(Flag(["--no-align"], is_flag=True, help=text, heading="Alignment"))

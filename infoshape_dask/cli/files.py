@@ -14,6 +14,7 @@ from infoshape_dask.cli.flags import Command, Flags
 from infoshape_dask.cli.running import show
 from infoshape_dask.cli.terminal import progress_shown, say
 from infoshape_dask.cohorts.exporting import Export, export
+from infoshape_dask.cohorts.frame import is_aligned
 from infoshape_dask.cohorts.importing import import_landmarks
 from infoshape_dask.cohorts.reading import Read
 from infoshape_dask.engine.saving import verify
@@ -124,7 +125,7 @@ def _contents(dataset: xr.Dataset) -> list[str]:
         return [f"A result of {dataset.attrs.get('kind')}, with:", *arrays]
     extent, *notes = describe(dataset)
     return [
-        f"{extent} They are {'aligned' if schema.is_aligned(dataset) else 'not aligned'}.",
+        f"{extent} They are {'aligned' if is_aligned(dataset) else 'not aligned'}.",
         f"Ids: {schema.named(dataset, range(dataset.sizes['specimen']))}",
         f"Columns: {', '.join(schema.user_columns(dataset)) or 'none'}",
         *notes,

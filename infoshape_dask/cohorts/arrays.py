@@ -23,13 +23,29 @@ def from_array(
     covariance: Any = None,
     aligned: bool = False,
 ) -> xr.Dataset:
-    """A cohort from an (n, K, d) NumPy or Dask array, with NaN for missing landmarks.
+    """Make a cohort of an array.
 
-    Options:
-        specimens: One id for each specimen. By default they are numbered from 0.
-        sigma: Each coordinate's own standard deviation, broadcast to (n, K, d).
-        covariance: Or each landmark's own covariance, broadcast to (n, K, d, d).
-        aligned: Take the coordinates as they are: they are already registered, or not geometric.
+    Parameters
+    ----------
+    x
+        An (n, K, d) NumPy or Dask array, with NaN for missing landmarks.
+    specimens
+        One id for each specimen. By default they are numbered from 0.
+    sigma
+        Each coordinate's own standard deviation, broadcast to (n, K, d).
+    covariance
+        Or each landmark's own covariance, broadcast to (n, K, d, d).
+    aligned
+        Take the coordinates as they are: they are already registered, or not geometric.
+
+    Returns
+    -------
+    The cohort, which is lazy if `x` is.
+
+    Examples
+    --------
+    >>> isd.from_array([[[0, 0], [1, 0], [0, 1]]], specimens=["a"]).sizes["landmark"]
+    3
     """
     coordinates = _numbers(x, "x")
     if coordinates.ndim != 3 or coordinates.shape[2] not in (2, 3) or not coordinates.size:

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
+from infoshape_dask.cohorts.frame import is_aligned
 from infoshape_dask.engine.progress import track
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io import writers
@@ -31,9 +32,36 @@ class Export(Options):
 
 
 @takes(Export)
-def export(data: xr.Dataset | xr.DataArray, path: Place, **options: Any) -> None:
-    """Write a cohort, raw or aligned, as .tps, .csv, .tsv or .txt; or a distance matrix as a table."""
-    chosen, location = Export.parse(options), Location(path)
+def export(
+    data: xr.Dataset | xr.DataArray,
+    path: Place,
+    *,
+    layout: Literal["wide", "long", "morphoj"] | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write a cohort or a distance matrix for other programs.
+
+    Parameters
+    ----------
+    data
+        A cohort, raw or aligned, or a distance matrix.
+    path
+        A file whose name ends in .tps, .csv, .tsv or .txt.
+    layout
+        A table's rows: one for each specimen (wide, the default), for each landmark (long), or for each specimen
+        with only its id and coordinates (morphoj, the default for .txt).
+    overwrite
+        Replace the file if it exists.
+
+    Returns
+    -------
+    Nothing.
+
+    Examples
+    --------
+    >>> isd.export(isd.simulate(5), "five.tps")
+    """
+    chosen, location = Export.given(locals()), Location(path)
     suffix = PurePosixPath(location.name).suffix.lower()
     matrix = _matrix(data)
     endings = [*_DELIMITERS, ".tps"] if matrix is None and not chosen.layout else list(_DELIMITERS)
@@ -42,9 +70,9 @@ def export(data: xr.Dataset | xr.DataArray, path: Place, **options: Any) -> None
     if not chosen.overwrite and location.exists():
         raise InfoshapeError(f"{location} already exists: choose another name, or set `overwrite`")
     if matrix is None:
-        layout = chosen.layout or {".tps": "tps", ".txt": "morphoj"}.get(suffix, "wide")
+        written = chosen.layout or {".tps": "tps", ".txt": "morphoj"}.get(suffix, "wide")
         pieces = _cohort_pieces(
-            schema.require_cohort(data, "what is exported"), layout, _DELIMITERS.get(suffix, "")
+            schema.require_cohort(data, "what is exported"), written, _DELIMITERS.get(suffix, "")
         )
     elif chosen.layout:
         raise InfoshapeError("`layout` is for coordinates; a distance matrix is always written square")
@@ -96,7 +124,7 @@ def _cohort_pieces(cohort: xr.Dataset, layout: str, delimiter: str) -> Iterator[
         coordinates = block[schema.COORDINATES.name].to_numpy().astype(float)
         columns = {name: block[name].to_numpy() for name in names}
         if layout == "tps":
-            scaled = bool(cohort.attrs.get("scaled")) and not schema.is_aligned(cohort)
+            scaled = bool(cohort.attrs.get("scaled")) and not is_aligned(cohort)
             yield writers.tps(coordinates, columns["specimen"], scaled)
         elif layout == "long":
             yield writers.long_rows(coordinates, columns, landmarks, delimiter, header=not start)

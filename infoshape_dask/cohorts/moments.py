@@ -17,8 +17,10 @@ from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.tallies import tally
+from infoshape_dask.io import seals
 
 _ROUNDING = 1e-12  # of the coordinates' size: a smaller spread is the arithmetic's, not the specimens'
+_AS_GIVEN: dict[str, Any] = {"alignment": None, schema.STEPS: []}
 
 
 @dataclass(frozen=True)
@@ -83,28 +85,29 @@ def with_own(cohort: xr.Dataset, variables: Mapping[str, Any]) -> xr.Dataset:
     return (cohort.rename_vars(renamed) if renamed else cohort).assign(variables)
 
 
-def mark_aligned(cohort: xr.Dataset, variables: dict[str, Any], **attrs: Any) -> xr.Dataset:
-    """`cohort` in the new frame that `variables` give, with a note on the specimens left out."""
+def mark_aligned(cohort: xr.Dataset, variables: dict[str, Any], attrs: Mapping[str, Any]) -> xr.Dataset:
+    """`cohort` in the new frame that `variables` and `attrs` give, with a note on the specimens left out."""
     if schema.MEAN_SHAPE.name in cohort:
-        cohort = cohort.drop_vars(list(schema.frame_variables(cohort)))
+        learnt = [item.name for item in schema.COHORT if "specimen" not in item.dims]
+        cohort = cohort.drop_vars([*learnt, schema.FRAME_CHECK.name], errors="ignore")
     marked = with_own(cohort, variables)
     marked.attrs = {key: value for key, value in cohort.attrs.items() if key != schema.ADJUSTMENTS}
     marked.attrs |= {"format_version": schema.FORMAT_VERSION, "aligned": True, **attrs}
-    return schema.flagged(marked, schema.INCOMPLETE)
+    return schema.flagged(seals.sealed(marked), schema.INCOMPLETE)
 
 
-def take_as_aligned(cohort: xr.Dataset, frame: xr.Dataset | None = None) -> xr.Dataset:
-    """`cohort` with its coordinates as they are, and its own mean and covariances unless a `frame` has them."""
+def take_as_aligned(cohort: xr.Dataset, frame: dict[str, xr.Variable] | None = None) -> xr.Dataset:
+    """`cohort` with its coordinates as they are, and its own mean and covariances unless a `frame` gives them."""
     surveyed = list(coordinate_blocks(cohort).map(_survey).tracked("measuring variances"))
     incomplete = incomplete_specimens(cohort, np.concatenate([found for found, _ in surveyed]))
     none = np.zeros_like(incomplete)
     variables = schema.INCOMPLETE(incomplete) | schema.MIRRORED(none) | schema.OUTLIER(none)
     if frame is not None:
-        return mark_aligned(cohort, variables | schema.frame_variables(frame), alignment=None)
+        return mark_aligned(cohort, variables | frame, _AS_GIVEN)
     require_complete(cohort, incomplete)
     moments = reduce(Moments.merge, (part for _, part in surveyed))
     variables |= schema.MEAN_SHAPE(moments.mean) | schema.LANDMARK_COVARIANCE(moments.covariance)
-    return schema.noted(mark_aligned(cohort, variables, alignment=None), *what_to_drop(cohort, incomplete))
+    return schema.noted(mark_aligned(cohort, variables, _AS_GIVEN), *what_to_drop(cohort, incomplete))
 
 
 def fitted_moments(cohort: xr.Dataset) -> Moments:

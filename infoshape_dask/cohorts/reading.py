@@ -1,11 +1,10 @@
 """Landmark files to a cohort."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from os import PathLike, fspath
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,10 +16,10 @@ from infoshape_dask.cohorts.naming import ID, IMAGE, RECORD_ID, described, few, 
 from infoshape_dask.cohorts.patterns import id_parts
 from infoshape_dask.cohorts.pooling import Pool, pooled
 from infoshape_dask.engine import progress
-from infoshape_dask.engine.blocks import run
+from infoshape_dask.engine.blocks import run_in_windows
 from infoshape_dask.io.formats import read_file
 from infoshape_dask.io.formats.base import Specimens
-from infoshape_dask.io.inputs import PIECE_BYTES, FileOptions, InputFile, NotLandmarksError, in_turn
+from infoshape_dask.io.inputs import PIECE_BYTES, FileOptions, InputFile, NotLandmarksError
 from infoshape_dask.io.listing import Paths, is_store, listed_files
 from infoshape_dask.io.listing import input_files as input_files
 from infoshape_dask.io.location import Location
@@ -45,11 +44,65 @@ class Read(FileOptions):
 
 
 @takes(Read)
-def read_landmarks(paths: Paths, **options: Any) -> xr.Dataset:
-    """One cohort, in memory, from a file, folder, glob or URL, or a list of them, in any supported format."""
-    if isinstance(options.get("metadata"), PathLike):
-        options["metadata"] = fspath(options["metadata"])
-    return read_cohort(paths, Read.parse(options))
+def read_landmarks(
+    paths: Paths,
+    *,
+    dim: Literal[2, 3] | None = None,
+    curve_points: bool = False,
+    id_column: str | None = None,
+    landmark_column: str | None = None,
+    coordinate_columns: Sequence[str] = (),
+    sheet: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
+    missing_code: float | None = None,
+    metadata: str | PathLike[str] | None = None,
+    metadata_id: str | None = None,
+    id_pattern: str | None = None,
+) -> xr.Dataset:
+    """Read landmark files in any supported format.
+
+    Parameters
+    ----------
+    paths
+        A file, folder, glob or URL, or a list of them.
+    dim
+        The number of coordinates of a landmark, for a file that does not say.
+    curve_points
+        Append the points of curves and outlines to the fixed landmarks.
+    id_column
+        The column that holds the specimen ids. For TPS: ID or IMAGE.
+    landmark_column
+        The column of a long table that names the landmarks.
+    coordinate_columns
+        The columns that hold the coordinates, in order: names, numbers from 1, or ranges as FIRST:LAST.
+    sheet
+        The name of the Excel sheet to read, where several hold data.
+    decimal
+        The decimal mark, where numbers such as 1,234 could be read either way.
+    encoding
+        The text encoding, such as cp1251, if it is not UTF-8, UTF-16 or Windows Western.
+    missing_code
+        A number that stands for a missing landmark, besides 9999, -9999 and -999.
+    metadata
+        A table whose columns are joined to the specimens by id.
+    metadata_id
+        The column of that table that holds the ids.
+    id_pattern
+        A regular expression whose named groups become columns, such as (?P<individual>.+)_(?P<side>[LR]).
+
+    Returns
+    -------
+    One cohort, in memory.
+
+    Examples
+    --------
+    >>> isd.export(isd.simulate(5, landmarks=8), "wings.tps")
+    >>> isd.read_landmarks("wings.tps")["coordinates"].shape
+    (5, 8, 2)
+    """
+    metadata = fspath(metadata) if isinstance(metadata, PathLike) else metadata
+    return read_cohort(paths, Read.given(locals()))
 
 
 def read_cohort(paths: Paths, options: Read) -> xr.Dataset:
@@ -128,7 +181,8 @@ def as_cohort(
         if name not in (ID, *variables) and cells.null_count < len(cells):
             variables[name] = xr.Variable(ID, held(cells if name in _TEXT_COLUMNS else typed(cells)))
     cohort = schema.cohort(held(pool.coordinates), held(ids), variables, pool.landmarks)
-    return schema.noted(cohort.assign_attrs(pool.attrs), *pool.notes, *notes)
+    counted = {schema.CURVE_LANDMARKS: schema.landmark_names(cohort)} if pool.attrs.get("curves") else {}
+    return schema.noted(cohort.assign_attrs(pool.attrs | counted), *pool.notes, *notes)
 
 
 def _each_file(
@@ -162,7 +216,5 @@ def _attempt(file: InputFile) -> Specimens | NotLandmarksError:
 
 
 def _in_waves(calls: Iterable[Callable[[], Any]]) -> Iterator[Any]:
-    """Each call holds a piece of a file, so only a few are made ahead. A lone one is not worth a task."""
-    remaining = iter(calls)
-    while wave := list(islice(remaining, _MOST_PIECES_HELD)):
-        yield from (run if len(wave) > 1 else in_turn)(wave)
+    """The results of calls that each hold a piece of a file."""
+    return run_in_windows(calls, _MOST_PIECES_HELD)

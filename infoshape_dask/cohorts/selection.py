@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
+from infoshape_dask.cohorts.correspondence import curves_of
 from infoshape_dask.cohorts.naming import few
 from infoshape_dask.errors import InfoshapeError
 
@@ -51,18 +52,21 @@ def _equals(value: Any, wanted: Any) -> bool:
 
 
 def _without(cohort: xr.Dataset, landmarks: Sequence[int | str]) -> xr.Dataset:
-    names = [str(name) for name in cohort["landmark"].values]
+    names = schema.landmark_names(cohort)
     dropped = {landmark_index(names, str(landmark), "drop_landmarks") for landmark in landmarks}
-    kept = {old: new for new, old in enumerate(sorted(set(range(len(names))) - dropped))}
+    kept = sorted(set(range(len(names))) - dropped)
     if len(kept) < 3:
         raise InfoshapeError(f"drop_landmarks leaves {len(kept)} landmarks, and a shape needs at least 3")
-    smaller = cohort.isel(landmark=list(kept))
+    smaller = cohort.isel(landmark=kept)
     # The superimposition rested on the landmarks that are gone, so analyses must align again.
     smaller.attrs = {key: value for key, value in cohort.attrs.items() if key != "aligned"}
+    smaller.attrs.setdefault(schema.DIGITISED, names)
     if "curves" in cohort.attrs:
-        smaller.attrs["curves"] = [
-            [kept[old] for old in curve if old in kept] for curve in cohort.attrs["curves"]
-        ]
+        smaller.attrs.setdefault(schema.CURVE_LANDMARKS, names)
+        smaller.attrs |= {
+            "curves": curves_of(smaller),
+            schema.CURVE_LANDMARKS: schema.landmark_names(smaller),
+        }
     return smaller
 
 

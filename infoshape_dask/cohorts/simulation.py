@@ -1,6 +1,6 @@
 """Simulated cohorts of any size, with known groups."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import xarray as xr
@@ -85,6 +85,39 @@ def _rotations(normal: NDArray[np.float64], dim: int) -> NDArray[np.float64]:
 
 
 @takes(Simulate)
-def simulate(n: int, **options: Any) -> xr.Dataset:
-    """A lazy cohort of `n` specimens, with their true labels in `group`."""
-    return Simulate.parse({"n": n, **options}).cohort()
+def simulate(
+    n: int,
+    *,
+    clusters: int = 3,
+    landmarks: int = 21,
+    dim: Literal[2, 3] = 2,
+    separation: float = 12.0,
+    seed: int = 0,
+) -> xr.Dataset:
+    """Simulate a cohort with known groups.
+
+    Parameters
+    ----------
+    n
+        The number of specimens.
+    clusters
+        The number of groups.
+    landmarks
+        Landmarks on each specimen.
+    dim
+        2 or 3 dimensions.
+    separation
+        The typical distance between two groups' means, in standard deviations of the noise.
+    seed
+        The seed of the random numbers.
+
+    Returns
+    -------
+    A lazy cohort, with the true labels in `group`.
+
+    Examples
+    --------
+    >>> isd.simulate(1000, landmarks=8)["coordinates"].shape
+    (1000, 8, 2)
+    """
+    return Simulate.given(locals()).cohort()

@@ -123,6 +123,22 @@ class Blocks(Generic[T]):
         sources = tuple([source[index] for index in chosen] for source in self.sources)
         return replace(self, sources=sources, span=_span(len(chosen)))
 
+    def singly(self) -> "Blocks[T]":
+        """The same blocks with a task for each, as suits long work or large results."""
+        return replace(self, span=1)
+
+    def broadcast(self, items: Iterable[U]) -> "Blocks[tuple[T, U]]":
+        """The one block that this has, paired with each of `items`."""
+        assert len(self) == 1
+        others = Blocks.holding(items)
+        return self.select([0] * len(others)).zip(others)
+
+    def few_at_a_time(self, stage: str) -> Iterator[T]:
+        """The blocks' values, of which only two for each thread exist at once, since each may be large."""
+        return progress.track(
+            chain.from_iterable(stream(self.singly()._tasks(), self.graph, 2)), stage, len(self)
+        )
+
     def _tasks(self) -> Iterator[Task]:
         held = [
             source.keys for source in self.sources if isinstance(source, _Held) and source.span == self.span
@@ -176,8 +192,15 @@ def run(calls: Iterable[Callable[[], T]]) -> Iterator[T]:
     return stream((Task(None, call) for call in calls), {})
 
 
+def run_in_windows(calls: Iterable[Callable[[], T]], window: int) -> Iterator[T]:
+    """As `run`, for calls that hold much memory: only `window` are made ahead. A lone one is not worth a task."""
+    remaining = iter(calls)
+    while wave := list(islice(remaining, window)):
+        yield from run(wave) if len(wave) > 1 else [wave[0]()]
+
+
 def _span(blocks: int) -> int:
-    """So that every thread gets the same number of tasks, and at least two."""
+    """The blocks in one task, such that every thread gets the same number of tasks, and at least two."""
     if blocks <= 3:
         return 1
     shares = 2 * threads()

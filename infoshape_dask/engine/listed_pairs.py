@@ -1,6 +1,5 @@
 """Distances between listed pairs of specimens, for a search that has ruled out the rest."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -58,7 +57,7 @@ class Ledger:
             return
         listed = Blocks.holding(np.split(np.column_stack(within), starts[1:]))
         batches = self._rows.select(down[starts]).zip(self._columns.select(across[starts]), listed)
-        measured = (replace(batches, span=1) if costly else batches).map(_measure, self._metric)
+        measured = (batches.singly() if costly else batches).map(_measure, self._metric)
         for start, (values, flagged) in zip(
             starts, progress.track(measured, stage, len(starts)), strict=True
         ):

@@ -13,13 +13,30 @@ from numpy.typing import NDArray
 from infoshape_dask import schema
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io import seals
 from infoshape_dask.io.chunks import ChunkedArray, Index
 from infoshape_dask.io.location import Location, Place
 from infoshape_dask.io.store import commit_group
 
 
 def save(dataset: xr.Dataset | xr.DataArray, store: Place) -> None:
-    """Write a cohort or a result to a new Zarr store, at a path or URL. Nothing is ever overwritten."""
+    """Write a cohort or a result to a new Zarr store. Nothing is ever overwritten.
+
+    Parameters
+    ----------
+    dataset
+        A cohort or a result.
+    store
+        A path or URL that holds nothing yet.
+
+    Returns
+    -------
+    Nothing.
+
+    Examples
+    --------
+    >>> isd.save(isd.simulate(5), "five.zarr")
+    """
     if isinstance(dataset, xr.DataArray):
         dataset = dataset.to_dataset(name=dataset.name or "values", promote_attrs=True)
     if not isinstance(dataset, xr.Dataset):
@@ -46,7 +63,7 @@ def write_group(dataset: xr.Dataset, location: Location, written: tuple[str, ...
 
     `written` names further arrays of the group, which are already committed.
     """
-    left = location.files()
+    dataset, left = seals.for_storing(dataset), location.files()
     names = [_storable(name) for name in dataset.variables]
     for name in names:
         variable = dataset.variables[name]
@@ -76,7 +93,7 @@ def write_group(dataset: xr.Dataset, location: Location, written: tuple[str, ...
 
 def verify(stored: xr.Dataset) -> None:
     """Read every chunk of a loaded store that is still lazy, which raises `DamagedStoreError` at a bad one."""
-    for name, variable in stored.variables.items():
+    for name, variable in seals.for_storing(stored).variables.items():
         if isinstance(variable.data, da.Array):
             Blocks.of(variable.data, [max(sizes) for sizes in variable.data.chunks]).map(len).fold(
                 max, f"verifying {name}"

@@ -105,12 +105,12 @@ def _on_threads(tasks: Sequence[Task], graph: Graph) -> Sequence[Any]:
     return results
 
 
-def stream(tasks: Iterable[Task], graph: Graph) -> Iterator[Any]:
-    """The results of `tasks`, in order, with only a bounded window of them submitted at a time."""
+def stream(tasks: Iterable[Task], graph: Graph, window: int = _TASKS_PER_THREAD) -> Iterator[Any]:
+    """The results of `tasks`, in order, with only a `window` of them for each thread submitted at a time."""
     client, remaining = active_client(), iter(tasks)
     running: deque[Any] = deque()
     for first in remaining:  # asked anew for each wave, since a cluster may grow
-        wave = _keyed([first, *islice(remaining, _TASKS_PER_THREAD * threads() - 1)])
+        wave = _keyed([first, *islice(remaining, window * threads() - 1)])
         if client is None:
             yield from _on_threads(wave, graph)
             continue

@@ -1,6 +1,5 @@
 """A distance matrix that is small enough for the driver's memory."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ def square_matrix(strips: Strips, metric: Measure, stage: str) -> tuple[Array, i
     pairs = blocks.select(down[done:]).zip(blocks.select(across[done:]))
     # Threads write their own tiles. Workers send theirs, so their tasks are kept small.
     remote = active_client() is not None
-    pairs = replace(pairs, span=1) if remote or costly else pairs
+    pairs = pairs.singly() if remote or costly else pairs
     pieces = pairs.map(_measure, metric, None if remote else matrix)
     for piece, flagged in progress.track(pieces, stage, len(down), done):
         if piece:

@@ -8,9 +8,14 @@ from numpy.typing import NDArray
 Labels = NDArray[np.integer[Any]]
 
 
+def group_sizes(labels: Labels, groups: int = 0, weights: NDArray[Any] | None = None) -> NDArray[Any]:
+    """The members of each of at least `groups` groups, or the sum of their `weights`."""
+    return np.bincount(labels + 1, weights, minlength=groups + 1)[1:]
+
+
 def largest_first(labels: Labels, clusters: int) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
     """The labels renumbered from 0 by falling size, and the old number of each new cluster."""
-    sizes = np.bincount(labels + 1, minlength=clusters + 1)[1:]
+    sizes = group_sizes(labels, clusters)
     order = np.argsort(-sizes, kind="stable")
     if (
         len(np.unique(sizes)) < clusters

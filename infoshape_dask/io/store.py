@@ -14,9 +14,11 @@ from zarr.storage import StorePath
 
 from infoshape_dask import schema
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io import seals
 from infoshape_dask.io.chunks import METADATA, ChunkedArray, DamagedStoreError
 from infoshape_dask.io.folder import RESULT
 from infoshape_dask.io.location import Location, Place
+from infoshape_dask.io.migration import migrated
 
 # The group's attribute that lists its arrays, so that a lost one is noticed.
 _MANIFEST = "infoshape_arrays"
@@ -53,7 +55,23 @@ def _document(location: Location) -> dict[str, Any] | None:
 
 
 def load(store: Place) -> xr.Dataset:
-    """Open a stored cohort or result, from a path or URL. Data over specimens is read only when used."""
+    """Open a stored cohort or result.
+
+    Parameters
+    ----------
+    store
+        Its path or URL.
+
+    Returns
+    -------
+    The dataset. Data over specimens is read only when it is used.
+
+    Examples
+    --------
+    >>> isd.save(isd.simulate(5), "five.zarr")
+    >>> isd.load("five.zarr").sizes["specimen"]
+    5
+    """
     location = Location(store)
     document = _document(location)
     if document is None:
@@ -74,7 +92,7 @@ def load(store: Place) -> xr.Dataset:
         raise InfoshapeError(_why_not_a_store(location))
     variables = _foreign(location) if manifest is None else _verified(location, manifest)
     ids = {name: variables.pop(name).data for name in list(variables) if variables[name].dims == (name,)}
-    return xr.Dataset(variables, schema.labels(**ids), attrs)
+    return seals.as_loaded(migrated(xr.Dataset(variables, schema.labels(**ids), attrs)))
 
 
 def _why_not_a_store(location: Location) -> str:

@@ -18,10 +18,24 @@ _LONG_SECONDS = 600
 
 
 def run(job: JobLike, *, overwrite: bool = False) -> Results:
-    """Run a job, given as a YAML file's path, a mapping or a `Job`, and return each analysis's Dataset by name.
+    """Run a job. Running it again continues where it stopped, and returns at once if it had finished.
 
-    Running it again continues where it stopped, and returns at once if it had finished. An output that
-    holds another job's results is refused, unless `overwrite` is set.
+    Parameters
+    ----------
+    job
+        A YAML file's path, a mapping or a `Job`.
+    overwrite
+        Replace another job's results in the output, which is otherwise refused.
+
+    Returns
+    -------
+    Each analysis's Dataset, by name.
+
+    Examples
+    --------
+    >>> job = {"input": {"simulate": {"n": 60}}, "analyses": {"kmeans": {"clusters": 3}}, "output": "out"}
+    >>> isd.run(job)["kmeans"].sizes["cluster"]
+    3
     """
     job = Job.load(job)
     output = Output(job, overwrite)

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Context
-from infoshape_dask.analyses.preparation.align import align_to
+from infoshape_dask.analyses.preparation.align import align_to, aligned
 from infoshape_dask.analyses.preparation.check import with_mistakes
+from infoshape_dask.cohorts.frame import is_aligned
 from infoshape_dask.cohorts.moments import take_as_aligned
 from infoshape_dask.engine import checkpoints
 from infoshape_dask.engine.saving import verify, write_group
@@ -26,7 +27,6 @@ from infoshape_dask.jobs.inputs import Inputs, describe
 from infoshape_dask.jobs.output import Claim, Output
 from infoshape_dask.jobs.plan import Plan, in_time
 from infoshape_dask.jobs.record import versions
-from infoshape_dask.jobs.spec import analysis_name
 from infoshape_dask.jobs.table import spread, table_pieces, with_columns
 from infoshape_dask.schema import log
 
@@ -81,15 +81,14 @@ class Stages:
     def _superimposed(self, raw: xr.Dataset) -> xr.Dataset:
         options, analyses = self.job.align, list(self.job.analyses.values())
         if options is False:
-            return raw if schema.is_aligned(raw) else take_as_aligned(raw)
+            return raw if is_aligned(raw) else take_as_aligned(raw)
         if not options.model_fields_set:
-            if {analysis_name(analysis) for analysis in analyses} == {"predict"}:
-                from infoshape_dask.analyses.clustering.predict import open_model
-
+            models = [analysis.stored_frame() for analysis in analyses]
+            if models and all(model is not None for model in models) and (first := models[0]) is not None:
                 # A few new specimens are no measure of each other: the model says which are mirrored.
-                return align_to(open_model(dict(analyses[0])["model"]), raw)
-            if schema.is_aligned(raw):
-                return raw
+                return align_to(first, raw)
+            if raw.attrs.get("aligned"):
+                return aligned(raw)
         return options.apply(raw, "alignment")
 
     def _require_same_input(self) -> None:

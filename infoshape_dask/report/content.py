@@ -7,6 +7,7 @@ from typing import Any, Literal
 import xarray as xr
 
 from infoshape_dask import schema
+from infoshape_dask.analyses.clustering.base import clustering_of
 from infoshape_dask.report.drawing.marks import Array, Key, Panel
 from infoshape_dask.report.figures.sample import Groups, Sample
 
@@ -26,7 +27,7 @@ class Step:
 
     @property
     def is_clustering(self) -> bool:
-        return "clusters" in self.options and schema.LABEL.name in self.result
+        return clustering_of(self.result) is not None
 
     def labels(self, name: str) -> Array:
         """The sample's values of what an option calls a column: the cohort's own, or an analysis's labels."""

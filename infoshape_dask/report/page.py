@@ -12,6 +12,7 @@ import yaml
 
 from infoshape_dask import schema
 from infoshape_dask.analyses import analysis_class
+from infoshape_dask.analyses.statistics.pca import EXPLAINED
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.folder import COHORT, RECORD, REPORT, RESULT
 from infoshape_dask.io.location import Location
@@ -66,7 +67,7 @@ def _sections(sample: Sample, steps: Mapping[str, Step]) -> list[Section]:
         told.update(notes)
         sections.append(section)
         sample = step.sample
-    if sample.components and not any(step.options["analysis"] == "pca" for step in steps.values()):
+    if sample.components and not any(EXPLAINED.name in step.result for step in steps.values()):
         overview = partial(pca.overview, sample, sample.components, clusters_of(steps.values(), sample))
         sections.append(_described("", [], overview))
     return sections

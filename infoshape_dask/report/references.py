@@ -3,6 +3,7 @@
 import re
 
 _WORKS = {
+    "Amari 1985": "Amari, S. (1985). Differential-Geometrical Methods in Statistics. Springer.",
     "Bookstein 1989": "Bookstein, F. L. (1989). Principal warps: thin-plate splines and the decomposition of "
     "deformations. IEEE Transactions on Pattern Analysis and Machine Intelligence 11, 567–585.",
     "De Sanctis and Gattone 2020": "De Sanctis, A. and Gattone, S. A. (2020). Information geometry tools for "
@@ -12,6 +13,7 @@ _WORKS = {
     "of the Royal Statistical Society B 53, 285–339.",
     "Hubert and Arabie 1985": "Hubert, L. and Arabie, P. (1985). Comparing partitions. Journal of "
     "Classification 2, 193–218.",
+    "Kaufman and Rousseeuw 1990": "Kaufman, L. and Rousseeuw, P. J. (1990). Finding Groups in Data. Wiley.",
     "McLachlan and Basford 1988": "McLachlan, G. J. and Basford, K. E. (1988). Mixture Models: Inference and "
     "Applications to Clustering. Marcel Dekker.",
     "Peter and Rangarajan 2006": "Peter, A. and Rangarajan, A. (2006). Shape analysis using the Fisher-Rao "

@@ -5,17 +5,12 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from infoshape_dask.geometry.metrics import metric_class
+
 JOINT_MODEL = (
     "a mixture (McLachlan and Basford 1988) of Student distributions with one shared covariance, over principal "
     "components of the whole shape"
 )
-_METRICS = {
-    "fisher-rao": "the Fisher-Rao distance",
-    "wasserstein": "the Wasserstein distance",
-    "procrustes": "the Procrustes distance",
-    "mixture": "the length of the geodesic between Gaussian mixtures",
-    "mixture-bound": "the lower bound on the length of the geodesic between Gaussian mixtures",
-}
 
 
 def listed(items: Iterable[Any], most: int = 8, total: int = 0) -> str:
@@ -48,10 +43,10 @@ def times(factor: float) -> str:
 
 def distance(options: Mapping[str, Any]) -> str:
     """The distance that an analysis's options choose, with its source."""
-    metric = options["metric"]
-    name = _METRICS.get(metric, f"the {metric} distance")
-    if metric in ("fisher-rao", "wasserstein"):
-        model = f"each landmark a Gaussian with a {options.get('covariance', 'diagonal')} covariance"
-        return f"{name} ({model}; De Sanctis and Gattone 2020)"
-    source = "Peter and Rangarajan 2006" if metric.startswith("mixture") else "Dryden and Mardia 1998"
-    return f"{name} ({source})" if metric in _METRICS else name
+    kind = metric_class(options["metric"])
+    model = (
+        f"each landmark a Gaussian with a {options.get('covariance', 'diagonal')} covariance" * kind.gaussian
+    )
+    own = [f"{name} = {options[name]:g}" for name in sorted(kind.options) if options.get(name) is not None]
+    details = "; ".join(filter(None, [model, *own, kind.source]))
+    return (kind.title or f"the {options['metric']} distance") + f" ({details})" * bool(details)

@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from infoshape_dask.engine.shape_blocks import rows_of, shape_blocks
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.covariance import CovarianceModel
+from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.geometry.tallies import Labels, tally
 from infoshape_dask.io.scratch import slabs
 
@@ -36,12 +37,12 @@ class GroupMeans:
     def of(cls, cohort: xr.Dataset, members: Labels, groups: int, scatter: bool) -> Self:
         """`members` gives each specimen of an aligned `cohort` its group, or -1."""
         origin = cohort[schema.MEAN_SHAPE.name].values
-        counts = np.bincount(members + 1, minlength=groups + 1)[1:]
+        counts = group_sizes(members, groups)
         carries = scatter or schema.COVARIANCE.name in cohort
         means, squares = _zeros(groups, *origin.shape), np.zeros(groups)
         matrices = _zeros(groups * carries, *origin.shape, origin.shape[1])
         # One block to a task: with many groups, the sums are as large as the block.
-        blocks = replace(shape_blocks(cohort).zip(Blocks.of(members, rows_of(cohort))), span=1)
+        blocks = shape_blocks(cohort).zip(Blocks.of(members, rows_of(cohort))).singly()
         for present, sums, lengths, products in blocks.map(_sums, origin, scatter).tracked("averaging"):
             means[present] += sums
             squares[present] += lengths
@@ -111,3 +112,9 @@ def _sums(block: tuple[Any, ...], origin: Array, scatter: bool) -> tuple[NDArray
         np.bincount(local, np.square(shapes.coordinates - origin).sum(axis=(1, 2))),
         products,
     )
+
+
+def without_outliers(cohort: xr.Dataset, labels: Labels, groups: int) -> Labels:
+    """`labels` less the outliers', except in a group that has no other members."""
+    usual = np.where(schema.column(cohort, schema.OUTLIER.name), np.int32(schema.LEFT_OUT), labels)
+    return np.where(np.append(group_sizes(usual, groups) > 0, True)[labels], usual, labels)

@@ -7,21 +7,18 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from infoshape_dask import schema
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of, shape_blocks
 from infoshape_dask.engine.tiles import tile_side
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Metric, Shapes
 from infoshape_dask.geometry.tallies import Labels
-from infoshape_dask.stats.group_means import GroupMeans
+from infoshape_dask.stats.group_means import GroupMeans, without_outliers
 
 
 def mean_shapes(cohort: xr.Dataset, labels: Labels, groups: int) -> Shapes:
     """Each group's mean, with its members' own covariances averaged. Outliers count only in a group of no others."""
-    usual = np.where(schema.column(cohort, schema.OUTLIER.name), np.int32(schema.LEFT_OUT), labels)
-    served = np.append(np.bincount(usual + 1, minlength=groups + 1)[1:] > 0, True)
-    means = GroupMeans.of(cohort, np.where(served[labels], usual, labels), groups, scatter=False)
+    means = GroupMeans.of(cohort, without_outliers(cohort, labels, groups), groups, scatter=False)
     return Shapes(means.coordinates, means.covariance)
 
 
@@ -48,13 +45,13 @@ def _distances(block: tuple[Shapes, Labels], centres: Shapes, metric: Metric[Any
     return distances, flagged
 
 
-def landmark_shares(centres: Shapes, metric: Metric[Any], additive: bool) -> Array:
+def landmark_shares(centres: Shapes, metric: Metric[Any]) -> Array:
     """Each landmark's share (groups, K) of the distances from a centre to the others. NaN if these are all 0.
 
-    Where the metric is not `additive` over landmarks, it is the share of the squared displacement.
+    Where the metric is no sum over landmarks, it is the share of the squared displacement.
     """
     means, setting = centres.coordinates, metric.setting
-    if additive:
+    if metric.gaussian:
         carried, unfloored = setting.model.carried(setting.scatter), replace(setting.model, floor=0.0)
         parts = np.empty(means.shape[:2])
         for k in range(means.shape[1]):

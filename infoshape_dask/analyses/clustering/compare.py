@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
 from pydantic import Field
 
 from infoshape_dask import schema
-from infoshape_dask.analyses import analysis_class
 from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
-from infoshape_dask.analyses.clustering import stability
+from infoshape_dask.analyses.clustering.base import Clustering, Trial, clusterings, configured
 from infoshape_dask.analyses.clustering.labels import MAX_TABULATED, Grouping, agreement, grouping
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.engine import checkpoints, progress
@@ -30,30 +29,13 @@ CONFUSION = schema.Variable(
     "confusion", ("trial", "cluster", "known"), "specimens by cluster, in the order of the matched labels"
 )
 
-_METRICS: dict[str, dict[str, Any]] = {
-    "fisher-rao diagonal": {},
-    "fisher-rao round Q1": {"covariance": "round", "quantile": 0.25},
-    "fisher-rao round Q2": {"covariance": "round", "quantile": 0.5},
-    "fisher-rao round Q3": {"covariance": "round", "quantile": 0.75},
-    "wasserstein": {"metric": "wasserstein"},
-    "procrustes": {"metric": "procrustes"},
-}
 _USUAL_CLUSTERS = 3  # for the plan, which has not read the labels
-
-
-class _Trial(NamedTuple):
-    method: str
-    metric: str
-    analysis: str
-    options: dict[str, Any]
-
-    @property
-    def name(self) -> str:
-        return f"{self.method}, {self.metric}"
 
 
 class Compare(Analysis):
     """How well each metric and method recovers known labels."""
+
+    printed: ClassVar[bool] = True
 
     labels: str
     """The column of known labels. Specimens with a blank one are clustered, but not scored."""
@@ -62,19 +44,14 @@ class Compare(Analysis):
     linkage: Linkage = "ward"
     """The linkage of the hierarchical clusterings."""
     seed: int = Field(default=0, ge=0)
-    """The seed of K-means and of cluster."""
+    """The seed of the methods that make random choices."""
 
-    def _trials(self, clusters: int, own_sigma: bool) -> Iterator[_Trial]:
-        seeded = {"clusters": clusters, "seed": self.seed}
-        for metric, options in _METRICS.items():
-            tree = options | {"clusters": clusters, "linkage": self.linkage}
-            yield _Trial("hierarchical", metric, "hierarchical", tree)
-        for metric, options in _METRICS.items():
-            yield _Trial("kmeans type1", metric, "kmeans", options | seeded)
-        for metric, options in _METRICS.items():
-            if metric != "procrustes" and not own_sigma:  # Type 2 needs variances that it may replace
-                yield _Trial("kmeans type2", metric, "kmeans", options | seeded | {"algorithm": "type2"})
-        yield _Trial("cluster", "joint", "cluster", seeded)
+    def _trials(self, clusters: int, own_sigma: bool) -> Iterator[tuple[Trial, Clustering]]:
+        """In the papers' order, which ends in the method that the registry recommends first."""
+        shared = {"clusters": clusters, "seed": self.seed, "linkage": self.linkage}
+        for method in reversed(clusterings().values()):
+            for trial in method.trials(own_sigma):
+                yield trial, configured(method, shared | trial.options)
 
     def score(self, cohort: xr.Dataset, labels: Any) -> xr.Dataset:
         """The tables for `labels`: a column's name or an array."""
@@ -84,14 +61,14 @@ class Compare(Analysis):
             raise InfoshapeError("labels has only 1 value, so there is nothing to recover")
         trials = list(self._trials(self.clusters or len(known.names), schema.COVARIANCE.name in cohort))
         found = [
-            checkpoints.once(trial.name, partial(_scored, trial, cohort, known))
-            for trial in progress.track(trials, "comparing", len(trials))
+            checkpoints.once(trial.name, partial(_scored, trial, method, cohort, known))
+            for trial, method in progress.track(trials, "comparing", len(trials))
         ]
-        variables = METHOD(np.array([trial.method for trial in trials], object))
-        variables |= METRIC(np.array([trial.metric for trial in trials], object))
+        variables = METHOD(np.array([trial.method for trial, _ in trials], object))
+        variables |= METRIC(np.array([trial.metric for trial, _ in trials], object))
         for variable in (RAND_INDEX, MISCLASSIFIED, CONFUSION):
             variables |= variable(np.array([each[variable.name] for each in found]))
-        along = schema.labels(trial=[trial.name for trial in trials], known=known.names)
+        along = schema.labels(trial=[trial.name for trial, _ in trials], known=known.names)
         return schema.dataset("compare", variables, along, options=self.model_dump(mode="json"))
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
@@ -99,7 +76,7 @@ class Compare(Analysis):
 
     def cost(self, size: Size) -> Cost:
         trials = self._trials(self.clusters or min(_USUAL_CLUSTERS, size.specimens), own_sigma=False)
-        costs = [analysis_class(trial.analysis).parse(trial.options).cost(size) for trial in trials]
+        costs = [method.cost(size) for _, method in trials]
         return Cost(
             seconds=sum(cost.seconds for cost in costs),
             worker_memory=max(cost.worker_memory for cost in costs),
@@ -129,10 +106,10 @@ class Compare(Analysis):
         return {".csv": csv_bytes(scores), ".confusion.csv": csv_bytes(cells)}
 
 
-def _scored(trial: _Trial, cohort: xr.Dataset, known: Grouping) -> dict[str, Any]:
+def _scored(trial: Trial, method: Clustering, cohort: xr.Dataset, known: Grouping) -> dict[str, Any]:
     with checkpoints.scope(trial.name):
-        labels = stability.fit(trial.analysis, cohort, trial.options)[schema.LABEL.name].values
-    found = agreement(labels, trial.options["clusters"], known)
+        result = method.fit(cohort)
+    found = agreement(result[schema.LABEL.name].values, result.sizes["cluster"], known)
     order = np.lexsort((found.matched, found.matched < 0))
     return {
         RAND_INDEX.name: found.adjusted_rand_index,
@@ -142,11 +119,34 @@ def _scored(trial: _Trial, cohort: xr.Dataset, known: Grouping) -> dict[str, Any
 
 
 @takes(Compare)
-def compare(cohort: xr.Dataset, labels: Any, **options: Any) -> xr.Dataset:
-    """Score each metric and method against known `labels`: a column's name or an array.
+def compare(
+    cohort: xr.Dataset, labels: Any, *, clusters: int | None = None, linkage: Linkage = "ward", seed: int = 0
+) -> xr.Dataset:
+    """Score each metric and method against known labels.
 
-    For each `trial` the result has its `method`, `metric`, `adjusted_rand_index`, number `misclassified` and
-    `confusion` matrix.
+    Parameters
+    ----------
+    cohort
+        A cohort, which is aligned first if it is not yet.
+    labels
+        A column's name or an array. Specimens with a blank one are clustered, but not scored.
+    clusters
+        The number of clusters. By default, the number of different labels.
+    linkage
+        The linkage of the hierarchical clusterings.
+    seed
+        The seed of the methods that make random choices.
+
+    Returns
+    -------
+    For each `trial` its `method`, `metric`, `adjusted_rand_index`, number `misclassified` and `confusion` matrix.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> float(isd.compare(cohort, "group")["adjusted_rand_index"].max())
+    1.0
     """
-    analysis = Compare.parse({"labels": labels if isinstance(labels, str) else "labels", **options})
-    return analysis.score(cohort, labels)
+    return Compare.given(locals(), labels=labels if isinstance(labels, str) else "labels").score(
+        cohort, labels
+    )

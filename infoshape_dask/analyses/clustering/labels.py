@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry.partitions import adjusted_rand_index
+from infoshape_dask.geometry.partitions import adjusted_rand_index, group_sizes
 from infoshape_dask.geometry.tallies import Labels
 
 MAX_TABULATED = 2000  # groups along one side of a table
@@ -23,7 +23,7 @@ class Grouping(NamedTuple):
 
     @property
     def sizes(self) -> NDArray[np.intp]:
-        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+        return group_sizes(self.codes, len(self.names))
 
 
 def grouping(cohort: xr.Dataset, labels: Any, option: str, most: int = schema.MAX_SPECIMENS) -> Grouping:
@@ -89,3 +89,9 @@ def agreement(labels: Labels, clusters: int, known: Grouping) -> Agreement:
     matched[rows] = columns
     wrong = int(confusion.sum() - confusion[rows, columns].sum())
     return Agreement(confusion, matched, adjusted_rand_index(labels, known.codes), wrong)
+
+
+def by_name(names: NDArray[Any], codes: NDArray[np.int32]) -> NDArray[Any]:
+    """The groups' names for `codes`. A specimen that was left out has a blank, NaN or -1."""
+    blank = {"i": schema.LEFT_OUT, "f": np.nan}.get(names.dtype.kind, "")
+    return np.append(names, np.array(blank, names.dtype))[codes]

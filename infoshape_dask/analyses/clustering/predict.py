@@ -8,19 +8,17 @@ import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
-from infoshape_dask.analyses.clustering.centres import distances_to, mean_shapes
-from infoshape_dask.analyses.clustering.hierarchical import hierarchical
-from infoshape_dask.analyses.clustering.kmeans import kmeans
-from infoshape_dask.analyses.clustering.student_mixture.classify import NAME, as_read, by_name
-from infoshape_dask.analyses.clustering.student_mixture.held_out import CUT, atypical_cut
+from infoshape_dask.analyses.clustering.base import Labeller, labeller_of, labellers
+from infoshape_dask.analyses.clustering.labels import by_name
+from infoshape_dask.analyses.clustering.student_mixture.classify import NAME
 from infoshape_dask.analyses.clustering.student_mixture.model import (
+    CUT,
     PROBABILITY,
-    Model,
-    Verdict,
     with_probability,
 )
 from infoshape_dask.analyses.preparation.align import align_to
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.io.folder import RESULT
 from infoshape_dask.io.location import Location, Place
 from infoshape_dask.io.store import is_whole, load
@@ -28,22 +26,22 @@ from infoshape_dask.options import Source
 
 ATYPICAL = schema.Variable("atypical", ("specimen",), "marked as unlike any of the model's groups")
 
-_KINDS = ("classify", "cluster", "kmeans", "hierarchical")
-_LISTED = f"{', '.join(_KINDS[:-1])} or {_KINDS[-1]}"
-
 
 class Predict(Analysis):
     """Put new specimens into a stored model's frame and groups."""
 
     model: Annotated[str, Source]
-    """A stored result of classify, cluster, kmeans or hierarchical, or a job's output folder that has just one."""
+    """A stored result of classify or of a clustering, or a job's output folder that has just one."""
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
-        return predict(self.model, as_read(cohort, job))
+        return predict(self.model, job.as_read(cohort))
+
+    def stored_frame(self) -> xr.Dataset:
+        return open_model(self.model)
 
     def cost(self, size: Size) -> Cost:
         model = open_model(self.model)
-        pairs = model.sizes["specimen" if model.attrs["kind"] == "hierarchical" else "cluster"]
+        pairs = _labeller(model).references(model)
         return Cost(
             size.values * (1e-7 + 2e-10 * pairs),
             disk=size.specimens * 4 * (3 + model.sizes["cluster"] * (PROBABILITY.name in model)),
@@ -53,7 +51,7 @@ class Predict(Analysis):
 
     def summary(self, result: xr.Dataset) -> list[str]:
         codes, names = schema.codes(result[NAME.name].values)
-        sizes = np.bincount(codes + 1)[1:]
+        sizes = group_sizes(codes)
         listed = [f"{sizes[group]:,} as {names[group]}" for group in np.argsort(-sizes, kind="stable")[:12]]
         more = " and others" if len(names) > len(listed) else ""
         atypical = int(result[ATYPICAL.name].values.sum())
@@ -69,31 +67,44 @@ class Predict(Analysis):
 
 
 def predict(model: xr.Dataset | Place, cohort: xr.Dataset) -> xr.Dataset:
-    """Label a cohort with a result of `classify`, `cluster`, `kmeans` or `hierarchical`, or with a stored one.
+    """Label new specimens with a model.
 
-    Handedness, frame and variances come from the model, so a specimen's answer does not depend on the others.
-    The result has each specimen's `label` (the user's names, after `classify`), its `distance` to that group's
-    centre, whether that is `atypical` and, after `classify` or `cluster`, its `probability` for every group.
+    Handedness, frame and variances come from the model, and landmarks are matched to its own by name.
+
+    Parameters
+    ----------
+    model
+        A result of `classify` or of a clustering, a store that holds one, or a job's output folder.
+    cohort
+        The new specimens.
+
+    Returns
+    -------
+    Each specimen's `label` (the user's names, after `classify`), its `distance` to that group's centre, whether
+    that is `atypical` and, after `classify` or `cluster`, its `probability` for every group.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> model = isd.kmeans(cohort, 3)
+    >>> bool((isd.predict(model, cohort)["label"] == model["label"]).all())
+    True
     """
     if isinstance(model, str | os.PathLike | Location):
         model = open_model(model)
-    kind = model.attrs.get("kind") if isinstance(model, xr.Dataset) else None
-    if kind not in _KINDS:
-        raise InfoshapeError(f"model must be a result of {_LISTED}; the cohort comes second")
+    labeller = _labeller(model)
     cohort = align_to(model, cohort)
-    if kind in ("classify", "cluster"):
-        verdict, cut = Model.restored(model).judge_all(cohort), float(model[CUT.name])
-    else:
-        verdict, cut = _by_centres(model, cohort), _cut_of_centres(model)
+    verdict, cut = labeller.assign(model, cohort), labeller.atypical_cut(model)
+    named = "cluster" in model.coords
     variables = (
-        NAME(by_name(model["cluster"].values, verdict.labels) if kind == "classify" else verdict.labels)
+        NAME(by_name(model["cluster"].values, verdict.labels) if named else verdict.labels)
         | schema.DISTANCE(verdict.distances)
         | ATYPICAL(verdict.distances > cut)
         | CUT(cut)
         | ({} if verdict.probabilities is None else PROBABILITY(verdict.probabilities))
     )
-    result = schema.dataset("predict", variables, cohort, model=kind)
-    if kind == "classify":
+    result = schema.dataset("predict", variables, cohort, model=model.attrs["kind"])
+    if named:
         result = result.assign_coords(schema.labels(cluster=model["cluster"].values))
     return schema.flagged(result, ATYPICAL)
 
@@ -104,27 +115,20 @@ def open_model(store: Place) -> xr.Dataset:
     results = place / RESULT
     places = [results / name for name in results.names()] if is_whole(results) else []
     found = {str(each): load(each) for each in list(filter(is_whole, places)) or [place]}
-    models = {name: result for name, result in found.items() if result.attrs.get("kind") in _KINDS}
+    models = {name: result for name, result in found.items() if labeller_of(result)}
     if len(models) > 1:
         raise InfoshapeError(f"{place} holds several models; name one of: {', '.join(models)}")
     if not models:
-        raise InfoshapeError(f"{place} holds no finished result of {_LISTED}")
+        raise InfoshapeError(f"{place} holds no finished result of {_listed()}")
     return models.popitem()[1]
 
 
-def _by_centres(model: xr.Dataset, cohort: xr.Dataset) -> Verdict:
-    if model.attrs["kind"] == "kmeans":
-        found = kmeans.assign(model, cohort)
-        return Verdict(found.labels, found.distances, None)
-    labels = hierarchical.assign(model, cohort)[0]
-    metric = hierarchical.Hierarchical.parse(model.attrs["options"]).measure(model, cohort)
-    centres = mean_shapes(model, model[schema.LABEL.name].values, model.sizes["cluster"])
-    return Verdict(labels, distances_to(centres, cohort, labels, metric)[0], None)
+def _labeller(model: xr.Dataset) -> type[Labeller]:
+    if labeller := labeller_of(model):
+        return labeller
+    raise InfoshapeError(f"model must be a result of {_listed()}; the cohort comes second")
 
 
-def _cut_of_centres(model: xr.Dataset) -> float:
-    """A centre is a mean, so leaving out one of its n members puts that one n / (n - 1) times as far from it."""
-    labels, distances = (model[item.name].values for item in (schema.LABEL, schema.DISTANCE))
-    sizes = np.bincount(labels + 1)[labels + 1]
-    shared = (labels >= 0) & (sizes > 1)
-    return atypical_cut(distances[shared] * sizes[shared] / (sizes[shared] - 1))
+def _listed() -> str:
+    *most, last = sorted(labellers())
+    return f"{', '.join(most)} or {last}"

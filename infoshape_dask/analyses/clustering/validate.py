@@ -9,6 +9,7 @@ from pydantic import Field
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Context, Cost, Size
 from infoshape_dask.analyses.clustering import stability
+from infoshape_dask.analyses.clustering.base import Clustering, clustering_named, clustering_of, configured
 from infoshape_dask.analyses.clustering.centres import distances_to, landmark_shares, mean_shapes
 from infoshape_dask.analyses.clustering.labels import MAX_TABULATED, Grouping, agreement, grouping
 from infoshape_dask.analyses.distances.flags import with_flagged
@@ -16,6 +17,7 @@ from infoshape_dask.analyses.distances.measure import MetricOptions
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.engine import checkpoints
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.covariance import Form
 from infoshape_dask.geometry.metrics.base import Metric
 from infoshape_dask.options import takes
 
@@ -37,7 +39,6 @@ MISCLASSIFIED = schema.Variable(
 )
 
 _METRIC_OPTIONS = frozenset(MetricOptions.model_fields)
-_ADDITIVE = ("fisher-rao", "wasserstein")
 _DOUBTFUL = 0.75  # the least Jaccard index of a cluster that counts as stable
 _LISTED = 8  # clusters in the summary
 
@@ -46,7 +47,7 @@ class Validate(MetricOptions):
     """A clustering's description, stability and agreement with known labels."""
 
     clustering: str | None = None
-    """An earlier clustering of the job, a column, or a method to run: cluster, kmeans or hierarchical.
+    """An earlier clustering of the job, a column, or a method to run, such as kmeans.
     By default the job's latest clustering, or else cluster."""
     clusters: int | None = Field(default=None, ge=1, le=MAX_TABULATED)
     """The number of clusters, for a method that is run here."""
@@ -61,12 +62,12 @@ class Validate(MetricOptions):
         """Each of `clustering` and `labels` is a name or an array; the former may also be a result."""
         cohort = aligned(cohort)
         known = None if labels is None else grouping(cohort, labels, "labels", MAX_TABULATED)
-        if isinstance(clustering, str) and clustering in stability.METHODS and clustering not in cohort:
-            clustering = self._fitted(cohort, clustering)
+        if (method := clustering_named(clustering)) and clustering not in cohort:
+            clustering = self._fitted(cohort, clustering, method)
         elif self.clusters:
             raise InfoshapeError("clusters applies only when clustering names a method to run")
         groups = grouping(cohort, clustering, "clustering", MAX_TABULATED)
-        refittable = isinstance(clustering, xr.Dataset) and clustering.attrs.get("kind") in stability.METHODS
+        refittable = clustering_of(clustering) is not None
         chosen = self._under(clustering.attrs["options"]) if refittable else self
         metric = chosen.measure(cohort)
         variables, flagged = chosen._described(cohort, groups, metric)
@@ -84,14 +85,13 @@ class Validate(MetricOptions):
         result = result.assign_coords({"cluster": groups.names} | ({"known": known.names} if known else {}))
         return with_flagged(result, metric, flagged)
 
-    def _fitted(self, cohort: xr.Dataset, method: str) -> xr.Dataset:
-        options = {"clusters": self.clusters} | ({} if method == "hierarchical" else {"seed": self.seed})
-        if method != "cluster":
-            if not self.clusters:
-                raise InfoshapeError(f"{method} needs clusters")
-            options |= self.model_dump(include=set(_METRIC_OPTIONS))
-        with checkpoints.scope(method):
-            return stability.fit(method, cohort, options)
+    def _fitted(self, cohort: xr.Dataset, name: str, method: type[Clustering]) -> xr.Dataset:
+        if not self.clusters and method.model_fields["clusters"].is_required():
+            raise InfoshapeError(f"{name} needs clusters")
+        with checkpoints.scope(name):
+            return configured(method, self.model_dump(include={"clusters", "seed", *_METRIC_OPTIONS})).fit(
+                cohort
+            )
 
     def _under(self, options: dict[str, Any]) -> "Validate":
         """These options with a clustering's own metric, unless the user has chosen one."""
@@ -110,12 +110,12 @@ class Validate(MetricOptions):
             SIZE(groups.sizes)
             | schema.CENTRE(centres.coordinates)
             | TYPICAL(cohort["specimen"].variable[typical].values.astype(object))
-            | SHARE(landmark_shares(centres, metric, self.metric in _ADDITIVE))
+            | SHARE(landmark_shares(centres, metric))
         )
         return variables, flagged
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
-        earlier = [name for name, result in job.results.items() if result.attrs["kind"] in stability.METHODS]
+        earlier = [name for name, result in job.results.items() if clustering_of(result)]
         name = self.clustering or (earlier[-1] if earlier and not self.clusters else "cluster")
         return self.judge(cohort, job.results.get(name, name), self.labels)
 
@@ -155,18 +155,53 @@ class Validate(MetricOptions):
 
 @takes(Validate)
 def validate(
-    cohort: xr.Dataset, clustering: Any = "cluster", *, labels: Any = None, **options: Any
+    cohort: xr.Dataset,
+    clustering: Any = "cluster",
+    *,
+    labels: Any = None,
+    metric: str | None = None,
+    covariance: Form | None = None,
+    sigma: float | None = None,
+    quantile: float | None = None,
+    alpha: float | None = None,
+    clusters: int | None = None,
+    resamples: int = 20,
+    seed: int = 0,
 ) -> xr.Dataset:
-    """Describe and test a `clustering`: a result, a method's name, a column's name or an array.
+    """Describe a clustering, and test its stability.
 
-    For each cluster the result has its `size`, `centre`, most `typical` specimen and `landmark_share`, under the
-    clustering's own metric unless one is given. A result or a method is also fitted to resamples, for `stability`
-    and `resampled_rand_index`. Known `labels` (a column's name or an array) add `adjusted_rand_index`, `confusion`,
-    `matched` and `misclassified`.
+    Parameters
+    ----------
+    cohort
+        A cohort, which is aligned first if it is not yet.
+    clustering
+        A result, a method's name, a column's name or an array.
+    labels
+        Known labels to score the clusters against: a column's name or an array.
+    metric, covariance, sigma, quantile, alpha
+        The distance between shapes, as for `distances`.
+    clusters
+        The number of clusters, for a method that is run here.
+    resamples
+        How many times to fit the clustering again, to 80% of the specimens or 5,000 of them.
+    seed
+        The seed of the resamples, and of a method that is run here.
+
+    Returns
+    -------
+    For each cluster its `size`, `centre`, most `typical` specimen and `landmark_share`, under the clustering's
+    own metric unless one is given. A result or a method is also fitted to resamples, for `stability` and
+    `resampled_rand_index`. Known `labels` add `adjusted_rand_index`, `confusion`, `matched` and `misclassified`.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> result = isd.validate(cohort, isd.kmeans(cohort, 3), labels="group", resamples=2)
+    >>> int(result["misclassified"])
+    0
     """
-    named = {
-        key: value
-        for key, value in (("clustering", clustering), ("labels", labels))
-        if isinstance(value, str)
-    }
-    return Validate.parse(named | options).judge(cohort, clustering, labels)
+    given = {name: value for name, value in locals().items() if name in Validate.model_fields}
+    arrays = {name for name in ("clustering", "labels") if not isinstance(given[name], str)}
+    # Naming a metric counts even if it is the default one, since it overrides the clustering's own.
+    options = {name: value for name, value in given.items() if value is not None and name not in arrays}
+    return Validate.parse(options).judge(cohort, clustering, labels)

@@ -1,6 +1,6 @@
 """The bending energy of the thin-plate spline from one shape to others."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
@@ -10,7 +10,7 @@ from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
 from infoshape_dask.analyses.deformation.ends import SpecimenId, pick, shape_of, shapes_of
 from infoshape_dask.analyses.distances.distances import DISTANCE, Distances
-from infoshape_dask.analyses.distances.measure import MetricName
+from infoshape_dask.analyses.distances.measure import MetricName, require_option
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
@@ -26,6 +26,8 @@ SQUARED = schema.Variable("energy", ("specimen",), "the square of the geodesic's
 class BendingEnergy(Analysis):
     """The bending energy from one specimen to every other, as in Peter and Rangarajan's (2006) Table I."""
 
+    printed: ClassVar[bool] = True
+
     reference: SpecimenId | None = None
     """The id of the specimen that is bent into the others. By default, the first."""
     metric: MetricName | None = None
@@ -35,8 +37,8 @@ class BendingEnergy(Analysis):
 
     @model_validator(mode="after")
     def _used(self) -> Self:
-        if self.sigma and not (self.metric or "").startswith("mixture"):
-            raise ValueError("sigma applies to the mixture metrics")
+        if self.sigma:
+            require_option(self.metric, "sigma")
         return self
 
     def _distances(self) -> Distances:
@@ -50,7 +52,7 @@ class BendingEnergy(Analysis):
         if self.metric:
             matrix = self._distances().matrix(cohort, source, job.store / "distances").isel(other=0)
             variables |= {str(name): matrix.variables[name] for name in matrix.data_vars}
-            if self.metric == "mixture":
+            if self._distances().metric_kind.paths == "solved":
                 variables |= SQUARED(variables[DISTANCE].data ** 2)
         options, reference = self.model_dump(mode="json"), schema.named(source, [0])
         return schema.dataset("bending_energy", variables, cohort, reference=reference, options=options)
@@ -98,9 +100,27 @@ def _energies(shapes: Any, bending: Array) -> Array:
 
 
 def bending_energy(a: xr.Dataset, b: xr.Dataset) -> float:
-    """The energy of the thin-plate spline that bends one specimen into another, each at unit centroid size.
+    """Measure the energy of the thin-plate spline that bends one specimen into another, each at unit size.
 
     It follows R's `shapes`: the kernel is r² log r² in 2-D and -r in 3-D. It is not symmetric.
+
+    Parameters
+    ----------
+    a
+        The shape that is bent: a cohort of one specimen.
+    b
+        The shape into which it is bent.
+
+    Returns
+    -------
+    The energy.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> a, b = (isd.align(cohort).isel(specimen=[row]) for row in (0, 1))
+    >>> isd.bending_energy(a, b) > 0
+    True
     """
     source, target = shapes_of(a, b)
     return float(bending_energies(_bending(source, a), _unit(target, b)))

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.align import align_to, aligned
+from infoshape_dask.cohorts.frame import is_aligned
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 
@@ -55,9 +56,9 @@ def shapes_of(a: Any, b: Any) -> Array:
 def superimposed(a: xr.Dataset, b: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
     """Two specimens in one frame: that of the first that has one, or else their own."""
     shapes, a, b = shapes_of(a, b), schema.require_cohort(a), schema.require_cohort(b)
-    if schema.is_aligned(a):
+    if is_aligned(a):
         return a, align_to(a, b)
-    if schema.is_aligned(b):
+    if is_aligned(b):
         return align_to(b, a), b
     ids = [schema.named(end, [0]) for end in (a, b)]
     frame = aligned(schema.cohort(shapes, ids))

@@ -1,10 +1,10 @@
 """Mean shapes in time, along geodesics between the observed ones (De Sanctis and Gattone 2020, section 3)."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pydantic import field_validator
 
 from infoshape_dask import schema
@@ -20,10 +20,12 @@ from infoshape_dask.analyses.deformation.series import (
     table_csv,
 )
 from infoshape_dask.analyses.deformation.timepoints import TimePoints, time_points, times_of
+from infoshape_dask.analyses.distances.measure import MetricName
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.geodesics import fisher_rao_path, straight, wasserstein_path
+from infoshape_dask.geometry.geodesics import straight
+from infoshape_dask.geometry.metrics import metric_class
 from infoshape_dask.options import takes
 
 OBSERVED_GROUP = schema.Variable("observed_group", ("observed",), "the group of each time point")
@@ -50,13 +52,13 @@ class Evolve(Analysis):
     """The times wanted, between the observed ones or beyond them. By default, 21 from the first to the last."""
     by: str | None = None
     """A column of groups or individuals, each of which evolves by itself."""
-    metric: Literal["fisher-rao", "wasserstein"] = "fisher-rao"
+    metric: MetricName = "fisher-rao"
     """The geometry in which shapes move."""
 
     @field_validator("metric", mode="before")
     @classmethod
     def _has_paths(cls, metric: Any) -> Any:
-        return require_paths(metric, "fisher-rao", "wasserstein")
+        return require_paths(metric, "closed-form")
 
     def apply(self, cohort: xr.Dataset) -> xr.Dataset:
         """The shapes at the times wanted, and the errors at those observed."""
@@ -69,10 +71,6 @@ class Evolve(Analysis):
         if not (np.diff(points.groups) == 0).any():
             within = f" within one {self.by}" if self.by else ""
             raise InfoshapeError(f"evolve needs complete specimens at two values of {self.time}{within}")
-        if self.metric == "fisher-rao" and not points.sigmas.min() > 0:
-            raise InfoshapeError(
-                "the specimens do not vary in shape: give sigma, or use metric='wasserstein'"
-            )
         at = np.array(self.at or np.linspace(points.times.min(), points.times.max(), DEFAULT_TIMES))
         require_room(len(names) * len(at), points.means[0].size)
 
@@ -99,7 +97,7 @@ class Evolve(Analysis):
         """The means and σ at each time `at`, from its own two time points `ends`; and the straight line's means."""
         first, last = points.times[ends]
         fractions, means = (at - first) / (last - first), points.means[ends]
-        path = fisher_rao_path if self.metric == "fisher-rao" else wasserstein_path
+        path = metric_class(self.metric).path
         return *path(means, points.sigmas[ends], fractions), straight(means, fractions)
 
     def _estimates(self, points: TimePoints, groups: int, at: Array) -> Array:
@@ -154,10 +152,39 @@ class Evolve(Analysis):
 
 
 @takes(Evolve)
-def evolve(cohort: xr.Dataset, **options: Any) -> xr.Dataset:
-    """The mean shape (`coordinates`) and its `sigma` over `time`, and with `by` over `group` too.
+def evolve(
+    cohort: xr.Dataset,
+    *,
+    time: str,
+    at: ArrayLike | None = None,
+    by: str | None = None,
+    metric: str = "fisher-rao",
+) -> xr.Dataset:
+    """Interpolate and predict mean shapes in time.
 
-    `error` is the distance from each observed mean to its estimate when it is left out: interpolated from the
-    times on either side, or predicted from the two before. `straight_error` is the same for a straight line.
+    Parameters
+    ----------
+    cohort
+        A cohort, which is aligned first if it is not yet.
+    time
+        The column that holds each specimen's time or age, as a number.
+    at
+        The times wanted, between the observed ones or beyond them. By default, 21 from the first to the last.
+    by
+        A column of groups or individuals, each of which evolves by itself.
+    metric
+        The geometry in which shapes move.
+
+    Returns
+    -------
+    The mean shape (`coordinates`) and its `sigma` over `time`, and with `by` over `group` too. `error` is the
+    distance from each observed mean to its estimate when it is left out: interpolated from the times on either
+    side, or predicted from the two before. `straight_error` is the same for a straight line.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> isd.evolve(cohort, time="group", at=[0.5, 3])["coordinates"].shape
+    (2, 8, 2)
     """
-    return Evolve.parse(options).apply(cohort)
+    return Evolve.given(locals()).apply(cohort)

@@ -4,6 +4,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 from pydantic import Field, field_validator, model_validator
 
 from infoshape_dask import schema
@@ -18,9 +19,10 @@ from infoshape_dask.analyses.deformation.series import (
     require_room,
     series_csv,
 )
+from infoshape_dask.analyses.distances.measure import MetricName
+from infoshape_dask.cohorts.frame import is_aligned
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.covariance import CovarianceModel, variances
-from infoshape_dask.geometry.geodesics import fisher_rao_path, wasserstein_path
 from infoshape_dask.geometry.metrics import metric_class
 from infoshape_dask.geometry.metrics.base import Setting, Shapes
 from infoshape_dask.geometry.mixture.width import check_landmarks, mixture_width
@@ -48,7 +50,7 @@ class Width(Options):
 class Route(Width):
     """Which geodesic joins two shapes."""
 
-    metric: Literal["fisher-rao", "wasserstein", "mixture"] = "fisher-rao"
+    metric: MetricName = "fisher-rao"
     """The geometry in which the path is shortest."""
     covariance: Literal["diagonal", "round"] = "diagonal"
     """Each landmark's covariance: a variance for each axis, or one for all."""
@@ -56,7 +58,12 @@ class Route(Width):
     @field_validator("metric", mode="before")
     @classmethod
     def _has_paths(cls, metric: Any) -> Any:
-        return require_paths(metric, "mixture", "fisher-rao", "wasserstein")
+        return require_paths(metric, "solved", "closed-form")
+
+    @property
+    def is_solved(self) -> bool:
+        """Whether the path is one of mixtures, which a solver finds between its two ends only."""
+        return metric_class(self.metric).paths == "solved"
 
     def path(self, a: xr.Dataset, b: xr.Dataset, times: Array = _STEPS) -> xr.Dataset:
         """The geodesic from one specimen to another, at `times`."""
@@ -64,7 +71,7 @@ class Route(Width):
         ends, mean = shapes_of(a, b), a[schema.MEAN_SHAPE.name].values
         require_room(len(times), mean.size)
         sampled = np.concatenate([times, _STEPS])
-        if self.metric == "mixture":
+        if self.is_solved:
             shapes, variables = self._mixture(ends, mean, sampled)
         else:
             shapes, sigmas, length = self._gaussian(ends, a, b, sampled)
@@ -102,9 +109,7 @@ class Route(Width):
         sigmas = np.sqrt(variance.mean(axis=-1, keepdims=True) if isotropic else variance) * np.ones_like(
             ends
         )
-        if self.metric == "wasserstein":
-            return *wasserstein_path(ends, sigmas, times), length
-        return *fisher_rao_path(ends, sigmas, times, isotropic), length
+        return *metric.path(ends, sigmas, times, isotropic), length
 
 
 class TimedRoute(Route):
@@ -115,7 +120,7 @@ class TimedRoute(Route):
 
     @model_validator(mode="after")
     def _within_ends(self) -> Self:
-        if self.metric == "mixture" and not all(0 <= time <= 1 for time in self.times or ()):
+        if self.is_solved and not all(0 <= time <= 1 for time in self.times or ()):
             raise ValueError(
                 "a mixture path ends at times 0 and 1: to go beyond, use 'fisher-rao' or 'wasserstein'"
             )
@@ -144,7 +149,7 @@ class Geodesic(TimedRoute, Between):
         return self.sampled(*self.ends(cohort))
 
     def cost(self, size: Size) -> Cost:
-        if self.metric == "mixture":
+        if self.is_solved:
             check_landmarks(size.landmarks, "metric='mixture'")
         return Cost(seconds=metric_class(self.metric).pair_seconds(size.landmarks, size.dim))
 
@@ -157,24 +162,74 @@ class Geodesic(TimedRoute, Between):
 
 
 @takes(TimedRoute)
-def geodesic(a: xr.Dataset, b: xr.Dataset, **options: Any) -> xr.Dataset:
-    """The shortest path between two one-specimen cohorts, such as `aligned.isel(specimen=[0])`.
+def geodesic(
+    a: xr.Dataset,
+    b: xr.Dataset,
+    *,
+    sigma: float | None = None,
+    metric: str = "fisher-rao",
+    covariance: Literal["diagonal", "round"] = "diagonal",
+    times: ArrayLike | None = None,
+) -> xr.Dataset:
+    """Find the shortest path between two shapes.
 
-    The result has `coordinates` over `time`, `sigma` and `length`, and under the `mixture` metric `energy` and
-    `converged`. Ends that are not aligned are superimposed together.
+    Parameters
+    ----------
+    a
+        The shape at time 0: a cohort of one specimen, such as `aligned.isel(specimen=[0])`.
+    b
+        The shape at time 1. Ends that are not aligned are superimposed together.
+    sigma
+        One σ for every landmark, in aligned units. By default the variances are the cohort's, and the width of a
+        mixture is half the usual spacing of its landmarks.
+    metric
+        The geometry in which the path is shortest.
+    covariance
+        Each landmark's covariance: a variance for each axis, or one for all.
+    times
+        When to give the shape; the ends are at 0 and 1. By default, 21 even times between them.
+
+    Returns
+    -------
+    `coordinates` over `time`, `sigma` and `length`, and under the `mixture` metric `energy` and `converged`.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> a, b = (isd.align(cohort).isel(specimen=[row]) for row in (0, 1))
+    >>> isd.geodesic(a, b, times=[0.5])["coordinates"].shape
+    (1, 8, 2)
     """
-    return TimedRoute.parse(options).sampled(a, b)
+    return TimedRoute.given(locals()).sampled(a, b)
 
 
 @takes(Width)
-def metric_tensor(shape: xr.Dataset, **options: Any) -> xr.DataArray:
-    """The Fisher information of a one-specimen cohort's mixture, in its coordinates as they are."""
+def metric_tensor(shape: xr.Dataset, *, sigma: float | None = None) -> xr.DataArray:
+    """Compute the Fisher information of a shape's mixture, in its coordinates as they are.
+
+    Parameters
+    ----------
+    shape
+        A cohort of one specimen.
+    sigma
+        One σ for every landmark, in aligned units. By default the variances are the cohort's, and the width of a
+        mixture is half the usual spacing of its landmarks.
+
+    Returns
+    -------
+    The tensor over (`landmark`, `axis`, `other_landmark`, `other_axis`).
+
+    Examples
+    --------
+    >>> isd.metric_tensor(isd.simulate(1, landmarks=4)).shape
+    (4, 2, 4, 2)
+    """
     from infoshape_dask.geometry.mixture.speed import tensor
 
     points = shape_of(shape, "shape")
     check_landmarks(len(points), "metric_tensor")
-    spaced = shape[schema.MEAN_SHAPE.name].values if schema.is_aligned(shape) else points
-    width = mixture_width(spaced, Width.parse(options).sigma)
+    spaced = shape[schema.MEAN_SHAPE.name].values if is_aligned(shape) else points
+    width = mixture_width(spaced, Width.parse({"sigma": sigma}).sigma)
     labels = {prefix + dim: shape[dim].values for prefix in ("", "other_") for dim in ("landmark", "axis")}
     return xr.DataArray(
         tensor(points / width) / width**2, labels, list(labels), "metric_tensor", {"sigma": width}

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from infoshape_dask import schema
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.metrics import METRICS, metric_class, metrics_where
 
 _SERIES = ("time", "landmark", "axis")
 COORDINATES = schema.Variable(schema.COORDINATES.name, _SERIES, "the shape at each time")
@@ -22,11 +23,11 @@ Times = Annotated[
 ]
 
 
-def require_paths(metric: Any, *usable: str) -> Any:
-    """`metric`, for a validator to return; or an error that says which to use."""
-    if metric not in usable:
-        others = " or ".join(map(repr, usable))
-        raise ValueError(f"{metric!r} gives no such path: use {others} (whose path is the straight line)")
+def require_paths(metric: Any, *found_by: str) -> Any:
+    """`metric`, for a validator to return, if its geodesics are `found_by` one of these means."""
+    if not isinstance(metric, str) or metric not in METRICS or metric_class(metric).paths not in found_by:
+        usable = (metrics_where(lambda kind, means=means: kind.paths == means) for means in found_by)  # type: ignore[misc]
+        raise ValueError(f"{metric!r} gives no such path: use {' or '.join(usable)}")
     return metric
 
 

@@ -1,6 +1,6 @@
 """The map of the plane that a geodesic drives (Peter and Rangarajan 2006, section III)."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import xarray as xr
@@ -11,6 +11,7 @@ from infoshape_dask.analyses.base import Context, Cost, Size
 from infoshape_dask.analyses.deformation.ends import pick, shape_of
 from infoshape_dask.analyses.deformation.geodesic import TRACK, Between, Route
 from infoshape_dask.analyses.deformation.series import table_csv
+from infoshape_dask.analyses.distances.measure import MetricName
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.flow import fit_flow
@@ -93,7 +94,7 @@ def _moved_onto(track: Array, shape: Array) -> tuple[Array, float]:
 class Warp(Flowing, Route, Between):
     """The warp from one specimen to another, in the coordinates in which the first was digitised."""
 
-    metric: Literal["fisher-rao", "wasserstein", "mixture"] = "mixture"
+    metric: MetricName = "mixture"
     """The geometry of the path that the plane follows."""
     lines: int = Field(default=41, ge=2, le=1000)
     """The lines along the longer side of the warped grid."""
@@ -178,15 +179,41 @@ def _moves_csv(result: xr.Dataset, before: schema.Variable, after: schema.Variab
 
 
 @takes(Flowing)
-def warp(path: xr.Dataset, *, digitised: xr.Dataset | None = None, **options: Any) -> PlaneMap:
-    """The map of the plane that a 2-D `geodesic` drives from its time 0 to its time 1.
+def warp(
+    path: xr.Dataset,
+    *,
+    digitised: xr.Dataset | None = None,
+    smoothness: float = 100.0,
+    landmark_weight: float = 1000000.0,
+) -> PlaneMap:
+    """Find the map of the plane that a 2-D geodesic drives from its time 0 to its time 1.
 
-    Call it on (m, 2) points. It also has `inverse`, `grid()`, `jacobian(points)`, `image(pixels)` and `miss`.
-    It works in the path's coordinates, unless `digitised` gives the first specimen as it was read: then in those.
+    Parameters
+    ----------
+    path
+        A result of `geodesic`.
+    digitised
+        The first specimen as it was read. The map then works in its coordinates, and otherwise in the path's.
+    smoothness
+        The weight λ of the flow's smoothness against keeping the density, with lengths in units of σ.
+    landmark_weight
+        How firmly the flow is tied to the landmarks. 0 is the method as published, which does not deliver them.
+
+    Returns
+    -------
+    The map. Call it on (m, 2) points. It also has `inverse`, `grid()`, `jacobian(points)`, `image(pixels)` and
+    `miss`.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> a, b = (isd.align(cohort).isel(specimen=[row]) for row in (0, 1))
+    >>> isd.warp(isd.geodesic(a, b))([[0.0, 0.0]]).shape
+    (1, 2)
     """
     if not isinstance(path, xr.Dataset) or TRACK.name not in path:
         raise InfoshapeError("warp takes the path that geodesic returns")
-    flowing = Flowing.parse(options)
+    flowing = Flowing.given(locals())
     found = flowing.follow(path, None if digitised is None else shape_of(digitised, "digitised"))
     schema.noted(path, *flowing.notes(found))
     return found

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import xarray as xr
+from numpy.typing import DTypeLike
 from pydantic import field_validator
 
 from infoshape_dask import schema
@@ -13,6 +14,7 @@ from infoshape_dask.analyses.preparation.align import align_to, aligned
 from infoshape_dask.engine.matrix import DIMS, lazy_matrix, write_matrix
 from infoshape_dask.engine.saving import new_store, write_group
 from infoshape_dask.engine.tiles import strips, tile_side
+from infoshape_dask.geometry.covariance import Form
 from infoshape_dask.geometry.metrics import metric_class
 from infoshape_dask.io.location import Location, Place
 from infoshape_dask.io.store import load
@@ -86,14 +88,54 @@ class Distances(MetricOptions):
 
 @takes(Distances)
 def distances(
-    cohort: xr.Dataset, other: xr.Dataset | None = None, *, store: Place | None = None, **options: Any
+    cohort: xr.Dataset,
+    other: xr.Dataset | None = None,
+    *,
+    store: Place | None = None,
+    metric: str = "fisher-rao",
+    covariance: Form = "diagonal",
+    sigma: float | None = None,
+    quantile: float = 0.5,
+    alpha: float = 0.0,
+    dtype: DTypeLike = "float32",
 ) -> xr.DataArray:
-    """The distances (`specimen`, `other`) within a cohort, or from it to `other`.
+    """Compute the matrix of shape distances.
 
-    The matrix is lazy, unless `store` names a new Zarr store, to which it is written tile by tile. A specimen with
-    missing landmarks has NaN. Under the `mixture` metric, the coordinate `unconverged` marks doubtful pairs.
+    Parameters
+    ----------
+    cohort
+        A cohort, which is aligned first if it is not yet.
+    other
+        A second cohort, which takes the first one's frame and variances. By default the cohort meets itself.
+    store
+        A new Zarr store, to which the matrix is written tile by tile. Without one, the matrix is lazy.
+    metric
+        The distance between shapes.
+    covariance
+        Each landmark's covariance: a variance for each axis, one for all landmarks (round), or a full matrix.
+    sigma
+        The one σ of a round covariance, or the width of a mixture's components. By default it comes from the
+        cohort.
+    quantile
+        Which quantile of the coordinates' variances a round covariance takes.
+    alpha
+        The α of the α-divergence. At 0 it gives the Hellinger distance, and near ±1 the Kullback-Leibler
+        divergence.
+    dtype
+        The precision of the arithmetic and of the matrix.
+
+    Returns
+    -------
+    The distances over (`specimen`, `other`). A specimen with missing landmarks has NaN. Under the `mixture`
+    metric, the coordinate `unconverged` marks doubtful pairs.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> isd.distances(cohort, metric="wasserstein").shape
+    (60, 60)
     """
-    analysis = Distances.parse(options)
+    analysis = Distances.given(locals(), other=None)
     if store is None:
         result = analysis.matrix(cohort, other, None)
     else:

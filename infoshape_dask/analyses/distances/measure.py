@@ -1,6 +1,7 @@
-"""The options that choose a metric, shared by every analysis that measures distances."""
+"""The options that choose a metric, and the record of that choice which a model keeps."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
 from operator import and_
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -12,15 +13,54 @@ from pydantic import Field, model_validator
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Size
 from infoshape_dask.engine.shape_blocks import shape_blocks
+from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.covariance import CovarianceModel, Form
-from infoshape_dask.geometry.metrics import METRICS, metric_class
+from infoshape_dask.geometry.metrics import METRICS, metric_class, metrics_where
 from infoshape_dask.geometry.metrics.base import Metric, Setting, Shapes
+from infoshape_dask.io.migration import migrated
 
 if TYPE_CHECKING:
     MetricName = str
 else:
     MetricName = Literal[tuple(METRICS)]
+
+
+@dataclass(frozen=True)
+class MetricRecord:
+    """A metric and its settings. A model stores these fields, so their names are part of the stored format."""
+
+    metric: str
+    form: Form
+    sigma: float | None
+    quantile: float
+    parameters: Mapping[str, float]  # the metric's own
+    cluster_variances: bool = False  # each cluster has its own, as in Type 2
+
+    @classmethod
+    def of(cls, model: xr.Dataset) -> Self:
+        stored = cls(**migrated(model).attrs[schema.MEASURE])
+        if stored.metric not in METRICS:
+            raise InfoshapeError(
+                f"this model has the unknown metric {stored.metric!r}: upgrade infoshape-dask"
+            )
+        return stored
+
+    def metric_for(self, *cohorts: xr.Dataset, dtype: DTypeLike = np.float32) -> Metric[Any]:
+        """The metric for aligned `cohorts`, which are all in the first one's frame."""
+        mean, scatter = (
+            cohorts[0][item.name].values for item in (schema.MEAN_SHAPE, schema.LANDMARK_COVARIANCE)
+        )
+        own = [schema.COVARIANCE.name in cohort for cohort in cohorts]
+        model = CovarianceModel(self.form, self.sigma, self.quantile)
+        setting = Setting(mean, scatter, model, np.dtype(dtype), any(own), self.parameters)
+        if all(own):
+            first = cohorts[0][schema.COVARIANCE.name].variable[0].values
+            setting = replace(setting, scatter=first, model=replace(model, floor=0.0))
+            if self.form == "full":  # which Fisher-Rao can measure only if all specimens share it
+                shared = all(shape_blocks(cohort).map(_all_carry, first).fold(and_) for cohort in cohorts)
+                setting = replace(setting, unequal=not shared)
+        return metric_class(self.metric)(setting)
 
 
 class MetricOptions(Analysis):
@@ -34,38 +74,54 @@ class MetricOptions(Analysis):
     """The one σ of a round covariance, or the width of a mixture's components. By default it comes from the cohort."""
     quantile: float = Field(default=0.5, ge=0, le=1)
     """Which quantile of the coordinates' variances a round covariance takes."""
+    alpha: float = Field(default=0.0, gt=-1, lt=1)
+    """The α of the α-divergence. At 0 it gives the Hellinger distance, and near ±1 the Kullback-Leibler divergence."""
 
     @model_validator(mode="after")
     def _used(self) -> Self:
-        if self.covariance != "round":
-            if self.sigma is not None and not self.metric.startswith("mixture"):
-                raise ValueError("sigma applies to covariance='round' and to the mixture metrics")
-            if self.quantile != 0.5:
-                raise ValueError("quantile applies to covariance='round'")
+        for name in ("sigma", "quantile", "alpha"):
+            heeded = self.covariance == "round" and name in _OF_ROUND
+            if getattr(self, name) != MetricOptions.model_fields[name].default and not heeded:
+                require_option(self.metric, name, "covariance='round'" * (name in _OF_ROUND))
         return self
+
+    @property
+    def metric_kind(self) -> type[Metric[Any]]:
+        return metric_class(self.metric)
 
     def pair_seconds(self, size: Size) -> float:
         """Roughly what one distance costs, for the plan."""
-        return metric_class(self.metric).pair_seconds(size.landmarks, size.dim)
+        return self.metric_kind.pair_seconds(size.landmarks, size.dim)
 
-    def setting(self, frame: xr.Dataset, dtype: DTypeLike = np.float32) -> Setting:
-        """The mean and variances of an aligned cohort or a model, under these options."""
-        model = CovarianceModel(self.covariance, self.sigma, self.quantile)
-        mean, scatter = (frame[item.name].values for item in (schema.MEAN_SHAPE, schema.LANDMARK_COVARIANCE))
-        return Setting(mean, scatter, model, np.dtype(dtype))
+    def record(self) -> MetricRecord:
+        own = {name: getattr(self, name) for name in sorted(self.metric_kind.options - _OF_ROUND)}
+        return MetricRecord(self.metric, self.covariance, self.sigma, self.quantile, own)
+
+    def stored(self) -> dict[str, Any]:
+        """A model's attributes: the options, for people to read, and the record from which it predicts."""
+        return {"options": self.model_dump(mode="json"), schema.MEASURE: asdict(self.record())}
 
     def measure(self, *cohorts: xr.Dataset, dtype: DTypeLike = np.float32) -> Metric[Any]:
         """The metric for aligned `cohorts`, which are all in the first one's frame."""
-        kind, setting = metric_class(self.metric), self.setting(cohorts[0], dtype)
-        own = [schema.COVARIANCE.name in cohort for cohort in cohorts]
-        setting = replace(setting, unequal=any(own))
-        if all(own):
-            first = cohorts[0][schema.COVARIANCE.name].variable[0].values
-            setting = replace(setting, scatter=first, model=replace(setting.model, floor=0.0))
-            if self.covariance == "full":  # which Fisher-Rao can measure only if all specimens share it
-                shared = all(shape_blocks(cohort).map(_all_carry, first).fold(and_) for cohort in cohorts)
-                setting = replace(setting, unequal=not shared)
-        return kind(setting)
+        return self.record().metric_for(*cohorts, dtype=dtype)
+
+
+_OF_ROUND = frozenset({"sigma", "quantile"})
+
+
+def require_option(metric: str | None, name: str, also: str = "") -> None:
+    """For a validator: refuse the option `name` unless `metric` heeds it. It `also` applies elsewhere."""
+    if metric is None or name not in metric_class(metric).options:
+        heeding = metrics_where(lambda kind: name in kind.options)
+        raise ValueError(f"{name} applies to {' and to '.join(filter(None, [also, heeding]))}")
+
+
+def variants() -> Iterator[tuple[str, dict[str, Any], type[Metric[Any]]]]:
+    """Each form of each metric that is worth comparing: its name, its options and its class."""
+    for name in METRICS:
+        kind = metric_class(name)
+        for form, options in kind.variants.items():
+            yield f"{name} {form}".strip(), {"metric": name, **options}, kind
 
 
 def _all_carry(shapes: Shapes, covariance: Array) -> bool:

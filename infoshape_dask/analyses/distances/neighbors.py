@@ -1,6 +1,6 @@
 """Exact nearest neighbours, within a cohort or among the specimens of another."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import xarray as xr
@@ -13,6 +13,7 @@ from infoshape_dask.analyses.distances.measure import MetricOptions
 from infoshape_dask.analyses.distances.nearest import nearest
 from infoshape_dask.analyses.preparation.align import align_to, aligned
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.covariance import Form
 from infoshape_dask.options import Source, takes
 
 _DIMS = ("specimen", "rank")
@@ -82,11 +83,38 @@ class Neighbors(MetricOptions):
 
 @takes(Neighbors)
 def neighbors(
-    cohort: xr.Dataset, count: int = 10, *, reference: xr.Dataset | None = None, **options: Any
+    cohort: xr.Dataset,
+    count: int = 10,
+    *,
+    reference: xr.Dataset | None = None,
+    metric: str = "fisher-rao",
+    covariance: Form = "diagonal",
+    sigma: float | None = None,
+    quantile: float = 0.5,
+    alpha: float = 0.0,
 ) -> xr.Dataset:
-    """Each specimen's `count` nearest neighbours, exactly: among the others, or in a `reference` cohort.
+    """Find each specimen's nearest neighbours, exactly.
 
-    The result has their `index` and `distance` (`specimen`, `rank`), nearest first and with ties going to the
-    lower index, and the id of the `nearest`. A specimen with missing landmarks has -1 and NaN.
+    Parameters
+    ----------
+    cohort
+        A cohort, which is aligned first if it is not yet.
+    count
+        How many neighbours to find.
+    reference
+        A cohort in which to find them, whose frame and variances are then used. By default, the cohort itself.
+    metric, covariance, sigma, quantile, alpha
+        The distance between shapes, as for `distances`.
+
+    Returns
+    -------
+    Their `index` and `distance` (`specimen`, `rank`), nearest first and with ties going to the lower index, and
+    the id of the `nearest`. A specimen with missing landmarks has -1 and NaN.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> isd.neighbors(cohort, 5)["index"].shape
+    (60, 5)
     """
-    return Neighbors.parse({"count": count, **options}).find(cohort, reference)
+    return Neighbors.given(locals(), reference=None).find(cohort, reference)

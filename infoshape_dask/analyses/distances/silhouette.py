@@ -17,6 +17,7 @@ from infoshape_dask.engine.tiles import Tile, strips
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import kernel, read_only
+from infoshape_dask.geometry.covariance import Form
 from infoshape_dask.geometry.metrics.base import Metric
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.geometry.transposition import row_major
@@ -118,11 +119,38 @@ def _mean_distances(cohort: xr.Dataset, groups: Grouping, metric: Metric[Any]) -
 
 
 @takes(Silhouette)
-def silhouette(cohort: xr.Dataset, labels: Any, **options: Any) -> xr.DataArray:
-    """Each specimen's exact silhouette under `labels`: a column's name, an array or a clustering.
+def silhouette(
+    cohort: xr.Dataset,
+    labels: Any,
+    *,
+    metric: str = "fisher-rao",
+    covariance: Form = "diagonal",
+    sigma: float | None = None,
+    quantile: float = 0.5,
+    alpha: float = 0.0,
+) -> xr.DataArray:
+    """Score how well each specimen fits its group.
 
-    Specimens with missing landmarks, or with a blank label or -1, have NaN and count for no other.
+    Parameters
+    ----------
+    cohort
+        A cohort, which is aligned first if it is not yet.
+    labels
+        A column's name, an array or a clustering.
+    metric, covariance, sigma, quantile, alpha
+        The distance between shapes, as for `distances`.
+
+    Returns
+    -------
+    Each specimen's exact silhouette. Those with missing landmarks, or with a blank label or -1, have NaN and
+    count for no other.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> float(isd.silhouette(cohort, "group").mean()) > 0.3
+    True
     """
-    analysis = Silhouette.parse({"labels": labels if isinstance(labels, str) else "labels", **options})
+    analysis = Silhouette.given(locals(), labels=labels if isinstance(labels, str) else "labels")
     result = analysis.score(cohort, labels)
     return result[SILHOUETTE.name].assign_attrs(result.attrs)

@@ -1,7 +1,7 @@
 """Removing the effect of covariates, such as size (allometry), sex or site."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import xarray as xr
@@ -57,9 +57,28 @@ class Adjust(Analysis):
 
 
 @takes(Adjust)
-def adjust(cohort: xr.Dataset, covariates: str | Sequence[str], **options: Any) -> xr.Dataset:
-    """The aligned cohort less the effect of `covariates`, with the share of variance that went in `variance_removed`.
+def adjust(cohort: xr.Dataset, covariates: str | Sequence[str], *, within: str | None = None) -> xr.Dataset:
+    """Remove the effect of covariates on shape.
 
-    The slopes are kept as `covariate_effect`, and a model fitted to the result removes them from new specimens.
+    Parameters
+    ----------
+    cohort
+        A cohort, which is aligned first if it is not yet.
+    covariates
+        Columns to regress on. Text is a category and a number a slope; `log(centroid_size)` takes the logarithm,
+        and `factor(site)` takes numbers as categories.
+    within
+        A column of groups. The slopes are pooled within them, so that their differences are not taken for one.
+
+    Returns
+    -------
+    The aligned cohort less that effect, with the share of variance that went in `variance_removed`. The slopes
+    are kept as `covariate_effect`, and a model fitted to the result removes them from new specimens.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> float(isd.adjust(cohort, "factor(group)")["variance_removed"]) > 0.5
+    True
     """
-    return Adjust.parse({"covariates": covariates, **options}).apply(cohort)
+    return Adjust.given(locals()).apply(cohort)

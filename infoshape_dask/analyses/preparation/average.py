@@ -17,9 +17,11 @@ from infoshape_dask.analyses.preparation.steps.covariates import Columns, as_tex
 from infoshape_dask.cohorts.moments import fitted_moments, with_own
 from infoshape_dask.cohorts.patterns import with_id_columns
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.geometry.tallies import Labels
+from infoshape_dask.io.seals import sealed
 from infoshape_dask.options import takes
-from infoshape_dask.stats.group_means import FEWEST_FOR_VARIANCES, GroupMeans
+from infoshape_dask.stats.group_means import FEWEST_FOR_VARIANCES, GroupMeans, without_outliers
 
 REPEATABILITY = schema.Variable(
     "repeatability",
@@ -50,10 +52,8 @@ class Average(Analysis):
         member_of = np.where(schema.column(cohort, schema.INCOMPLETE.name), schema.LEFT_OUT, groups)
         if member_of.max() < 0:
             raise InfoshapeError(f"no complete specimen has a value of {' and '.join(self.by)}")
-        # An outlier stays out of its mean, unless the group has nothing else.
-        outlier = schema.column(cohort, schema.OUTLIER.name)
-        has_usual = _counts(np.where(outlier, schema.LEFT_OUT, member_of), len(ids)) > 0
-        members = np.where(outlier & has_usual[groups], schema.LEFT_OUT, member_of)
+        members = without_outliers(cohort, member_of, len(ids))
+        has_usual = group_sizes(members, len(ids), ~schema.column(cohort, schema.OUTLIER.name)) > 0
         means = GroupMeans.of(cohort, members, len(ids), self.variances)
         if self.variances:
             means.floor_scatter()
@@ -67,7 +67,7 @@ class Average(Analysis):
             | schema.OUTLIER(~has_usual & (means.counts > 0))
         )
         along = schema.labels(specimen=ids, landmark=cohort["landmark"].values, axis=cohort["axis"].values)
-        result = schema.dataset("cohort", variables, along).assign_attrs(cohort.attrs)
+        result = sealed(schema.dataset("cohort", variables, along).assign_attrs(cohort.attrs))
         result = with_own(result, schema.MEMBER_OF(member_of) | REPEATABILITY(means.repeatability(has_usual)))
         result = adjustment.recorded(result, [replace(item, settled=True) for item in adjustment.of(cohort)])
         result = result.assign(schema.LANDMARK_COVARIANCE(fitted_moments(result).covariance))
@@ -130,10 +130,6 @@ class Average(Analysis):
         return {"replicates": result[schema.REPLICATES.name]}
 
 
-def _counts(groups: Labels, count: int, weights: NDArray[Any] | None = None) -> NDArray[Any]:
-    return np.bincount(groups + 1, weights, minlength=count + 1)[1:]
-
-
 def _columns(
     cohort: xr.Dataset, groups: Labels, members: Labels, counts: NDArray[np.int64]
 ) -> dict[str, xr.Variable]:
@@ -154,7 +150,7 @@ def _columns(
         elif values.dtype.kind == "f":
             known = np.where(np.isnan(values), schema.LEFT_OUT, members)
             with np.errstate(invalid="ignore"):
-                shared = _counts(known, len(counts), values) / _counts(known, len(counts))
+                shared = group_sizes(known, len(counts), values) / group_sizes(known, len(counts))
         else:
             continue
         kept = (
@@ -165,15 +161,37 @@ def _columns(
         columns[kept] = xr.Variable("specimen", shared, cohort[name].attrs)
     for flag in (schema.MIRRORED, schema.ESTIMATED):
         if flag.name in cohort:
-            columns |= flag(_counts(members, len(counts), schema.column(cohort, flag.name)) > 0)
+            columns |= flag(group_sizes(members, len(counts), schema.column(cohort, flag.name)) > 0)
     return columns
 
 
 @takes(Average)
-def average(cohort: xr.Dataset, *, by: str | Sequence[str], **options: Any) -> xr.Dataset:
-    """An aligned cohort with one specimen for each value of `by`: the mean of its aligned specimens.
+def average(
+    cohort: xr.Dataset, *, by: str | Sequence[str], pattern: str | None = None, variances: bool = False
+) -> xr.Dataset:
+    """Average the aligned specimens of each individual or group.
 
-    The result has `replicates` (how many went into each mean), their `repeatability`, and `member_of` (each
-    earlier specimen's row, or -1). It keeps the columns that agree within every group.
+    Parameters
+    ----------
+    cohort
+        A cohort, which is aligned first if it is not yet.
+    by
+        The column, or the columns, that the specimens of one average share.
+    pattern
+        A regular expression that takes columns from the ids: `(?P<individual>.+)_(?P<side>[LR])`.
+    variances
+        Give each mean its group's covariances, for the Fisher-Rao and Wasserstein distances to use.
+
+    Returns
+    -------
+    An aligned cohort with one specimen for each value of `by`. It has `replicates` (how many went into each
+    mean), their `repeatability`, and `member_of` (each earlier specimen's row, or -1). It keeps the columns that
+    agree within every group.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> isd.average(cohort, by="group").sizes["specimen"]
+    3
     """
-    return Average.parse({"by": by, **options}).apply(cohort)
+    return Average.given(locals()).apply(cohort)

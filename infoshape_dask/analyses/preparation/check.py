@@ -1,6 +1,6 @@
 """Looking for digitising mistakes. They are named, never undone."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.analyses.preparation.steps.mean import Flags
 from infoshape_dask.analyses.preparation.steps.procrustes import sample_of
 from infoshape_dask.analyses.preparation.steps.swaps import FEWEST_LANDMARKS, FEWEST_SPECIMENS, SwapFinder
+from infoshape_dask.cohorts.frame import is_aligned
 from infoshape_dask.cohorts.moments import with_own
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import bytes_of, shape_blocks
@@ -32,6 +33,8 @@ _MOST_NAMED = 10
 class Check(Analysis):
     """List the mirror images, isolated outliers, exact duplicates and swapped landmarks."""
 
+    printed: ClassVar[bool] = True
+
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
         return check(cohort)
 
@@ -44,14 +47,28 @@ class Check(Analysis):
 
 
 def check(cohort: xr.Dataset) -> xr.Dataset:
-    """Each specimen's quality flags.
+    """Look for digitising mistakes.
 
-    `mirrored`, `outlier` and `incomplete` are those of `align`. `duplicate_of` is the id of the first specimen
-    with exactly the same coordinates, and `swapped` names two landmarks, as in "3 and 7". Both are otherwise empty.
+    Parameters
+    ----------
+    cohort
+        A cohort, which is aligned first if it is not yet.
+
+    Returns
+    -------
+    Each specimen's quality flags. `mirrored`, `outlier` and `incomplete` are those of `align`. `duplicate_of` is
+    the id of the first specimen with exactly the same coordinates, and `swapped` names two landmarks, as in "3
+    and 7". Both are otherwise empty.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> int(isd.check(cohort)["mirrored"].sum())
+    0
     """
     cohort = schema.require_cohort(cohort)
     flagged = aligned(cohort)
-    if not (schema.is_aligned(cohort) and schema.SWAPPED.name in cohort):
+    if not (is_aligned(cohort) and schema.SWAPPED.name in cohort):
         flagged = with_mistakes(flagged, cohort)
     variables = {flag.name: flagged.variables[flag.name] for flag in _FINDINGS if flag.name in flagged}
     return schema.dataset("check", variables, flagged, notes=flagged.attrs.get("notes", []))

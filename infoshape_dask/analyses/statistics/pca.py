@@ -1,7 +1,6 @@
 """Principal components of the aligned coordinates, from the smaller of the two cross-product matrices."""
 
-from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -12,15 +11,13 @@ from pydantic import Field
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
 from infoshape_dask.analyses.preparation.align import aligned
-from infoshape_dask.engine import checkpoints, progress
+from infoshape_dask.engine import checkpoints
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.engine.scheduling import threads
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.options import takes
-
-T = TypeVar("T")
+from infoshape_dask.stats.principal_axes import axes_from
 
 SCORE = schema.Variable("score", ("specimen", "component"), "the specimen's position on each component")
 LOADING = schema.Variable("loading", ("component", "landmark", "axis"), "each component's unit direction")
@@ -31,6 +28,7 @@ MEAN = schema.Variable("mean", ("landmark", "axis"), "the shape whose scores are
 MAX_SIDE = 12_000  # of the matrix that is decomposed
 _PANEL_BYTES = 32 << 20
 _ROUNDING = 1e-13  # of the largest variance: what the frame's constraints leave of a component
+_STAGE = "principal components"
 _TABULATED = 10  # components in specimens.csv
 
 # A block's coordinates, and which of its specimens shape the components.
@@ -85,18 +83,17 @@ class Pca(Analysis):
                 origin + shift.reshape(origin.shape),
                 moments[:-1] - count * np.outer(shift, shift),
             )
-        values, vectors = np.linalg.eigh(products)
-        least = _ROUNDING * max(values[-1], _ROUNDING * count * np.square(mean).sum())
-        kept = np.flatnonzero(values > least)[::-1][: self.components]
-        if not len(kept):
+
+        def combined(weights: Array) -> Array:
+            return _summed(Blocks.holding(np.split(weights, ends[:-1], axis=1)).zip(panels).map(_product))
+
+        floor = _ROUNDING * count * np.square(mean).sum()
+        values, loading = axes_from(products, combined if wide else None, self.components, _ROUNDING, floor)
+        if not len(values):
             raise InfoshapeError("the specimens do not vary in shape, so they have no principal components")
-        loading = vectors[:, kept].T
-        if wide:
-            weights = np.split(loading / np.sqrt(values[kept, None]), ends[:-1], axis=1)
-            loading = _summed(Blocks.holding(weights).zip(panels).map(_product))
         # A fixed sign, so that plots do not flip between runs.
-        loading = loading * np.sign(loading[np.arange(len(kept)), np.abs(loading).argmax(axis=1), None])
-        variance, total = values[kept] / (count - 1), np.trace(products) / (count - 1)
+        loading = loading * np.sign(loading[np.arange(len(values)), np.abs(loading).argmax(axis=1), None])
+        variance, total = values / (count - 1), np.trace(products) / (count - 1)
         return {"mean": mean, "loading": loading, "variance": variance, "total": total}
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
@@ -139,15 +136,8 @@ def _check(size: Size) -> int:
     return side
 
 
-def _in_waves(blocks: Blocks[T]) -> Iterator[T]:
-    """The blocks' values, only a few at a time, since each may be as large as the data."""
-    step = 2 * threads()
-    for start in progress.track(starts := range(0, len(blocks), step), "principal components", len(starts)):
-        yield from blocks.select(range(start, min(start + step, len(blocks))))
-
-
 def _summed(blocks: Blocks[Any]) -> Array:
-    return np.asarray(sum(_in_waves(blocks)))
+    return np.asarray(sum(blocks.few_at_a_time(_STAGE)))
 
 
 def _gram(panels: Blocks[Array], ends: NDArray[np.intp]) -> Array:
@@ -155,7 +145,7 @@ def _gram(panels: Blocks[Array], ends: NDArray[np.intp]) -> Array:
     gram, starts = np.zeros((ends[-1], ends[-1])), np.append(0, ends)
     down, across = np.tril_indices(len(panels))
     tiles = panels.select(down).zip(panels.select(across).map(np.transpose)).map(_product)
-    for i, j, tile in zip(down, across, _in_waves(tiles), strict=True):
+    for i, j, tile in zip(down, across, tiles.few_at_a_time(_STAGE), strict=True):
         gram[starts[i] : ends[i], starts[j] : ends[j]] = tile
     return gram
 
@@ -180,10 +170,25 @@ def _scores(coordinates: Array, mean: Array, loading: Array) -> Array:
 
 
 @takes(Pca)
-def pca(cohort: xr.Dataset, **options: Any) -> xr.Dataset:
-    """The principal components of the aligned coordinates, numbered from 1.
+def pca(cohort: xr.Dataset, *, components: int | None = None) -> xr.Dataset:
+    """Compute the principal components of the aligned coordinates, numbered from 1.
 
-    The result has each specimen's `score` (NaN with missing landmarks; lazy for a large lazy cohort), each
-    component's `loading`, `variance` and `explained` share, and the `mean`. Outliers get scores but shape nothing.
+    Parameters
+    ----------
+    cohort
+        A cohort, which is aligned first if it is not yet.
+    components
+        The most components to keep. By default, all that have any variance.
+
+    Returns
+    -------
+    Each specimen's `score` (NaN with missing landmarks; lazy for a large lazy cohort), each component's
+    `loading`, `variance` and `explained` share, and the `mean`. Outliers get scores but shape nothing.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> isd.pca(cohort, components=2)["score"].shape
+    (60, 2)
     """
-    return Pca.parse(options).fit(cohort)
+    return Pca.given(locals()).fit(cohort)

@@ -1,5 +1,6 @@
 """The metrics, by the names that users know. Each is imported only when it is used."""
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ METRICS = {
     "procrustes": ("procrustes", "ProcrustesDistance"),
     "mixture": ("mixture", "Mixture"),
     "mixture-bound": ("mixture_bound", "MixtureBound"),
+    "alpha-divergence": ("alpha_divergence", "AlphaDivergence"),
 }
 
 
@@ -20,3 +22,8 @@ def metric_class(name: str) -> "type[Metric[Any]]":
     module, attribute = METRICS[name]
     found: type[Metric[Any]] = getattr(import_module(f"{__name__}.{module}"), attribute)
     return found
+
+
+def metrics_where(can: "Callable[[type[Metric[Any]]], object]") -> str:
+    """The names of the metrics that can do something, for a message."""
+    return " or ".join(repr(name) for name in METRICS if can(metric_class(name)))

@@ -1,12 +1,14 @@
 """What a metric is: shapes become features, and two blocks of features become a tile of distances."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, Literal, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.covariance import CovarianceModel
 
@@ -44,6 +46,7 @@ class Setting:
     model: CovarianceModel
     dtype: np.dtype[Any]
     unequal: bool = False  # shapes may carry covariances of their own
+    parameters: Mapping[str, float] = field(default_factory=dict)  # the metric's own options
 
 
 class Features(Protocol):
@@ -60,6 +63,20 @@ F = TypeVar("F", bound=Features)
 class Metric(ABC, Generic[F]):
     """A distance between shapes. It is small and picklable, since every task carries it."""
 
+    title: ClassVar[str] = ""  # in a sentence
+    source: ClassVar[str] = ""  # cited as author and year
+    options: ClassVar[frozenset[str]] = frozenset()  # those that it heeds besides the landmarks' covariance
+    variants: ClassVar[
+        Mapping[str, Mapping[str, Any]]
+    ] = {}  # the options under which `compare` scores it, by name
+
+    gaussian: ClassVar[bool] = (
+        False  # a sum over landmarks that are Gaussians, so clusters can have their own σ
+    )
+    triangle: ClassVar[bool] = True  # it obeys the triangle inequality; otherwise nothing may prune by that
+    has_centres: ClassVar[bool] = False  # the mean of some shapes is a centre for them
+    # How its geodesics are found: by `path`, by the solver for mixtures, or not at all.
+    paths: ClassVar[Literal["closed-form", "solved"] | None] = None
     # What a flagged pair is called (such as "unconverged"), for a metric whose tiles carry flags.
     flag: ClassVar[str | None] = None
 
@@ -87,6 +104,11 @@ class Metric(ABC, Generic[F]):
         tiles = [self.tile(rows.take(pair[:1]), columns.take(pair[1:])) for pair in listed]
         flagged = sum(int(flags.sum()) for _, flags in tiles if flags is not None)
         return np.concatenate([distances[0] for distances, _ in tiles]), flagged
+
+    @classmethod
+    def path(cls, means: Array, sigmas: Array, times: Array, isotropic: bool = False) -> tuple[Array, Array]:
+        """The means and σ (T, K, d) at `times` on the geodesic between two ends (2, K, d), in closed form."""
+        raise InfoshapeError(f"{cls.title} has no geodesics in closed form")
 
     def lower_bound(self) -> "Metric[Any] | None":
         """A cheaper metric that is never larger, by which a search may skip pairs."""

@@ -7,6 +7,8 @@ from infoshape_dask.geometry.simd import Lanes, sqrt, zeros
 
 
 class Euclidean(PanelMetric):
+    squared_objective = True
+
     def tile(self, rows: Panels, columns: Panels, upper: bool = False) -> tuple[Array, None]:
         return self.evaluate(_euclidean, rows, columns, upper), None
 

@@ -6,7 +6,8 @@ divided by 4σσ′.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline
 from infoshape_dask.geometry.covariance import matrix_power, variances
+from infoshape_dask.geometry.geodesics import fisher_rao_path
 from infoshape_dask.geometry.hyperbolic import DOUBLE, SINGLE, Fit, squared_asinh
 from infoshape_dask.geometry.metrics.base import Setting
 from infoshape_dask.geometry.metrics.panels import (
@@ -31,6 +33,13 @@ _BOUNDED_FROM = 120  # coordinates; with fewer, a search gains less from the bou
 
 
 class FisherRao(PanelMetric):
+    title, source = "the Fisher-Rao distance", "De Sanctis and Gattone 2020"
+    variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {"diagonal": {}} | {
+        f"round Q{quartile}": {"covariance": "round", "quantile": quartile / 4} for quartile in (1, 2, 3)
+    }
+    gaussian = True
+    paths = "closed-form"
+
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         form, dim = setting.model.form, setting.mean_shape.shape[1]
@@ -72,13 +81,21 @@ class FisherRao(PanelMetric):
         formula, factor = self._formula()
         return self.evaluate_pairs(formula, rows, columns, listed, factor), 0
 
+    @classmethod
+    def path(cls, means: Array, sigmas: Array, times: Array, isotropic: bool = False) -> tuple[Array, Array]:
+        if not (sigmas > 0).all():
+            raise InfoshapeError(
+                "the specimens do not vary in shape: give sigma, or use metric='wasserstein'"
+            )
+        return fisher_rao_path(means, sigmas, times, isotropic)
+
     def lower_bound(self) -> "FisherRao | None":
         worthwhile = self.setting.model.form == "diagonal" and self.setting.mean_shape.size >= _BOUNDED_FROM
         return _CubicBound(self.setting) if worthwhile and not self.setting.unequal else None
 
 
 class _CubicBound(FisherRao):
-    """At half the cost, and within about 1% for neighbours. The factor allows for the rounding of both sums."""
+    """A lower bound by a cubic: half the cost, and within about 1% for neighbours. Its factor allows for rounding."""
 
     def _formula(self) -> tuple[Callable[..., Lanes], float]:
         return _cubic, math.sqrt(8) * (1 - 1e-5 - 2e-7 * len(self.setting.mean_shape))

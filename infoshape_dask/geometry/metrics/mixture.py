@@ -13,6 +13,8 @@ from infoshape_dask.geometry.mixture.width import check_landmarks
 
 
 class Mixture(MixtureMetric):
+    title = "the length of the geodesic between Gaussian mixtures"
+    paths = "solved"
     flag = "unconverged"
 
     def __init__(self, setting: Setting) -> None:

@@ -12,6 +12,9 @@ from infoshape_dask.geometry.mixture.width import mixture_width
 class MixtureMetric(Metric[Shapes]):
     """A metric on mixtures. Its features are the shapes in units of σ."""
 
+    source = "Peter and Rangarajan 2006"
+    options = frozenset({"sigma"})
+
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self.sigma = mixture_width(setting.mean_shape, setting.model.sigma)
@@ -28,6 +31,8 @@ class MixtureMetric(Metric[Shapes]):
 
 
 class MixtureBound(MixtureMetric):
+    title = "the lower bound on the length of the geodesic between Gaussian mixtures"
+
     @classmethod
     def pair_seconds(cls, landmarks: int, dim: int) -> float:
         return (1e-7 + 4e-9 * landmarks) * (1 if dim == 2 else 40)

@@ -5,10 +5,10 @@ against a whole panel at a time. A metric supplies only the formula for that.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,6 +71,10 @@ def _buffer(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 class PanelMetric(Metric[Panels]):
     """A metric whose features are linear in the coordinates, with further ones from a shape's own covariance."""
 
+    variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {"": {}}
+    has_centres = True
+    squared_objective: ClassVar[bool] = False  # the mean minimises the sum of its squares
+
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         landmarks, dim = setting.mean_shape.shape
@@ -80,6 +84,10 @@ class PanelMetric(Metric[Panels]):
     @classmethod
     def pair_seconds(cls, landmarks: int, dim: int) -> float:
         return 1e-10 * landmarks * dim
+
+    def about_centres(self) -> "PanelMetric":
+        """The metric by which K-means compares shapes with their means."""
+        return self
 
     def spread(self, covariance: Array) -> Array:
         """The features (m, K, s) that come from covariances (m, K, d, d), where these are unequal."""

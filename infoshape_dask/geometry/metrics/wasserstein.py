@@ -7,6 +7,7 @@ import numpy as np
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline
 from infoshape_dask.geometry.covariance import matrix_power, variances
+from infoshape_dask.geometry.geodesics import wasserstein_path
 from infoshape_dask.geometry.metrics.base import Setting
 from infoshape_dask.geometry.metrics.panels import Pair, PanelMetric, Panels, squared_norm
 from infoshape_dask.geometry.metrics.residual import planar_residual, spatial_residual
@@ -14,6 +15,10 @@ from infoshape_dask.geometry.simd import Lanes, sqrt, zeros
 
 
 class Wasserstein(PanelMetric):
+    title, source = "the Wasserstein distance", "De Sanctis and Gattone 2020"
+    gaussian = True
+    paths = "closed-form"
+
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self.rotates = setting.unequal and setting.model.form == "full"
@@ -32,6 +37,10 @@ class Wasserstein(PanelMetric):
     def tile(self, rows: Panels, columns: Panels, upper: bool = False) -> tuple[Array, None]:
         formula = _bures_planar if self.setting.mean_shape.shape[1] == 2 else _bures_spatial
         return self.evaluate(formula if self.rotates else _commuting, rows, columns, upper, self.unit), None
+
+    @classmethod
+    def path(cls, means: Array, sigmas: Array, times: Array, isotropic: bool = False) -> tuple[Array, Array]:
+        return wasserstein_path(means, sigmas, times)
 
 
 @inline

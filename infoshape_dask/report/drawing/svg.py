@@ -1,9 +1,8 @@
 """Panels as inline SVG. Importing matplotlib alone would take longer than a small job's whole report."""
 
 import base64
+import io
 import math
-import struct
-import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from html import escape
@@ -169,15 +168,9 @@ def _lines(mark: Lines, xy: Array) -> str:
 
 
 def _png(pixels: Array) -> str:
-    """In base 64. Importing Pillow for this would take a quarter of the report's time."""
+    """The picture as a PNG file, in base 64."""
+    from PIL import Image
 
-    def chunk(kind: bytes, content: bytes) -> bytes:
-        return (
-            struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
-        )
-
-    rows, columns, _ = pixels.shape
-    header = struct.pack(">IIBBBBB", columns, rows, 8, 2, 0, 0, 0)  # 8 bits of red, green and blue
-    unfiltered = np.pad(pixels.reshape(rows, -1), ((0, 0), (1, 0))).tobytes()
-    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(unfiltered, 3)) + chunk(b"IEND", b"")
-    return base64.b64encode(b"\x89PNG\r\n\x1a\n" + chunks).decode()
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG", compress_level=3)
+    return base64.b64encode(file.getvalue()).decode()

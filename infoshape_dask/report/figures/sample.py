@@ -12,6 +12,7 @@ from infoshape_dask import schema
 from infoshape_dask.analyses.statistics.pca import Pca
 from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows, shape_blocks
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.report.drawing.colours import FAINT, PALETTE
 from infoshape_dask.report.drawing.marks import Array, Key, Marker, Points, shortened
 from infoshape_dask.report.figures.views import Views
@@ -125,7 +126,7 @@ class Groups:
 
     @cached_property
     def sizes(self) -> Array:
-        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+        return group_sizes(self.codes, len(self.names))
 
     @cached_property
     def styles(self) -> Array:

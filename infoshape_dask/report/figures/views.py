@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
+from infoshape_dask.cohorts.correspondence import curves_of
 from infoshape_dask.report.drawing.colours import GREY, INK
 from infoshape_dask.report.drawing.marks import Array, Lines, Mark, Points, Texts, pairs, segments, shortened
 from infoshape_dask.report.wording import listed
@@ -24,7 +25,7 @@ class Views:
     def __init__(self, reference: Array, source: xr.Dataset) -> None:
         self.reference, self.planes = reference, np.array(_PLANES[reference.shape[1]])
         self.names = [str(name) for name in source["landmark"].values]
-        self.links = _links(reference, source.attrs.get("curves"))
+        self.links = _links(reference, curves_of(source))
         low, high = reference.min(axis=0), reference.max(axis=0)
         self.extent = float((high - low).max()) or 1.0
         self.centre, self.sides = (low + high) / 2, high - low

@@ -5,7 +5,7 @@ from importlib import import_module
 
 from infoshape_dask.report.content import Section, Step
 
-# Imported only when a job has that analysis. One that is not listed shows its summary.
+# Imported only when a job has that analysis. One that is not listed shows its summary, or what all clusterings do.
 SECTIONS = {
     "cluster",
     "kmeans",
@@ -32,6 +32,8 @@ def section_of(step: Step) -> Section:
     """The section on one finished analysis."""
     kind = step.options["analysis"]
     if kind not in SECTIONS:
+        if step.is_clustering:
+            return import_module(f"{__name__}.clusters").plain_section(step)  # type: ignore[no-any-return]
         return Section(kind.replace("_", " ").capitalize())
     describe: Callable[[Step], Section] = import_module(f"{__name__}.{kind}").section
     return describe(step)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from infoshape_dask import schema
+from infoshape_dask.analyses.clustering.base import clustering_of
 from infoshape_dask.analyses.statistics.pca import SCORE
 from infoshape_dask.report.content import Assessment, Figure, Section, Step, Table
 from infoshape_dask.report.drawing.marks import Array, Panel, on_one_scale
@@ -14,7 +15,7 @@ from infoshape_dask.report.figures.gaps import Gap, gaps
 from infoshape_dask.report.figures.relations import SIZE, Relation, relations
 from infoshape_dask.report.figures.sample import Groups, Sample, caveat, style
 from infoshape_dask.report.sections import pca
-from infoshape_dask.report.wording import listed
+from infoshape_dask.report.wording import distance, listed
 
 _MOST_DRAWN = 12  # clusters that get panels of their own
 _MOST_DRAWN_SOLID = 6
@@ -74,6 +75,17 @@ def section(
         [*_meaning(related), _difference(sample, centres, sizes)],
         [*_gap_checks(found), *checks, *_size_checks(sizes, related)],
     )
+
+
+def plain_section(step: Step) -> Section:
+    """The section of a clustering that has none of its own."""
+    method = clustering_of(step.result)
+    assert method is not None
+    under = f" under {distance(step.options)}" if "metric" in step.options else ""
+    sentence = (
+        f"Specimens were divided into {step.result.sizes['cluster']} clusters by {method.title}{under}."
+    )
+    return section(step, f"Clusters by {method.title.partition(' (')[0]}", sentence)
 
 
 def _headline(sizes: Array, chosen: bool) -> str:

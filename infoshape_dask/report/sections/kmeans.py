@@ -3,6 +3,7 @@
 import numpy as np
 
 from infoshape_dask.analyses.clustering.kmeans.kmeans import AGREEMENT
+from infoshape_dask.geometry.metrics import metric_class
 from infoshape_dask.report.content import Assessment, Section, Step
 from infoshape_dask.report.sections import clusters
 from infoshape_dask.report.wording import distance
@@ -13,7 +14,7 @@ def section(step: Step) -> Section:
     method = (
         f"Specimens were divided into {options['clusters']} clusters by K-means under {distance(options)}"
     )
-    if options["metric"] != "procrustes":
+    if metric_class(options["metric"]).gaussian:
         own = options["algorithm"] == "type2"
         method += (
             ", with each cluster's own variances (Type 2)"

@@ -4,7 +4,7 @@ import numpy as np
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.clustering.predict import ATYPICAL
-from infoshape_dask.analyses.clustering.student_mixture.held_out import CUT
+from infoshape_dask.analyses.clustering.student_mixture.model import CUT
 from infoshape_dask.report.content import MOST_ROWS, Assessment, Figure, Section, Step, Table
 from infoshape_dask.report.drawing.colours import INK
 from infoshape_dask.report.drawing.marks import pairs, segments
@@ -16,7 +16,7 @@ _MANY = 0.1  # of the specimens
 
 def section(step: Step) -> Section:
     result, kind = step.result, step.result.attrs["model"]
-    groups = (Groups.of if kind == "classify" else Groups.clusters)(result[schema.LABEL.name].values)
+    groups = (Groups.of if "cluster" in result.coords else Groups.clusters)(result[schema.LABEL.name].values)
     distances, atypical = result[schema.DISTANCE.name].values, int(result[ATYPICAL.name].values.sum())
     count, order = (
         int(groups.sizes.sum()),

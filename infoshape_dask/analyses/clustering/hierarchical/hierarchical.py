@@ -1,6 +1,7 @@
 """Agglomerative clustering under any metric (De Sanctis and Gattone 2020, section 4), exact at any size."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
@@ -8,17 +9,18 @@ from numpy.typing import NDArray
 from pydantic import ByteSize, Field
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.base import Context, Cost, Size
+from infoshape_dask.analyses.base import Cost, Size
+from infoshape_dask.analyses.clustering.base import Clustering, Trial, Verdict
 from infoshape_dask.analyses.clustering.centres import distances_to, mean_shapes
 from infoshape_dask.analyses.clustering.hierarchical.linking import Linker, fits, linkage_matrix
 from infoshape_dask.analyses.clustering.hierarchical.newick import newick_text
 from infoshape_dask.analyses.distances.flags import with_flagged
-from infoshape_dask.analyses.distances.measure import MetricOptions
+from infoshape_dask.analyses.distances.measure import MetricOptions, MetricRecord, variants
 from infoshape_dask.analyses.distances.nearest import nearest
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.agglomeration import Forest, Linkage
-from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.covariance import Form
 from infoshape_dask.geometry.metrics.base import Metric
 from infoshape_dask.geometry.partitions import largest_first
 from infoshape_dask.geometry.tallies import Labels
@@ -33,8 +35,10 @@ _SMALL_MATRIX, _LARGE_MATRIX = 10**8, 2 * 10**9
 _USUAL_SWEEPS = 15
 
 
-class Hierarchical(MetricOptions):
+class Hierarchical(MetricOptions, Clustering):
     """Agglomerative clustering."""
+
+    title: ClassVar[str] = "agglomerative clustering"
 
     clusters: int = Field(ge=1)
     """The number of clusters into which the tree is cut."""
@@ -70,7 +74,7 @@ class Hierarchical(MetricOptions):
             | LINKAGE(linkage_matrix(forest, self.linkage))
             | LEAF_INDEX(leaves)
         )
-        result = schema.model("hierarchical", variables | kept, cohort, options=self.model_dump(mode="json"))
+        result = schema.model("hierarchical", variables | kept, cohort, **self.stored())
         return with_flagged(result, metric, flagged + more)
 
     def _cut(
@@ -85,8 +89,21 @@ class Hierarchical(MetricOptions):
             root[strays] = root[fitted][found.column[:, 0]]
         return largest_first(real.searchsorted(root), self.clusters)[0]
 
-    def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
-        return self.fit(cohort)
+    @classmethod
+    def assign(cls, model: xr.Dataset, cohort: xr.Dataset) -> Verdict:
+        """Each specimen takes the label of its nearest one in the model."""
+        metric, own = MetricRecord.of(model).metric_for(model, cohort), model[schema.LABEL.name].values
+        labels = np.append(own, np.int32(schema.LEFT_OUT))[nearest(cohort, model, metric, 1).column[:, 0]]
+        centres = mean_shapes(model, own, model.sizes["cluster"])
+        return Verdict(labels, distances_to(centres, cohort, labels, metric)[0])
+
+    @classmethod
+    def references(cls, model: xr.Dataset) -> int:
+        return model.sizes["specimen"]
+
+    @classmethod
+    def trials(cls, own_sigma: bool) -> Iterator[Trial]:
+        return (Trial("hierarchical", name, options) for name, options, _ in variants())
 
     def cost(self, size: Size) -> Cost:
         schema.require_specimens(size.specimens, self.clusters)
@@ -109,27 +126,67 @@ class Hierarchical(MetricOptions):
 
 
 @takes(Hierarchical)
-def hierarchical(cohort: xr.Dataset, clusters: int, **options: Any) -> xr.Dataset:
-    """Build a cohort's tree, and cut it into `clusters`.
+def hierarchical(
+    cohort: xr.Dataset,
+    clusters: int,
+    *,
+    metric: str = "fisher-rao",
+    covariance: Form = "diagonal",
+    sigma: float | None = None,
+    quantile: float = 0.5,
+    alpha: float = 0.0,
+    linkage: Linkage = "ward",
+    matrix_memory: int | str | None = None,
+) -> xr.Dataset:
+    """Build a cohort's tree, and cut it into clusters.
 
-    The result has the SciPy `linkage` over the complete specimens, whose rows are `leaf_index`; each specimen's
-    `label` (from 0, largest cluster first; -1 if left out) and `distance`; each cluster's `centre`; and all that
-    `predict` needs, which includes the aligned coordinates.
+    Parameters
+    ----------
+    cohort
+        A cohort, which is aligned first if it is not yet.
+    clusters
+        The number of clusters into which the tree is cut.
+    metric, covariance, sigma, quantile, alpha
+        The distance between shapes, as for `distances`.
+    linkage
+        The distance between two clusters.
+    matrix_memory
+        The largest matrix to hold, in bytes or as "500MB": by default 2 GB, or a quarter of the memory there is.
+        With less, the same tree takes longer.
+
+    Returns
+    -------
+    The SciPy `linkage` over the complete specimens, whose rows are `leaf_index`; each specimen's `label` (from 0,
+    largest cluster first; -1 if left out) and `distance`; each cluster's `centre`; and all that `predict` needs,
+    which includes the aligned coordinates.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> isd.hierarchical(cohort, 3)["linkage"].shape
+    (59, 4)
     """
-    return Hierarchical.parse({"clusters": clusters, **options}).fit(cohort)
+    return Hierarchical.given(locals()).fit(cohort)
 
 
 def newick(result: xr.Dataset) -> str:
-    """The tree of a `hierarchical` result as Newick text, with the specimens' ids at its tips."""
+    """Write a tree as Newick text.
+
+    Parameters
+    ----------
+    result
+        A result of `hierarchical`.
+
+    Returns
+    -------
+    The tree, with the specimens' ids at its tips.
+
+    Examples
+    --------
+    >>> isd.newick(isd.hierarchical(isd.simulate(9), 2)).count(",")
+    8
+    """
     if not isinstance(result, xr.Dataset) or LINKAGE.name not in result:
         raise InfoshapeError("newick takes a result of hierarchical")
     ids = result["specimen"].values[result[LEAF_INDEX.name].values]
     return newick_text(result[LINKAGE.name].values, [str(item) for item in ids])
-
-
-def assign(model: xr.Dataset, cohort: xr.Dataset) -> tuple[Labels, Array]:
-    """For a cohort in a `model`'s frame, the label of each specimen's nearest one there, and their distance."""
-    metric = Hierarchical.parse(model.attrs["options"]).measure(model, cohort)
-    distance, column, _ = nearest(cohort, model, metric, 1)
-    labels = np.append(model[schema.LABEL.name].values, np.int32(schema.LEFT_OUT))
-    return labels[column[:, 0]], np.where(column < 0, np.nan, distance)[:, 0]

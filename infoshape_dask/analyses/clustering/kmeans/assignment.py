@@ -67,6 +67,11 @@ class Geometry:
     metric: PanelMetric  # Type 1: under the cohort's variances, or the specimens' own
     type2: PanelMetric | None = None  # under the clusters' variances
 
+    @property
+    def prunes(self) -> bool:
+        """Whether the triangle inequality can show that a shape stays with its centre."""
+        return self.type2 is None and self.metric.triangle
+
     def members(self, block: tuple[Shapes, NDArray[np.bool_], int]) -> Members:
         shapes, fitted, start = block
         return Members(start, shapes, self.metric.features(shapes), fitted)

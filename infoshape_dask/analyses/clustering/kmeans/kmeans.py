@@ -1,8 +1,9 @@
 """K-means under the Fisher-Rao and Wasserstein geometries (De Sanctis and Gattone 2020, section 5)."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import xarray as xr
@@ -10,29 +11,26 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, model_validator
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.base import Context, Cost, Size
+from infoshape_dask.analyses.base import Cost, Size
+from infoshape_dask.analyses.clustering.base import Clustering, Trial, Verdict
 from infoshape_dask.analyses.clustering.kmeans.assignment import Geometry, Members, Rule, unassigned
 from infoshape_dask.analyses.clustering.kmeans.lloyd import AllBlocks, Lloyd, too_few_shapes
 from infoshape_dask.analyses.clustering.kmeans.nearest import Assignment, joined, unmeasured
 from infoshape_dask.analyses.clustering.kmeans.restarts import Restart, Restarts, objective
-from infoshape_dask.analyses.distances.measure import MetricOptions
+from infoshape_dask.analyses.distances.measure import MetricOptions, MetricRecord, variants
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.engine import progress
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.checkpoints import Checkpoint
 from infoshape_dask.engine.shape_blocks import bytes_of, gather, rows_of, sample_rows, shape_blocks
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.covariance import Form
+from infoshape_dask.geometry.metrics import metrics_where
 from infoshape_dask.geometry.metrics.base import Shapes
-from infoshape_dask.geometry.metrics.euclidean import Euclidean
 from infoshape_dask.geometry.metrics.panels import PanelMetric
 from infoshape_dask.geometry.partitions import adjusted_rand_index, largest_first
 from infoshape_dask.options import takes
 
-CENTRE_COVARIANCE = schema.Variable(
-    "centre_covariance",
-    ("cluster", "landmark", "axis", "other_axis"),
-    "the covariances that each centre carries",
-)
 ITERATIONS = schema.Variable("iterations", (), "assignment steps of the run that was kept")
 OBJECTIVE = schema.Variable(
     "objective", (), "the sum of distances to the centres (squared, under procrustes)"
@@ -47,11 +45,11 @@ _SAMPLE, _SAMPLE_PER_CLUSTER = 20_000, 100
 _MOST_TYPE2_MOVES = 20
 
 
-class KMeans(MetricOptions):
+class KMeans(MetricOptions, Clustering):
     """K-means. Under `procrustes` it is the ordinary K-means of the aligned coordinates."""
 
-    metric: Literal["fisher-rao", "wasserstein", "procrustes"] = "fisher-rao"
-    """The distance between shapes. The mixture metrics have no centres: use hierarchical with them."""
+    title: ClassVar[str] = "K-means"
+
     clusters: int = Field(ge=1, le=MAX_CLUSTERS)
     """The number of clusters."""
     algorithm: Literal["type1", "type2"] = "type1"
@@ -67,32 +65,22 @@ class KMeans(MetricOptions):
     seed: int = Field(default=0, ge=0)
     """The seed of the starts and of the sample."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _has_centres(cls, values: Any) -> Any:
-        if isinstance(values, dict) and str(values.get("metric")).startswith("mixture"):
-            raise ValueError("the mixture metrics have no centres: use hierarchical, or metric='fisher-rao'")
-        return values
-
     @model_validator(mode="after")
-    def _has_variances(self) -> Self:
-        if self.algorithm == "type2" and self.metric == "procrustes":
-            raise ValueError("procrustes has no variances for Type 2: use fisher-rao or wasserstein")
+    def _possible(self) -> Self:
+        if not self.metric_kind.has_centres:
+            usable = metrics_where(lambda kind: kind.has_centres)
+            raise ValueError(f"{self.metric} has no centres: use kmedoids or hierarchical, or else {usable}")
+        if self.algorithm == "type2" and not self.metric_kind.gaussian:
+            usable = metrics_where(lambda kind: kind.gaussian)
+            raise ValueError(f"{self.metric} has no variances for Type 2: use {usable}")
         return self
+
+    def record(self) -> MetricRecord:
+        return replace(super().record(), cluster_variances=self.algorithm == "type2")
 
     def geometry(self, cohort: xr.Dataset) -> Geometry:
         """How an aligned cohort's shapes are compared with centres."""
-        if self.metric == "procrustes":
-            return Geometry(self.clusters, Euclidean(self.setting(cohort)))
-        metric = self.measure(cohort)
-        assert isinstance(metric, PanelMetric)
-        if self.algorithm == "type1":
-            return Geometry(self.clusters, metric)
-        if schema.COVARIANCE.name in cohort:
-            raise InfoshapeError(
-                "Type 2 would replace the specimens' own sigma with their cluster's: use type1"
-            )
-        return Geometry(self.clusters, metric, type(metric)(replace(metric.setting, unequal=True)))
+        return _geometry(self.record(), self.clusters, cohort)
 
     def fit(self, cohort: xr.Dataset, start: ArrayLike | None = None) -> xr.Dataset:
         """The clustering, from the labels `start` if they are given."""
@@ -141,8 +129,9 @@ class KMeans(MetricOptions):
         restarts = Restarts(
             geometry, self.init == "random", self.max_iter, self.tolerance * len(sample), self.seed
         )
-        jobs = held.select([0] * self.restarts).zip(Blocks.holding(range(self.restarts)))
-        tried: list[Restart] = list(replace(jobs, span=1).map(restarts.one).tracked("K-means restarts"))
+        tried: list[Restart] = list(
+            held.broadcast(range(self.restarts)).singly().map(restarts.one).tracked("K-means restarts")
+        )
         best = min(tried, key=lambda restart: restart.objective)
         scores = [adjusted_rand_index(best.labels, other.labels) for other in tried if other is not best]
         agreement = float(np.mean(scores)) if scores else np.nan
@@ -178,17 +167,32 @@ class KMeans(MetricOptions):
             schema.LABEL(labels)
             | schema.DISTANCE(assignment.distances)
             | schema.CENTRE(centres.coordinates)
-            | (CENTRE_COVARIANCE(centres.covariance) if centres.covariance is not None else {})
+            | (schema.CENTRE_COVARIANCE(centres.covariance) if centres.covariance is not None else {})
             | ITERATIONS(run.iterations)
             | OBJECTIVE(objective(whole.geometry, run.centres, whole, assignment, fitted))
             | AGREEMENT(agreement)
         )
-        return schema.model(
-            "kmeans", variables, cohort, options=self.model_dump(mode="json"), stopped=run.stopped
-        )
+        return schema.model("kmeans", variables, cohort, **self.stored(), stopped=run.stopped)
 
-    def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
-        return self.fit(cohort)
+    @classmethod
+    def assign(cls, model: xr.Dataset, cohort: xr.Dataset) -> Verdict:
+        geometry = _geometry(MetricRecord.of(model), model.sizes["cluster"], cohort)
+        carried = model.get(schema.CENTRE_COVARIANCE.name)
+        if carried is not None and geometry.type2 is None and schema.COVARIANCE.name not in cohort:
+            raise InfoshapeError(
+                "this model was fitted to specimens with their own sigma, so new ones need theirs too"
+            )
+        centres = Shapes(model[schema.CENTRE.name].values, None if carried is None else carried.values)
+        found = joined(shape_blocks(cohort).map(_settle, geometry, centres).tracked("assigning"))
+        return Verdict(found.labels, found.distances)
+
+    @classmethod
+    def trials(cls, own_sigma: bool) -> Iterator[Trial]:
+        centred = [(name, options, kind) for name, options, kind in variants() if kind.has_centres]
+        yield from (Trial("kmeans type1", name, options) for name, options, _ in centred)
+        for name, options, kind in centred:
+            if kind.gaussian and not own_sigma:  # Type 2 needs variances that it may replace
+                yield Trial("kmeans type2", name, options | {"algorithm": "type2"})
 
     def cost(self, size: Size) -> Cost:
         schema.require_specimens(size.specimens, self.clusters)
@@ -234,26 +238,69 @@ def _resume_type2(
 
 
 @takes(KMeans)
-def kmeans(cohort: xr.Dataset, clusters: int, **options: Any) -> xr.Dataset:
+def kmeans(
+    cohort: xr.Dataset,
+    clusters: int,
+    *,
+    metric: str = "fisher-rao",
+    covariance: Form = "diagonal",
+    sigma: float | None = None,
+    quantile: float = 0.5,
+    alpha: float = 0.0,
+    algorithm: Literal["type1", "type2"] = "type1",
+    init: str | ArrayLike = "k-means++",
+    restarts: int = 10,
+    max_iter: int = 300,
+    tolerance: float = 0.0001,
+    seed: int = 0,
+) -> xr.Dataset:
     """Cluster a cohort by K-means.
 
-    The result has each specimen's `label` (from 0, largest cluster first; -1 if left out) and `distance`, each
-    cluster's `centre`, `iterations`, `objective`, the restarts' `agreement`, and all that `predict` needs.
+    Parameters
+    ----------
+    cohort
+        A cohort, which is aligned first if it is not yet.
+    clusters
+        The number of clusters.
+    metric, covariance, sigma, quantile, alpha
+        The distance between shapes, as for `distances`.
+    algorithm
+        All shapes carry the cohort's variances (type1), or each cluster has its own (type2).
+    init
+        How to start: k-means++, random (a random partition), or a column of labels (in Python also an array).
+    restarts
+        Starts to try, on a sample of a large cohort. The best goes on to the whole cohort.
+    max_iter
+        The most iterations of one run.
+    tolerance
+        Stop when no more than this share of the labels changes.
+    seed
+        The seed of the starts and of the sample.
+
+    Returns
+    -------
+    Each specimen's `label` (from 0, largest cluster first; -1 if left out) and `distance`, each cluster's
+    `centre`, `iterations`, `objective`, the restarts' `agreement`, and all that `predict` needs.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> isd.kmeans(cohort, 3)["centre"].shape
+    (3, 8, 2)
     """
-    start = None if isinstance(options.get("init", ""), str) else options.pop("init")
-    return KMeans.parse({"clusters": clusters, **options}).fit(cohort, start)
+    if isinstance(init, str):
+        return KMeans.given(locals()).fit(cohort)
+    return KMeans.given(locals(), init=_SEEDINGS[0]).fit(cohort, init)
 
 
-def assign(model: xr.Dataset, cohort: xr.Dataset) -> Assignment:
-    """The clusters of a K-means `model` for a cohort that is already in its frame."""
-    geometry = KMeans.parse(model.attrs["options"]).geometry(cohort)
-    covariance = model[CENTRE_COVARIANCE.name].values if CENTRE_COVARIANCE.name in model else None
-    if covariance is not None and geometry.type2 is None and schema.COVARIANCE.name not in cohort:
-        raise InfoshapeError(
-            "this model was fitted to specimens with their own sigma, so new ones need theirs too"
-        )
-    blocks = shape_blocks(cohort).map(_settle, geometry, Shapes(model[schema.CENTRE.name].values, covariance))
-    return joined(blocks.tracked("assigning"))
+def _geometry(record: MetricRecord, clusters: int, cohort: xr.Dataset) -> Geometry:
+    metric = record.metric_for(cohort)
+    assert isinstance(metric, PanelMetric)
+    if not record.cluster_variances:
+        return Geometry(clusters, metric.about_centres())
+    if schema.COVARIANCE.name in cohort:
+        raise InfoshapeError("Type 2 would replace the specimens' own sigma with their cluster's: use type1")
+    return Geometry(clusters, metric, type(metric)(replace(metric.setting, unequal=True)))
 
 
 def _settle(shapes: Shapes, geometry: Geometry, centres: Shapes) -> Assignment:

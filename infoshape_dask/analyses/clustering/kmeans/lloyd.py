@@ -89,7 +89,7 @@ class Lloyd:
         while not self.total.counts.all():
             self.total = self.total.after(cohort.relabel(_reseeding(cohort, geometry, self.total)))
         # A run that ends on a skipping step needs one more for its distances, which a short run would not repay.
-        may_skip = geometry.type2 is None and _FULL_STEPS <= self.iterations < max_iter - 1
+        may_skip = geometry.prunes and _FULL_STEPS <= self.iterations < max_iter - 1
         earlier, self.centres = self.centres if may_skip else None, geometry.centres(self.total)
         rule = geometry.nearest_since(earlier, self.centres) if earlier else geometry.rule(self.centres)
         self.total = self.total.after(cohort.relabel(rule))

@@ -12,8 +12,9 @@ from infoshape_dask.analyses.clustering.kmeans.assignment import Geometry, Membe
 from infoshape_dask.analyses.clustering.kmeans.lloyd import Cohort, Labelled, Lloyd, OneBlock, too_few_shapes
 from infoshape_dask.analyses.clustering.kmeans.nearest import Assignment, unmeasured
 from infoshape_dask.engine.tiles import tiles_along
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Shapes
-from infoshape_dask.geometry.metrics.euclidean import Euclidean
+from infoshape_dask.geometry.seeding import spread_seeds
 from infoshape_dask.geometry.tallies import Labels
 
 
@@ -64,7 +65,7 @@ def objective(
     distances = own.distances
     if geometry.type2:
         distances = np.concatenate(list(cohort.each(partial(_type1_distances, geometry, centres))))
-    terms = np.square(distances) if isinstance(geometry.metric, Euclidean) else distances
+    terms = np.square(distances) if geometry.metric.squared_objective else distances
     return float(terms.sum(dtype=float, where=fitted & (own.labels >= 0)))
 
 
@@ -73,20 +74,11 @@ def _shuffled(clusters: int, generator: np.random.Generator, members: Members, _
 
 
 def _kmeans_plus_plus(geometry: Geometry, members: Members, generator: np.random.Generator) -> Shapes:
-    """Greedy k-means++: of a few candidates for each seed, the one that leaves the least squared distance."""
-    trials = 2 + int(math.log(geometry.clusters))
-    seeds: list[int] = []
-    least = np.full(len(members.fitted), np.inf, np.float32)
-    candidates = generator.integers(len(least), size=1)
-    while True:
-        distances = geometry.metric.tile(members.features.take(candidates), members.features)[0]
-        options = np.minimum(np.square(distances, out=distances), least, out=distances)
-        best = options.sum(axis=1).argmin()
-        seeds.append(int(candidates[best]))
-        if len(seeds) == geometry.clusters:
-            return members.shapes.take(np.array(seeds))
-        least = options[best]
-        weight = np.cumsum(least, dtype=float)
-        if not weight[-1] > 0:
-            raise too_few_shapes(geometry.clusters)
-        candidates = np.searchsorted(weight, generator.random(trials) * weight[-1], side="right")
+    def squares(rows: NDArray[np.intp]) -> Array:
+        distances = geometry.metric.tile(members.features.take(rows), members.features)[0]
+        return np.square(distances, out=distances)
+
+    seeds = spread_seeds(squares, len(members.fitted), geometry.clusters, generator)
+    if len(set(seeds)) < geometry.clusters:
+        raise too_few_shapes(geometry.clusters)
+    return members.shapes.take(seeds)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
+from infoshape_dask.analyses.base import Context, Cost, Size
 from infoshape_dask.analyses.clustering.centres import mean_shapes
-from infoshape_dask.analyses.clustering.labels import Grouping, cross_table, grouping
-from infoshape_dask.analyses.clustering.student_mixture.held_out import CUT, folds_of
+from infoshape_dask.analyses.clustering.labels import Grouping, by_name, cross_table, grouping
+from infoshape_dask.analyses.clustering.student_mixture.held_out import folds_of
 from infoshape_dask.analyses.clustering.student_mixture.known import (
     Variates,
     cross_validate,
@@ -20,14 +20,17 @@ from infoshape_dask.analyses.clustering.student_mixture.known import (
     known_cut,
 )
 from infoshape_dask.analyses.clustering.student_mixture.model import (
+    CUT,
     PROBABILITY,
     Model,
+    StudentLabeller,
     table,
     with_probability,
 )
 from infoshape_dask.analyses.clustering.student_mixture.sampling import POOL, sampled
 from infoshape_dask.analyses.preparation.align import Align, aligned, realign
 from infoshape_dask.analyses.preparation.steps import adjustment
+from infoshape_dask.cohorts.frame import is_aligned, superimposition_of
 from infoshape_dask.cohorts.moments import coordinate_blocks
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.options import takes
@@ -51,7 +54,7 @@ VARIATE_EFFECT = schema.Variable(
 MAX_GROUPS = 500
 
 
-class Classify(Analysis):
+class Classify(StudentLabeller):
     """Discriminant analysis of whole shapes, cross-validated."""
 
     labels: str
@@ -99,7 +102,7 @@ class Classify(Analysis):
         if not fold.any():
             raise InfoshapeError("individuals has one value, so no specimen can be held out")
         source, learn = cohort, realign
-        if cohort.attrs.get("alignment") and not schema.is_aligned(raw):
+        if superimposition_of(cohort) and not is_aligned(raw):
             source = raw.assign({name: cohort.variables[name] for name in schema.user_columns(cohort)})
             learn = partial(_prepared_like, cohort)
         given = np.full(len(known.codes), schema.LEFT_OUT, np.int32)
@@ -110,7 +113,7 @@ class Classify(Analysis):
         return HELD_OUT(by_name(known.names, given)) | CONFUSION(confusion) | ACCURACY(accuracy), faults
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
-        return self.fit(cohort, self.labels, self.individuals, as_read(cohort, job))
+        return self.fit(cohort, self.labels, self.individuals, job.as_read(cohort))
 
     def cost(self, size: Size) -> Cost:
         tested = min(size.specimens, POOL) * size.landmarks * size.dim
@@ -135,20 +138,9 @@ class Classify(Analysis):
         return with_probability(result) | {"held_out": result[HELD_OUT.name]}
 
 
-def as_read(cohort: xr.Dataset, job: Context) -> xr.Dataset:
-    """The specimens of a job's `cohort` before the job prepared them. Averages have no such earlier state."""
-    return cohort if any(schema.REPLICATES.name in result for result in job.results.values()) else job.raw
-
-
-def by_name(names: NDArray[Any], codes: NDArray[np.int32]) -> NDArray[Any]:
-    """The groups' names for `codes`. A specimen that was left out has a blank, NaN or -1."""
-    blank = {"i": schema.LEFT_OUT, "f": np.nan}.get(names.dtype.kind, "")
-    return np.append(names, np.array(blank, names.dtype))[codes]
-
-
 def _prepared_like(model: xr.Dataset, raw: xr.Dataset) -> xr.Dataset:
     """`raw` aligned and adjusted with the options of `model`, but learning from its own specimens alone."""
-    return adjustment.relearnt(model, Align.parse(model.attrs["alignment"]).apply(raw), 0)
+    return adjustment.relearnt(model, Align.restored(model.attrs["alignment"]).apply(raw), 0)
 
 
 def _described(model: Model, cohort: xr.Dataset, known: Grouping) -> dict[str, xr.Variable]:
@@ -169,14 +161,44 @@ def _described(model: Model, cohort: xr.Dataset, known: Grouping) -> dict[str, x
 
 
 @takes(Classify)
-def classify(cohort: xr.Dataset, labels: Any, **options: Any) -> xr.Dataset:
-    """Fit a model of known groups, for `predict`. `labels` and `individuals` are columns' names or arrays.
+def classify(
+    cohort: xr.Dataset,
+    labels: Any,
+    *,
+    individuals: str | ArrayLike | None = None,
+    folds: int = 5,
+    seed: int = 0,
+) -> xr.Dataset:
+    """Fit a model of known groups, for `predict`.
 
-    The result names the groups along `cluster`. It has their `centre`, the canonical `variates`, and from
-    cross-validation the `confusion` matrix, the `accuracy` and each specimen's `held_out_label`. Its `label` and
-    `probability` come from the fit to all specimens, and so flatter the model.
+    Parameters
+    ----------
+    cohort
+        A cohort, which is aligned first if it is not yet.
+    labels
+        The known groups: a column's name or an array. Blanks are not used.
+    individuals
+        A column that names each specimen's individual, whose replicates then share a fold.
+    folds
+        Parts into which cross-validation divides the cohort.
+    seed
+        The seed of the folds and of the sample.
+
+    Returns
+    -------
+    The groups, named along `cluster`, with their `centre`, the canonical `variates`, and from cross-validation
+    the `confusion` matrix, the `accuracy` and each specimen's `held_out_label`. Its `label` and `probability`
+    come from the fit to all specimens, and so flatter the model.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> float(isd.classify(cohort, "group")["accuracy"])
+    1.0
     """
-    given = {"labels": labels, "individuals": options.get("individuals")}
-    arrays = {key: key for key, value in given.items() if not isinstance(value, str | None)}
+    given = {"labels": labels, "individuals": individuals}
+    analysis = Classify.given(
+        locals(), **{key: key for key, value in given.items() if not isinstance(value, str | None)}
+    )
     cohort = schema.require_cohort(cohort)
-    return Classify.parse(options | given | arrays).fit(aligned(cohort), labels, given["individuals"], cohort)
+    return analysis.fit(aligned(cohort), labels, individuals, cohort)

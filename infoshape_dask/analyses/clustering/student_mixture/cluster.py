@@ -1,7 +1,8 @@
 """The recommended clustering: the joint model, started from the consensus of many fits to a sample."""
 
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
@@ -9,12 +10,19 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
+from infoshape_dask.analyses.base import Cost, Size
+from infoshape_dask.analyses.clustering.base import Clustering, Trial
 from infoshape_dask.analyses.clustering.centres import mean_shapes
 from infoshape_dask.analyses.clustering.kmeans.lloyd import too_few_shapes
 from infoshape_dask.analyses.clustering.student_mixture.consensus import LEAST_AGREEMENT, Ensemble
-from infoshape_dask.analyses.clustering.student_mixture.held_out import CUT, calibrated_cut
-from infoshape_dask.analyses.clustering.student_mixture.model import PROBABILITY, Model, with_probability
+from infoshape_dask.analyses.clustering.student_mixture.held_out import calibrated_cut
+from infoshape_dask.analyses.clustering.student_mixture.model import (
+    CUT,
+    PROBABILITY,
+    Model,
+    StudentLabeller,
+    with_probability,
+)
 from infoshape_dask.analyses.clustering.student_mixture.number import candidate_scores
 from infoshape_dask.analyses.clustering.student_mixture.passes import ITERATIONS, improve
 from infoshape_dask.analyses.clustering.student_mixture.sampling import (
@@ -40,8 +48,10 @@ _SAMPLE, _SAMPLE_PER_CLUSTER = 1000, 10
 _LEAST_MEAN_SIZE = 4  # of the clusters, when their number is chosen
 
 
-class Cluster(Analysis):
+class Cluster(StudentLabeller, Clustering):
     """Groups of whole shapes that share one covariance."""
+
+    title: ClassVar[str] = "a mixture of Student distributions"
 
     clusters: int | None = Field(default=None, ge=1, le=MAX_CLUSTERS)
     """The number of clusters. By default it is chosen, and may be 1."""
@@ -99,8 +109,9 @@ class Cluster(Analysis):
         )
         return learnt | {SCORE.name: scores, "sampled": len(shapes)}
 
-    def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
-        return self.fit(cohort)
+    @classmethod
+    def trials(cls, own_sigma: bool) -> Iterator[Trial]:
+        yield Trial("cluster", "joint", {})
 
     def cost(self, size: Size) -> Cost:
         schema.require_specimens(size.specimens, self.clusters or 1)
@@ -144,11 +155,32 @@ def _settle(sample: Ensemble, shapes: Array, clusters: int, seed: int) -> dict[s
 
 
 @takes(Cluster)
-def cluster(cohort: xr.Dataset, clusters: int | None = None, **options: Any) -> xr.Dataset:
+def cluster(
+    cohort: xr.Dataset, clusters: int | None = None, *, max_clusters: int = 30, seed: int = 0
+) -> xr.Dataset:
     """Cluster a cohort with the recommended method, and choose the number of clusters if none is given.
 
-    The result has each specimen's `label` (from 0, largest cluster first; -1 if left out), its `probability` for
-    each cluster and its Mahalanobis `distance`, each cluster's `centre`, the starts' `agreement`, the `score` of
-    each `candidate` number where that was chosen, and all that `predict` needs.
+    Parameters
+    ----------
+    cohort
+        A cohort, which is aligned first if it is not yet.
+    clusters
+        The number of clusters. By default it is chosen, and may be 1.
+    max_clusters
+        The greatest number that may be chosen.
+    seed
+        The seed of the starts and of the sample.
+
+    Returns
+    -------
+    Each specimen's `label` (from 0, largest cluster first; -1 if left out), its `probability` for each cluster
+    and its Mahalanobis `distance`, each cluster's `centre`, the starts' `agreement`, the `score` of each
+    `candidate` number where that was chosen, and all that `predict` needs.
+
+    Examples
+    --------
+    >>> cohort = isd.simulate(60, landmarks=8, separation=12)
+    >>> isd.cluster(cohort).sizes["cluster"]
+    3
     """
-    return Cluster.parse({"clusters": clusters, **options}).fit(cohort)
+    return Cluster.given(locals()).fit(cohort)

@@ -6,15 +6,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask import schema
 from infoshape_dask.analyses.clustering.student_mixture.groups import StudentMixture
 from infoshape_dask.analyses.clustering.student_mixture.model import Model
 from infoshape_dask.analyses.clustering.student_mixture.points import centres, indicators
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.partitions import Labels
-
-CUT = schema.Variable("atypical_distance", (), "the distance that few held-out specimens exceed")
 
 _FALSE_ALARMS = 0.02  # the share of ordinary specimens that may be called atypical
 _FOLDS = 5

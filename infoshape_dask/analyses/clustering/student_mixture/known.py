@@ -25,6 +25,7 @@ from infoshape_dask.engine import checkpoints, progress
 from infoshape_dask.engine.blocks import run
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.geometry.tallies import Labels
 
 _COMPONENTS = 200  # labels can tell which faint directions matter, so more are kept than for clustering
@@ -34,7 +35,7 @@ _SAMPLE = 4000  # specimens that give the components
 def fit_known(cohort: xr.Dataset, labels: Labels, seed: int) -> Model:
     """For an aligned cohort whose `labels` leave no group empty."""
     labels, rows = _ordinary(cohort, labels, seed)
-    sizes = np.bincount(labels + 1)[1:]
+    sizes = group_sizes(labels)
     (start,) = run([partial(_start, shapes_at(cohort, rows), labels[rows], len(sizes))])
     model = improve(start, cohort, labels, known=True)[0]
     return Model(model.space, replace(model.groups, shares=sizes / sizes.sum()))
@@ -51,7 +52,7 @@ def _ordinary(cohort: xr.Dataset, labels: Labels, seed: int) -> tuple[Labels, ND
     """The labels without the outliers', and the rows of a sample of the rest."""
     outlier = schema.column(cohort, schema.OUTLIER.name)
     # Every member of a tiny, distinct group is isolated. Those are no mistakes.
-    mostly_isolated = np.bincount(labels + 1, outlier)[1:] >= np.bincount(labels + 1)[1:] / 2
+    mostly_isolated = group_sizes(labels, weights=outlier) >= group_sizes(labels) / 2
     labels = np.where(outlier & ~mostly_isolated[labels], np.int32(schema.LEFT_OUT), labels)
     return labels, sampled(cohort, labels >= 0, _SAMPLE, len(mostly_isolated), seed)
 

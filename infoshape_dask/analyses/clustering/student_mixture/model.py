@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
+from infoshape_dask.analyses.clustering.base import Labeller, Verdict
 from infoshape_dask.analyses.clustering.student_mixture.groups import StudentMixture
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
 from infoshape_dask.cohorts.moments import coordinate_blocks
@@ -27,17 +28,10 @@ MEANS = schema.Variable("centre_scores", ("cluster", "component"), "the centres 
 WITHIN = schema.Variable("within", ("component", "other_component"), "the scores' covariance within groups")
 SHARES = schema.Variable("prior", ("cluster",), "each group's probability before a specimen is seen")
 RIDGE = schema.Variable("ridge", (), "what shrinkage added to each variance")
+CUT = schema.Variable("atypical_distance", (), "the distance that few held-out specimens exceed")
 _STORED = (ORIGIN, MODES, AXES, LEFTOVER, MEANS, WITHIN, SHARES, RIDGE)
 
 _MOST_HELD = 1 << 23  # values of a table over specimens, beyond which it stays lazy
-
-
-class Verdict(NamedTuple):
-    """What the model says of some specimens. An incomplete one is left out, with NaN."""
-
-    labels: NDArray[np.int32]
-    distances: NDArray[np.float32]  # Mahalanobis, to the centre of the group given
-    probabilities: Any  # (n, k)
 
 
 @dataclass(frozen=True)
@@ -92,6 +86,20 @@ class Model:
         parts = verdicts.map(itemgetter(0, 1)).tracked("assigning")
         labels, distances = map(np.concatenate, zip(*parts, strict=True))
         return Verdict(labels, distances, table(cohort, verdicts.map(itemgetter(2)), len(self.groups.means)))
+
+
+class StudentLabeller(Labeller):
+    """An analysis whose result stores a `Model`."""
+
+    gives_probabilities: ClassVar[bool] = True
+
+    @classmethod
+    def assign(cls, model: xr.Dataset, cohort: xr.Dataset) -> Verdict:
+        return Model.restored(model).judge_all(cohort)
+
+    @classmethod
+    def atypical_cut(cls, model: xr.Dataset) -> float:
+        return float(model[CUT.name])
 
 
 def table(cohort: xr.Dataset, blocks: Blocks[NDArray[np.float32]], columns: int) -> Any:

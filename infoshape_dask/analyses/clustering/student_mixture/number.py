@@ -30,7 +30,7 @@ def candidate_scores(sample: Blocks[Ensemble], shapes: Array, most: int, seed: i
         numbers = range(len(found) + 2, min(max(best + _PATIENCE, _ALWAYS_TRIED), most) + 1)
         if not numbers:
             break
-        for clarity in sample.select([0] * len(numbers)).zip(Blocks.holding(numbers)).map(_clarity, seed):
+        for clarity in sample.broadcast(numbers).map(_clarity, seed):
             found.append(clarity)
             checkpoint.offer(lambda: {"clarity": np.array(found)})
             progress.report("numbers of clusters", len(found))

@@ -1,14 +1,12 @@
 """Small tools for rows of plain numbers that fit in memory."""
 
-import math
-
 import numpy as np
 from numpy.random import Generator
 
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.partitions import Labels
+from infoshape_dask.geometry.seeding import spread_seeds
 
-_NEGLIGIBLE = 1e-10  # of the greatest eigenvalue
 _LLOYD_STEPS = 20
 
 
@@ -22,16 +20,6 @@ def squared_distances(rows: Array, others: Array) -> Array:
     squares += squared_lengths(rows)[:, None]
     squares += squared_lengths(others)
     return np.asarray(np.maximum(squares, 0, out=squares))
-
-
-def principal_axes(centred: Array, most: int) -> Array:
-    """Orthonormal rows along which `centred` (n, D) varies, the widest first. There is always one."""
-    wide = centred.shape[1] > len(centred)
-    values, vectors = np.linalg.eigh(centred @ centred.T if wide else centred.T @ centred)
-    if not values[-1] > 0:
-        return np.eye(1, centred.shape[1])
-    kept = np.flatnonzero(values > _NEGLIGIBLE * values[-1])[::-1][:most]
-    return np.asarray((vectors[:, kept] / np.sqrt(values[kept])).T @ centred if wide else vectors[:, kept].T)
 
 
 def whitener(covariance: Array) -> Array:
@@ -61,17 +49,9 @@ def kmeans(points: Array, clusters: int, generator: Generator, restarts: int = 1
 
 
 def _seeds(points: Array, clusters: int, generator: Generator) -> Array:
-    """Greedy k-means++."""
-    seeds, least = [], np.full(len(points), np.inf)
-    candidates = generator.integers(len(points), size=1)
-    for draws in generator.random((clusters, 2 + int(math.log(clusters)))):
-        options = np.minimum(squared_distances(points[candidates], points), least)
-        best = options.sum(axis=1).argmin()
-        seeds.append(candidates[best])
-        least = options[best]
-        weight = least.cumsum()
-        candidates = weight.searchsorted(draws * weight[-1])
-    return points[seeds]
+    return points[
+        spread_seeds(lambda rows: squared_distances(points[rows], points), len(points), clusters, generator)
+    ]
 
 
 def _lloyd(points: Array, means: Array) -> tuple[float, Labels]:

@@ -12,13 +12,13 @@ from typing import Self
 import numpy as np
 
 from infoshape_dask.analyses.clustering.student_mixture.points import (
-    principal_axes,
     residuals,
     squared_distances,
     squared_lengths,
 )
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.partitions import Labels
+from infoshape_dask.stats.principal_axes import principal_axes
 
 _MOST_MODES = 256
 # Variances of each landmark's own noise, relative to the field's, among which the cohort chooses.

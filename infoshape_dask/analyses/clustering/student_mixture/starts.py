@@ -13,7 +13,6 @@ from infoshape_dask.analyses.clustering.student_mixture.points import (
     centres,
     indicators,
     kmeans,
-    principal_axes,
     squared_distances,
     squared_lengths,
     whitener,
@@ -21,6 +20,7 @@ from infoshape_dask.analyses.clustering.student_mixture.points import (
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.covariance import FLOOR
 from infoshape_dask.geometry.partitions import Labels
+from infoshape_dask.stats.principal_axes import principal_axes
 
 _GRAPH_NEIGHBOURS = 10
 _METRIC_NEIGHBOURS = 3

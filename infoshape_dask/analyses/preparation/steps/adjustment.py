@@ -18,6 +18,8 @@ from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.partitions import group_sizes
+from infoshape_dask.io.seals import sealed
 
 _COLLINEAR = 1e-11  # of a sum of squares: less is rounding
 
@@ -134,7 +136,7 @@ def _fitted(cohort: xr.Dataset, names: Sequence[str], within: str | None) -> Adj
     # At a common scale, so that a covariate in small units is not taken for a collinear one.
     scale = (varies / np.sqrt(np.where(varies, np.diagonal(gram), 1.0)))[:, None]
     slopes, _, rank, _ = np.linalg.lstsq(scale * gram * scale.T, scale * cross, rcond=_COLLINEAR)
-    if rank >= np.count_nonzero(groups >= 0) - np.count_nonzero(np.bincount(groups + 1)[1:]):
+    if rank >= np.count_nonzero(groups >= 0) - np.count_nonzero(group_sizes(groups)):
         raise InfoshapeError(
             "these covariates would fit every specimen exactly: use fewer, or more specimens"
         )
@@ -158,7 +160,7 @@ def _shifted(cohort: xr.Dataset, adjustment: Adjustment, sign: int) -> xr.Datase
     blocks = coordinate_blocks(cohort).zip(value_blocks(cohort, adjustment.covariates))
     blocks_after = blocks.map(_plus_effect, adjustment.covariates, sign * adjustment.effect)
     before = cohort[schema.COORDINATES.name].data
-    return cohort.assign(schema.COORDINATES(joined_like(before, blocks_after, rows_of(cohort))))
+    return sealed(cohort.assign(schema.COORDINATES(joined_like(before, blocks_after, rows_of(cohort)))))
 
 
 def _plus_effect(block: tuple[Any, ...], covariates: list[Covariate], effect: Array) -> Array:

@@ -1,23 +1,47 @@
 """Estimating missing landmarks from the ones that a specimen has."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.steps import landmarks
+from infoshape_dask.analyses.preparation.steps.base import Learnt, Step
 from infoshape_dask.analyses.preparation.steps.mean import Flags
 from infoshape_dask.analyses.preparation.steps.mirrors import handedness
 from infoshape_dask.analyses.preparation.steps.modes import ShapeModel
-from infoshape_dask.analyses.preparation.steps.procrustes import Learnt
 from infoshape_dask.cohorts.missing import gap_patterns
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry import superimposition
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.geometry.spline import thin_plate_spline
+from infoshape_dask.geometry.superimposition import centroid_sizes
 
 _FOLDS = 5
 _FEW, MANY = 10, 200  # complete specimens
+
+
+@dataclass(frozen=True)
+class Estimation(Step):
+    """Fills in missing landmarks."""
+
+    reflect: bool
+    complete_mean: Array
+    shape_modes: Array | None = None  # without them, by the spline
+
+    def apply(self, shapes: Shapes, measures: Learnt) -> Shapes:
+        learnt = {schema.COMPLETE_MEAN.name: self.complete_mean}
+        if self.shape_modes is not None:
+            learnt[schema.SHAPE_MODES.name] = self.shape_modes
+        coordinates = filled(shapes.coordinates, learnt, self.reflect)
+        before, size = measures[schema.CENTROID_SIZE.name], centroid_sizes(coordinates)
+        measures |= {
+            schema.CENTROID_SIZE.name: size,
+            schema.ESTIMATED.name: np.isnan(before) & ~np.isnan(size),
+        }
+        return Shapes(coordinates, shapes.covariance)
 
 
 def learn(sample: Array) -> Learnt:

@@ -1,15 +1,19 @@
 """Options that list landmarks, by name or by number from 1, in place or in a table."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
+from infoshape_dask import schema
 from infoshape_dask.errors import InfoshapeError
 
 Rows = tuple[tuple[int | str, ...], ...]
+# As a function takes them: a table's path, or rows of names or numbers.
+Landmarks = str | os.PathLike[str] | Iterable[Iterable[int | str]]
 
 
 def _plain(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
@@ -37,7 +41,7 @@ def indices(cohort: xr.Dataset, given: Rows | str, option: str, headings: tuple[
     rows = _table(given, option, headings) if isinstance(given, str) else given
     if not rows:
         raise InfoshapeError(f"{option} lists no landmarks")
-    names = [str(name) for name in cohort["landmark"].values]
+    names = schema.landmark_names(cohort)
     return [[landmark_index(names, str(landmark), option) for landmark in row] for row in rows]
 
 

@@ -1,7 +1,6 @@
 """The optional steps before the superimposition. Each changes a specimen where it lies, apart from the others."""
 
-from dataclasses import dataclass
-from operator import itemgetter
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -11,19 +10,18 @@ from pydantic import Field, field_validator, model_validator
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Cost, Size
 from infoshape_dask.analyses.preparation.steps import estimation, symmetry
+from infoshape_dask.analyses.preparation.steps.base import Learnt
 from infoshape_dask.analyses.preparation.steps.landmarks import PLAIN, Rows
 from infoshape_dask.analyses.preparation.steps.mean import Flags
-from infoshape_dask.analyses.preparation.steps.mirrors import handedness
-from infoshape_dask.analyses.preparation.steps.procrustes import Learnt, Procrustes, sample_of
+from infoshape_dask.analyses.preparation.steps.procrustes import Procrustes, sample_of
 from infoshape_dask.analyses.preparation.steps.sliding import (
     FROM_FILE,
     Criterion,
-    slid,
     sliders_of,
     sliding_means,
 )
+from infoshape_dask.cohorts.frame import StepRecord
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.engine.shape_blocks import bytes_of
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry import superimposition
 from infoshape_dask.geometry.arrays import Array
@@ -62,6 +60,17 @@ class Preparation(Procrustes):
         if self.curves is None and (self.sliding, self.rounds) != ("bending-energy", _ROUNDS):
             raise ValueError("sliding and rounds apply only with curves")
         return self
+
+    def records(self) -> Iterator[StepRecord]:
+        """The steps that these options ask for, as a frame stores them."""
+        reflect = self.reflection == "auto"
+        if self.missing == "estimate":
+            yield {"step": "estimation", "reflect": reflect}
+        if self.curves is not None:
+            yield {"step": "sliding", "reflect": reflect, "criterion": self.sliding}
+        if self.pairs is not None:
+            yield {"step": "symmetry"}
+        yield self.record()
 
     @property
     def prepares(self) -> bool:
@@ -119,51 +128,3 @@ class Preparation(Procrustes):
             filled = filled[np.isfinite(filled).all(axis=(1, 2))]
             sample = self.typical(filled) if len(filled) > len(whole) else sample
         return sample
-
-    def prepared(self, blocks: Blocks[Shapes], learnt: Learnt) -> Blocks[Shapes]:
-        """`blocks` after the steps that were `learnt`."""
-        return blocks.map(self._steps(learnt).apply).map(itemgetter(0)) if self.prepares else blocks
-
-    def measured(
-        self, cohort: xr.Dataset, blocks: Blocks[Shapes], learnt: Learnt, size: Array
-    ) -> tuple[Blocks[Shapes], Learnt]:
-        """The `prepared` blocks, cached, and what they say of each specimen. `size` is NaN for the incomplete."""
-        if not self.prepares:
-            return blocks, {schema.CENTROID_SIZE.name: size}
-        both = blocks.map(self._steps(learnt).apply).cache(2 * bytes_of(cohort))
-        parts = list(both.map(itemgetter(1)).tracked("preparing specimens"))
-        measures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        if self.missing == "estimate":
-            measures[schema.ESTIMATED.name] = np.isnan(size) & ~np.isnan(measures[schema.CENTROID_SIZE.name])
-        return both.map(itemgetter(0)), measures
-
-    def _steps(self, learnt: Learnt) -> "_Steps":
-        variables = (item for item in schema.COHORT if item.name in learnt and "specimen" not in item.dims)
-        return _Steps(
-            {item.name: learnt[item.name] for item in variables}, self.reflection == "auto", self.sliding
-        )
-
-
-@dataclass(frozen=True)
-class _Steps:
-    """All that a task needs."""
-
-    frame: Learnt
-    reflect: bool
-    criterion: Criterion
-
-    def apply(self, shapes: Shapes) -> tuple[Shapes, Learnt]:
-        coordinates = shapes.coordinates.astype(float, copy=False)
-        if schema.COMPLETE_MEAN.name in self.frame:
-            coordinates = estimation.filled(coordinates, self.frame, self.reflect)
-        size = superimposition.centroid_sizes(coordinates)
-        if (means := self.frame.get(schema.SLIDING_MEAN.name)) is not None:
-            mirrored = (handedness(Shapes(coordinates), means[0]) < 0) & self.reflect
-            coordinates = slid(coordinates, mirrored, means, self.frame[schema.SLIDERS.name], self.criterion)
-        shapes, measures = Shapes(coordinates, shapes.covariance), {schema.CENTROID_SIZE.name: size}
-        if (counterpart := self.frame.get(schema.COUNTERPART.name)) is not None:
-            shapes = symmetry.symmetric(shapes, counterpart)
-            measures[schema.ASYMMETRY.name] = (
-                np.linalg.norm(coordinates - shapes.coordinates, axis=(1, 2)) / size
-            )
-        return shapes, measures

@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
+from infoshape_dask.analyses.preparation.steps.base import Learnt
 from infoshape_dask.analyses.preparation.steps.mean import (
     Block,
     Flags,
@@ -18,6 +19,7 @@ from infoshape_dask.analyses.preparation.steps.mean import (
 from infoshape_dask.analyses.preparation.steps.mirrors import find_mirror_images
 from infoshape_dask.analyses.preparation.steps.outliers import find_outliers
 from infoshape_dask.cohorts import moments
+from infoshape_dask.cohorts.frame import SUPERIMPOSITION, StepRecord
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows
 from infoshape_dask.errors import InfoshapeError
@@ -25,9 +27,6 @@ from infoshape_dask.geometry import superimposition
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.options import Options
-
-# Arrays under the names of their variables in `schema`.
-Learnt = dict[str, NDArray[Any]]
 
 _SAMPLE, _SMALLEST_SAMPLE, _SAMPLE_VALUES = 2048, 64, 1 << 20
 
@@ -41,6 +40,24 @@ class Procrustes(Options):
     """Reflect the mirror images of the majority (auto), or keep handedness (never)."""
     outliers: Literal["flag", "keep"] = "flag"
     """Flag isolated specimens and keep them out of means, variances and centres, or keep them in."""
+
+    @classmethod
+    def options_of(cls, record: StepRecord) -> dict[str, Any]:
+        """The options that a stored superimposition had."""
+        return {
+            "scale": record["scale"],
+            "reflection": "auto" if record["reflect"] else "never",
+            "outliers": "flag" if record["isolate"] else "keep",
+        }
+
+    def record(self) -> StepRecord:
+        """The superimposition as a frame stores it."""
+        settings = {
+            "scale": self.scale,
+            "reflect": self.reflection == "auto",
+            "isolate": self.outliers == "flag",
+        }
+        return {"step": SUPERIMPOSITION, **settings}
 
     def superimpose(self, blocks: Blocks[Shapes], rows: int, size: Array, sample: Array) -> Learnt:
         """The frame and the flags of `blocks` of `rows`, from their centroid `size`s and a complete `sample`."""

@@ -1,5 +1,6 @@
 """Sliding semilandmarks along their curves (Bookstein 1997), to match the mean."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -7,22 +8,41 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask.analyses.preparation.steps import landmarks
+from infoshape_dask.analyses.preparation.steps.base import Learnt, Step
 from infoshape_dask.analyses.preparation.steps.mean import Flags
+from infoshape_dask.analyses.preparation.steps.mirrors import handedness
 from infoshape_dask.analyses.preparation.steps.symmetry import symmetric_shape
+from infoshape_dask.cohorts.correspondence import curves_of
 from infoshape_dask.engine import progress
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry import curves, superimposition
 from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.geometry.spline import bending_matrix
 
 Criterion = Literal["bending-energy", "procrustes"]
 FROM_FILE = "file"
 
 
+@dataclass(frozen=True)
+class Sliding(Step):
+    """Slides semilandmarks, in a round for each of the means."""
+
+    reflect: bool
+    criterion: Criterion
+    sliders: curves.Sliders
+    sliding_mean: Array
+
+    def apply(self, shapes: Shapes, measures: Learnt) -> Shapes:
+        mirrored = (handedness(Shapes(shapes.coordinates), self.sliding_mean[0]) < 0) & self.reflect
+        coordinates = slid(shapes.coordinates, mirrored, self.sliding_mean, self.sliders, self.criterion)
+        return Shapes(coordinates, shapes.covariance)
+
+
 def sliders_of(cohort: xr.Dataset, given: landmarks.Rows | str) -> curves.Sliders:
     """Every point of each curve but its ends, between its neighbours. A row of a sliders table is a curve of 3."""
     if given == FROM_FILE:
-        lines = cohort.attrs.get("curves", [])
+        lines = curves_of(cohort)
         if not any(len(line) > 2 for line in lines):
             cause = (
                 "read it with `curve_points`" if cohort.attrs.get("ignored_curve_points") else "it has none"

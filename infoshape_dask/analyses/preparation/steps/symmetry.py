@@ -1,15 +1,32 @@
 """Object symmetry (Klingenberg, Barluenga and Meyer 2002): a shape averaged with its relabelled mirror image."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.steps import landmarks
+from infoshape_dask.analyses.preparation.steps.base import Learnt, Step
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Shapes
 
 _FAR = 0.2  # of the mean shape's root-mean-square radius
+
+
+@dataclass(frozen=True)
+class Symmetry(Step):
+    """Keeps the symmetric component."""
+
+    counterpart: NDArray[np.intp]
+
+    def apply(self, shapes: Shapes, measures: Learnt) -> Shapes:
+        kept = symmetric(shapes, self.counterpart)
+        lost = np.linalg.norm(shapes.coordinates - kept.coordinates, axis=(1, 2))
+        measures[schema.ASYMMETRY.name] = lost / measures[schema.CENTROID_SIZE.name]
+        return kept
 
 
 def counterparts(cohort: xr.Dataset, pairs: landmarks.Rows | str) -> NDArray[np.intp]:
