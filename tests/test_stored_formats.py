@@ -1,5 +1,9 @@
 """What each format version stored must open in every later release. Never regenerate tests/fixtures."""
 
+import json
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +11,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import infoshape_dask as isd
+from infoshape_dask.cohorts.frame import is_aligned
+from tests.jobs.commands import infoshape
 
 VERSION_1 = Path(__file__).parent / "fixtures/v1"
 
@@ -38,3 +44,40 @@ def test_a_model_still_gives_its_labels(cohort, name):
 
 def test_a_matrix_is_what_is_computed_today(cohort):
     assert_allclose(isd.load(VERSION_1 / "distances.zarr").distance, isd.distances(cohort), rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["kmeans", "cluster", "classify", "hierarchical", "type2"])
+def test_a_model_predicts_for_new_specimens_what_its_release_did(name):
+    """The Type 2 model was fitted after estimating, sliding and adjusting."""
+    stored = json.loads((VERSION_1 / "predictions.json").read_text())
+    found = isd.predict(VERSION_1 / f"{name}.zarr", isd.from_array(stored["coordinates"]))
+    assert found.label.values.tolist() == stored[name]["label"]
+    assert found.atypical.values.tolist() == stored[name]["atypical"]
+    assert_allclose(found.distance, stored[name]["distance"], rtol=1e-4)
+
+
+def test_components_are_what_is_computed_today(cohort):
+    assert_allclose(isd.load(VERSION_1 / "pca.zarr").score, isd.pca(cohort, components=3).score, atol=1e-9)
+
+
+def test_an_adjusted_cohort_keeps_its_frame_until_it_is_edited(cohort):
+    adjusted = isd.load(VERSION_1 / "adjusted.zarr")
+    assert_allclose(isd.distances(adjusted, cohort), isd.distances(adjusted), atol=1e-3)
+    assert not is_aligned(adjusted.isel(landmark=slice(4)))
+    assert not is_aligned(adjusted.assign(coordinates=adjusted.coordinates * 2))
+
+
+def test_an_output_folder_opens_predicts_and_gets_a_report(cohort, tmp_path):
+    folder = shutil.copytree(VERSION_1 / "output", tmp_path / "output")
+    assert_array_equal(isd.predict(folder, cohort).label, isd.load(VERSION_1 / "kmeans.zarr").label)
+    infoshape("report", folder)
+    assert "2 clusters" in (folder / "report.html").read_text()
+
+
+def test_a_job_root_gives_its_results_and_runs_what_was_queued(tmp_path):
+    root = shutil.copytree(VERSION_1 / "root", tmp_path / "root")
+    finished, queued = sorted(job.name for job in (root / "jobs").iterdir())
+    subprocess.run([sys.executable, "-m", "infoshape_dask", "serve", root, "--drain"], check=True)
+    client = isd.Client(root)
+    assert client.job(finished).result()["kmeans"].sizes["cluster"] == 2
+    assert client.job(queued).result()["pca"].sizes["specimen"] == 12

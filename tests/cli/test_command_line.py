@@ -141,6 +141,7 @@ FLAGS = {
     "cluster": "--distances",
     "kmeans": "-k 3 --seed 2",
     "hierarchical": "-k 3 --metric procrustes --distances",
+    "kmedoids": "-k 3 --metric alpha-divergence --alpha 0.5",
     "classify": "--labels group",
     "neighbors": "--count 2",
     "silhouette": "--labels group",

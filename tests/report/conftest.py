@@ -33,6 +33,7 @@ def everything(hostile_cohort, tmp_path_factory):
         "cluster": {"max_clusters": 4},
         "kmeans": {"clusters": 3},
         "hierarchical": {"clusters": 3},
+        "kmedoids": {"clusters": 3, "metric": "alpha-divergence"},
         "classify": {"labels": "<b>kind"},
         "distances": {},
         "neighbors": {},

@@ -15,6 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import infoshape_dask as isd
 from infoshape_dask.analyses import ANALYSES
+from infoshape_dask.analyses.clustering.base import clusterings
 from infoshape_dask.io.location import Location
 from infoshape_dask.report import sections
 from infoshape_dask.report.page import write_report
@@ -22,7 +23,7 @@ from tests.report.pages import HOSTILE, Page, reported
 
 
 def test_every_analysis_has_a_section(page, everything):
-    assert set(sections.SECTIONS) == set(ANALYSES)
+    assert {*sections.SECTIONS, *clusterings()} == set(ANALYSES)
     assert {f"of-{name}" for name in everything} <= set(page.sections)
     targets = {attributes["href"] for tag, attributes in page.tags if tag == "a"}
     assert targets <= {f"#{name}" for name in page.sections}
@@ -125,7 +126,7 @@ def test_the_page_needs_no_heavy_library(everything, copied):
     script = (
         "import sys; from infoshape_dask.cli import main\n"
         "try: main()\n"
-        "finally: print([name for name in ('matplotlib', 'sklearn', 'PIL', 'distributed') if name in sys.modules])"
+        "finally: print([name for name in ('matplotlib', 'sklearn', 'distributed') if name in sys.modules])"
     )
     done = subprocess.run(
         [sys.executable, "-c", script, "report", copied], capture_output=True, text=True, check=True

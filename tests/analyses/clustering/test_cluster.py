@@ -67,7 +67,7 @@ def test_the_result_is_consistent(dim):
 def test_memberships_are_those_of_scipys_student_distributions():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(40, 4)) * [3, 1, 1, 0.2]
-    fit = groups.Groups.of(scores, indicators(np.arange(40) % 5 % 3, 3))
+    fit = groups.StudentMixture.of(scores, indicators(np.arange(40) % 5 % 3, 3))
     density = np.stack(
         [multivariate_t(mean, fit.covariance, df=10).pdf(scores) for mean in fit.means], axis=1
     )
@@ -84,7 +84,7 @@ def test_leaving_a_specimen_out_by_formula_equals_fitting_without_it():
     )
     memberships = indicators(labels, 3)
     sums = groups.Sums.of(scores, memberships, weights)
-    fit = groups.Groups.fit(sums)
+    fit = groups.StudentMixture.fit(sums)
     found = groups._squares_without_self(fit, sums, scores, memberships, weights)
     for left in range(15):
         weight = np.where(np.arange(15) == left, 0, weights)

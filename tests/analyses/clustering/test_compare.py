@@ -23,7 +23,7 @@ def tables(cohort):
 
 
 def test_each_row_scores_the_clustering_that_it_names(cohort, tables):
-    assert tables.sizes["trial"] == 18
+    assert tables.sizes["trial"] == 28
     clusterings = {
         "hierarchical, fisher-rao round Q1": isd.hierarchical(
             cohort, 3, covariance="round", quantile=0.25, linkage="complete"
@@ -31,6 +31,7 @@ def test_each_row_scores_the_clustering_that_it_names(cohort, tables):
         "hierarchical, procrustes": isd.hierarchical(cohort, 3, metric="procrustes", linkage="complete"),
         "kmeans type1, fisher-rao diagonal": isd.kmeans(cohort, 3, seed=3),
         "kmeans type2, wasserstein": isd.kmeans(cohort, 3, metric="wasserstein", algorithm="type2", seed=3),
+        "kmedoids, alpha-divergence": isd.kmedoids(cohort, 3, metric="alpha-divergence", seed=3),
         "cluster, joint": isd.cluster(cohort, 3, seed=3),
     }
     for name, clustering in clusterings.items():
@@ -45,12 +46,12 @@ def test_the_tables_are_written_as_csv(tables):
     files = Compare(labels="group").files(tables)
     scores, confusion = (pd.read_csv(io.BytesIO(files[ending])) for ending in (".csv", ".confusion.csv"))
     assert_array_equal(scores.misclassified, tables.misclassified)
-    assert_array_equal(confusion.filter(like="group=").values.reshape(18, 3, 3), tables.confusion)
+    assert_array_equal(confusion.filter(like="group=").values.reshape(28, 3, 3), tables.confusion)
 
 
 def test_an_interrupted_comparison_keeps_its_finished_rows(cohort, tables, tmp_path):
     result, events = resumed(
-        lambda: isd.compare(cohort, "group", linkage="complete", seed=3), tmp_path, "comparing", 6
+        lambda: isd.compare(cohort, "group", linkage="complete", seed=3), tmp_path, "comparing", 7
     )
     assert result.identical(tables)
     assert "distances" not in {event.stage for event in events}
@@ -58,7 +59,7 @@ def test_an_interrupted_comparison_keeps_its_finished_rows(cohort, tables, tmp_p
 
 def test_specimens_with_their_own_sigma_are_compared_without_type_2():
     result = isd.compare(isd.from_array(oracles.shapes(30, groups=2), sigma=0.05), np.arange(30) % 2)
-    assert set(result.method.values) == {"hierarchical", "kmeans type1", "cluster"}
+    assert set(result.method.values) == {"hierarchical", "kmeans type1", "kmedoids", "cluster"}
 
 
 def test_a_single_label_is_refused(cohort):

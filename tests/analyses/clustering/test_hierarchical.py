@@ -10,9 +10,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 import infoshape_dask as isd
-from infoshape_dask.analyses.clustering.hierarchical.hierarchical import assign
-from infoshape_dask.analyses.preparation.align import align_to
 from infoshape_dask.engine import progress, tiles
+from infoshape_dask.io.seals import sealed
 from tests import oracles
 from tests.interruption import first_step, resumed
 
@@ -125,7 +124,7 @@ def test_outliers_stay_in_the_tree_but_take_no_cluster(linkage):
     centres = np.array([shapes[usual][labels[usual] == label].mean(axis=0) for label in range(2)])
     assert_allclose(result.centre, centres)
     to_centres = isd.distances(
-        cohort, cohort.isel(specimen=[0, 1]).assign(coordinates=(cohort.coordinates.dims, centres))
+        cohort, sealed(cohort.isel(specimen=[0, 1]).assign(coordinates=(cohort.coordinates.dims, centres)))
     )
     assert_allclose(result.distance[complete], to_centres.values[complete, labels[complete]], rtol=1e-5)
 
@@ -142,9 +141,9 @@ def test_a_stored_tree_labels_its_own_specimens(tmp_path):
     x[3, 0] = np.nan
     isd.save(isd.hierarchical(isd.from_array(x), 3), tmp_path / "tree.zarr")
     model = isd.load(tmp_path / "tree.zarr")
-    labels, distances = assign(model, align_to(model, isd.from_array(oracles.scattered(x))))
-    assert_array_equal(labels, model.label)
-    assert np.nanmax(distances) < 1e-4
+    found = isd.predict(model, isd.from_array(oracles.scattered(x)))
+    assert_array_equal(found.label, model.label)
+    assert_allclose(found.distance, model.distance, rtol=1e-4)
 
 
 def test_newick_has_the_heights_and_quotes_awkward_ids():

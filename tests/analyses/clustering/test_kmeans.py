@@ -11,7 +11,6 @@ from sklearn.metrics import adjusted_rand_score
 
 import infoshape_dask as isd
 from infoshape_dask.analyses.clustering.kmeans import nearest
-from infoshape_dask.analyses.clustering.kmeans.kmeans import assign
 from infoshape_dask.engine import checkpoints, progress
 from infoshape_dask.geometry.partitions import adjusted_rand_index
 from infoshape_dask.io.location import Location
@@ -158,7 +157,7 @@ def test_a_run_cut_short_says_so_and_its_centres_give_its_labels():
     cohort = isd.align(isd.simulate(400, separation=2))
     result = isd.kmeans(cohort, 5, max_iter=2)
     assert (result.attrs["stopped"], int(result.iterations)) == ("max_iter", 2)
-    assert_array_equal(assign(result, cohort).labels, result.label)
+    assert_array_equal(isd.predict(result, cohort).label, result.label)
 
 
 def test_incomplete_specimens_are_left_out_and_outliers_only_labelled():

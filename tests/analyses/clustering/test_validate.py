@@ -10,6 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import infoshape_dask as isd
 from infoshape_dask.analyses.clustering import stability
+from infoshape_dask.analyses.clustering.base import clusterings
 from infoshape_dask.geometry.metrics import mixture
 from tests import oracles
 from tests.interruption import resumed
@@ -77,7 +78,7 @@ def test_centres_average_the_specimens_own_variances():
     assert_allclose(isd.validate(cohort, np.arange(20) // 10).landmark_share, [[0, 1], [0, 1]], atol=1e-6)
 
 
-@pytest.mark.parametrize("method", stability.METHODS)
+@pytest.mark.parametrize("method", clusterings())
 def test_real_groups_are_stable_and_arbitrary_ones_are_not(method):
     real, arbitrary = (
         isd.validate(

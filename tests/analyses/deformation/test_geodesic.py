@@ -9,6 +9,7 @@ from scipy.integrate import solve_ivp
 
 import infoshape_dask as isd
 from infoshape_dask.geometry.mixture import solver
+from infoshape_dask.io.seals import sealed
 
 SEEDS, DIMS = st.integers(0, 10_000), st.sampled_from([2, 3])
 
@@ -117,7 +118,9 @@ def test_sigma_serves_every_metric():
 def test_the_tensor_gives_the_length_of_a_small_move(cohort):
     a = cohort.isel(specimen=[0])
     move = 1e-5 * np.random.default_rng(0).normal(size=(6, 2))
-    length = isd.geodesic(a, a.assign(coordinates=a["coordinates"] + move), metric="mixture")["length"]
+    length = isd.geodesic(a, sealed(a.assign(coordinates=a["coordinates"] + move)), metric="mixture")[
+        "length"
+    ]
     square = np.einsum("ai,aibj,bj", move, isd.metric_tensor(a), move)
     assert float(length) == pytest.approx(np.sqrt(square), rel=1e-3)
 
