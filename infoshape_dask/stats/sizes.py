@@ -1,0 +1,179 @@
+"""Which size may be used: the one that was measured, the file's own column, or none.
+
+Coordinates that were exported aligned all have nearly one size, and specimens in another unit have sizes that mean
+something else. A regression on either gives a confident and wrong answer.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from infoshape_dask import schema
+from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows, shape_blocks
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.arrays import Array
+
+MEASURED = schema.CENTROID_SIZE.name
+# As MorphoJ, geomorph and people head the column, in lower case and without punctuation. The first is preferred.
+_HEADINGS = ("centroidsizeinput", "centroidsize", "csize", "cs", "size")
+_LOGGED = re.compile(r"l(?:og|n)(?:centroidsize|csize|cs|size)")
+_FEWEST = 5  # specimens from whose sizes anything can be told
+# Interquartile ranges of log size. In 46 real cohorts it was under 0.005 if they were aligned, and else over 0.035.
+_SAME, _SAME_NEAR_ONE = 0.01, 0.03
+_JUMP = np.log(
+    4.0
+)  # between neighbouring sizes: the greatest in a real cohort of one unit was a factor of 1.7
+_OTHER_UNIT = np.log(2.0)  # between the means of two sets of sizes; an inch is 2.54 cm
+_APART = 4.5  # deviations between those means: cutting one uniform set in two gives 3.5
+_ALIKE = 0.25  # the squared distance between the sets' mean shapes, in variances within them
+_SAMPLE = 200
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The sizes of an aligned cohort's specimens, or the reason why it has none that can be compared."""
+
+    values: Array  # NaN where a specimen has none, and everywhere if there is a `fault`
+    column: str = MEASURED  # where they came from
+    fault: str = ""  # a clause, such as "the specimens do not all have a scale in one unit"
+    other_unit: tuple[int, ...] = ()  # the rows that seem to be in another unit than the rest
+
+    @classmethod
+    def of(cls, cohort: xr.Dataset) -> Self:
+        """The measured sizes if they are sound, and otherwise those in the file's own column if they are."""
+        if cohort.attrs.get("size_usable") is False:
+            fault, rows = "the specimens do not all have a scale in one unit", np.empty(0, np.intp)
+        elif MEASURED not in cohort:
+            fault, rows = (
+                "the coordinates were taken as aligned, so no size was measured",
+                np.empty(0, np.intp),
+            )
+        else:
+            fault, rows = _fault(cohort, sizes_in(cohort, MEASURED), True)
+        if not fault:
+            return cls(sizes_in(cohort, MEASURED))
+        if own := own_column(cohort):
+            fault, rows = _fault(cohort, sizes_in(cohort, own), False)
+            if not fault:
+                return cls(sizes_in(cohort, own), own)
+        return cls(np.full(cohort.sizes["specimen"], np.nan), own or MEASURED, fault, tuple(rows.tolist()))
+
+    @property
+    def notes(self) -> list[str]:
+        """What to tell a user whose analysis used these sizes."""
+        if self.fault or self.column == MEASURED:
+            return []
+        return [f"Sizes were taken from the column {self.column}, since the coordinates do not give them."]
+
+
+def usable_sizes(cohort: xr.Dataset, purpose: str) -> Sizes:
+    """The sizes of an aligned cohort, or an error that begins "cannot `purpose`"."""
+    sizes = Sizes.of(cohort)
+    if sizes.fault:
+        raise InfoshapeError(
+            f"cannot {purpose}: {sizes.fault}. Give coordinates in one unit and at their own size, or the true "
+            "sizes in a column called centroid_size"
+        )
+    return sizes
+
+
+def comparable_sizes(cohort: xr.Dataset, least: float, greatest: float, purpose: str) -> Array:
+    """The sizes of new specimens, however few, for a model that was fitted on sizes from `least` to `greatest`."""
+    measured = MEASURED in cohort and cohort.attrs.get("size_usable") is not False
+    cause = "the specimens have no size, or not all in one unit"
+    for column in filter(None, [MEASURED * measured, own_column(cohort)]):
+        values = sizes_in(cohort, column)
+        far = np.flatnonzero((np.log(values / greatest) > _JUMP) | (np.log(least / values) > _JUMP))
+        if len(far):
+            cause = (
+                f"specimen {schema.named(cohort, far)} has a size such as {values[far[0]]:.3g}, and those that "
+                f"were fitted lie between {least:.3g} and {greatest:.3g}. Give all in one unit, at their own size"
+            )
+        elif column != MEASURED or not (own_column(cohort) and _scaled(np.log(values[np.isfinite(values)]))):
+            return values
+    raise InfoshapeError(f"cannot {purpose}: {cause}")
+
+
+def own_column(cohort: xr.Dataset) -> str | None:
+    """The user's column of sizes, if there is one."""
+    names = {_plain(name): name for name in schema.user_columns(cohort) if cohort[name].dtype.kind in "iuf"}
+    found = [*(key for key in _HEADINGS if key in names), *filter(_LOGGED.fullmatch, names)]
+    return names[found[0]] if found else None
+
+
+def sizes_in(cohort: xr.Dataset, column: str) -> Array:
+    """A column of sizes or their logarithms, as sizes. Any that is not positive is NaN."""
+    values = schema.column(cohort, column).astype(float)
+    with np.errstate(over="ignore"):
+        values = np.exp(values) if _LOGGED.fullmatch(_plain(column)) else values
+    return np.where(np.isfinite(values) & (values > 0), values, np.nan)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _fault(cohort: xr.Dataset, sizes: Array, measured: bool) -> tuple[str, NDArray[np.intp]]:
+    """What is wrong with `sizes`, if anything, and the rows that are in another unit."""
+    logs = np.where(schema.column(cohort, schema.INCOMPLETE.name), np.nan, np.log(sizes))
+    known, none = np.sort(logs[np.isfinite(logs)]), np.empty(0, np.intp)
+    if not len(known):
+        return "no specimen has a size", none
+    for cut in _cuts(known):
+        small, large = known[:cut], known[cut:]
+        sides = logs <= small[-1], logs >= large[0]
+        if large[0] - small[-1] > _JUMP or (_two_sets(small, large) and _alike(cohort, *sides)):
+            rows = np.flatnonzero(min(sides, key=np.count_nonzero))
+            ratio = np.exp(np.median(large) - np.median(small))
+            return (
+                f"{schema.counted(len(rows), 'specimen')} may be in another unit, being {ratio:,.1f} times "
+                f"{'smaller' if len(small) <= len(large) else 'larger'} than the rest: {schema.named(cohort, rows)}",
+                rows,
+            )
+    if measured and _scaled(known):
+        low, high = np.exp(known[[0, -1]])
+        return f"the coordinates were scaled before they were read, to sizes of {low:.3g} to {high:.3g}", none
+    return "", none
+
+
+def _scaled(logs: Array) -> bool:
+    """Whether sizes are as nearly the same as a superimposition leaves them."""
+    if not len(logs):
+        return False
+    low, middle, high = np.quantile(logs, [0.25, 0.5, 0.75])
+    near_one = abs(middle) < 0.05
+    return bool(high - low < (_SAME_NEAR_ONE if near_one else _SAME * (len(logs) >= _FEWEST)))
+
+
+def _cuts(logs: Array) -> list[int]:
+    """Where sorted sizes might part: at the widest gap, and where two sets leave the least variance."""
+    if len(logs) < _FEWEST or logs[-1] - logs[0] < _OTHER_UNIT:
+        return []
+    counts = np.arange(1.0, len(logs))
+    between = np.square(np.cumsum(logs - logs.mean())[:-1]) / (counts * (len(logs) - counts))
+    return [int(np.diff(logs).argmax()) + 1, int(between.argmax()) + 1]
+
+
+def _two_sets(small: Array, large: Array) -> bool:
+    within = (small.var() * len(small) + large.var() * len(large)) / (len(small) + len(large) - 2)
+    return bool(large.mean() - small.mean() > max(_OTHER_UNIT, _APART * np.sqrt(within)))
+
+
+def _alike(cohort: xr.Dataset, *sides: NDArray[np.bool_]) -> bool:
+    """Whether two sets have much the same shape, as specimens of truly different size do not."""
+    if schema.ADJUSTMENTS in cohort.attrs:  # their difference may have been removed
+        return False
+    blocks, means, squares, counts = shape_blocks(cohort), [], 0.0, []
+    for side in sides:
+        shapes = gather(blocks, rows_of(cohort), sample_rows(side, _SAMPLE)).coordinates
+        shapes = shapes - shapes.mean(axis=1, keepdims=True)
+        shapes = shapes / np.linalg.norm(shapes, axis=(1, 2), keepdims=True)
+        means.append(shapes.mean(axis=0))
+        squares += np.square(shapes - means[-1]).sum()
+        counts.append(len(shapes))
+    by_chance = 1 / counts[0] + 1 / counts[1]
+    return bool(np.square(means[0] - means[1]).sum() < (_ALIKE + by_chance) * squares / (sum(counts) - 2))
