@@ -1,0 +1,147 @@
+"""Which specimens come from one individual, and so are no independent evidence."""
+
+import re
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+from pydantic import BeforeValidator
+
+from infoshape_dask import schema
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.partitions import Labels
+from infoshape_dask.stats import twins
+
+AUTO = "auto"
+
+
+def _off(value: Any) -> Any:
+    """A flag cannot say None, and YAML reads `off` and `no` as False."""
+    return None if value is False or str(value).lower() in ("none", "null") else value
+
+
+Individuals = Annotated[str | None, BeforeValidator(_off)]
+"""The option `individuals`: "auto", a column's name, or None."""
+
+_COLUMN = re.compile(r"(individual|indiv|ind|animal|subject)s?([ _.-]?(id|no|number|name))?", re.IGNORECASE)
+_SIDE = r"(?:(?<=.)[ _.-]|(?<=\d))(?:{})(?![^\W_])"
+_REPEAT = r"(?:[ _.-]|(?<=\d))(?:rep|replicate|repeat|dig|digiti[sz]ation)[ _.-]?\d+"
+_MARKS = re.compile(f"{_SIDE.format('l|r|left|right')}|{_REPEAT}", re.IGNORECASE)
+_ANY_LETTER = re.compile(f"{_SIDE.format('[a-z]|left|right')}|{_REPEAT}", re.IGNORECASE)
+_COUNTER = re.compile(r"(?:[ _.-]?\(?[a-z]?\d+\)?|(?:[ _.-]|(?<=\d))[a-z])(?:\.[a-z]{3,4})?$", re.IGNORECASE)
+_GLANCE = 10_000  # ids at each end of a cohort, which say whether the rest are worth reading
+
+
+class Replicates(NamedTuple):
+    """The individuals of a cohort."""
+
+    codes: NDArray[np.int32]  # each specimen's individual, from 0 in order of appearance; never -1
+    how: str = ""  # a sentence for the summary; blank if every specimen is an individual of its own
+    inferred: bool = False  # from the shapes, in which a few specimens of each of many species can look alike
+
+    @property
+    def count(self) -> int:
+        """How many individuals there are."""
+        return int(self.codes.max()) + 1
+
+
+def recorded(individuals: Any) -> str | None:
+    """What an analysis's options say of an argument, which may be an array."""
+    return individuals if isinstance(individuals, str | None) else "individuals"
+
+
+def find_replicates(cohort: xr.Dataset, individuals: Any = AUTO) -> Replicates:
+    """The individuals of an aligned cohort. `individuals` is "auto", a column's name, an array or None.
+
+    "auto" takes a column called individual. Without one it joins specimens whose ids differ only by a side or by an
+    ending such as `_rep2`, and those that the shapes show to be twins. A blank is an individual of its own.
+    """
+    alone = Replicates(np.arange(cohort.sizes["specimen"], dtype=np.int32))
+    if not isinstance(individuals, str | bool | None):
+        return _described(_given(cohort, individuals), "as they were given")
+    if (individuals := _off(individuals)) is None:
+        return alone
+    if individuals != AUTO:
+        return _from_column(cohort, individuals)
+    for name in filter(_COLUMN.fullmatch, schema.user_columns(cohort)):
+        # One value throughout names what was studied, and says nothing of how it was sampled.
+        if (found := _from_column(cohort, name)).how and found.count > 1:
+            return found
+    marked, alike = _by_marks(cohort), _by_shapes(cohort)
+    evidence = [item for item in (marked, alike) if item]
+    if not evidence:
+        return alone
+    divisions, reasons = zip(*evidence, strict=True)
+    return _described(_joined(divisions), " and ".join(reasons))._replace(inferred=alike is not None)
+
+
+def _from_column(cohort: xr.Dataset, name: str) -> Replicates:
+    return _described(schema.codes(schema.column(cohort, name))[0], f"by the column {name}")
+
+
+def _given(cohort: xr.Dataset, values: Any) -> Labels:
+    if isinstance(values, xr.Dataset) or np.shape(values) != (cohort.sizes["specimen"],):
+        raise InfoshapeError(
+            f"individuals must be a column's name, None, or one value for each of the "
+            f"{cohort.sizes['specimen']:,} specimens"
+        )
+    ours, theirs = (getattr(item, "indexes", {}).get("specimen") for item in (cohort, values))
+    if ours is not None and theirs is not None and not ours.equals(theirs):
+        raise InfoshapeError(
+            "individuals belongs to other specimens than the cohort's, or has them in another order"
+        )
+    return schema.codes(values)[0]
+
+
+def _described(labels: Labels, reason: str) -> Replicates:
+    codes = pd.factorize(np.where(labels < 0, -1 - np.arange(len(labels)), labels))[0].astype(np.int32)
+    count = int(codes.max()) + 1
+    sentence = f"The {len(codes):,} specimens come from {schema.counted(count, 'individual')}, {reason}."
+    return Replicates(codes, sentence if count < len(codes) else "")
+
+
+def _ids(cohort: xr.Dataset, rows: slice = slice(None)) -> list[str]:
+    return [str(item) for item in cohort["specimen"].variable[rows].values]
+
+
+def _stems(ids: list[str], ending: re.Pattern[str]) -> NDArray[np.intp]:
+    return np.asarray(pd.factorize(np.array([ending.sub("", item) for item in ids], object))[0])
+
+
+def _by_marks(cohort: xr.Dataset) -> tuple[Labels, str] | None:
+    if not any(map(_MARKS.search, _ids(cohort, slice(_GLANCE)) + _ids(cohort, slice(-_GLANCE, None)))):
+        return None
+    ids = _ids(cohort)
+    stems = _stems(ids, _MARKS)
+    count = stems.max() + 1
+    # Among plots A to T, L and R are no sides.
+    if not 1 < count < len(ids) or count - (_stems(ids, _ANY_LETTER).max() + 1) > len(ids) - count:
+        return None
+    first, second = np.flatnonzero(stems == np.bincount(stems).argmax())[:2]
+    return stems, f"by ids such as {ids[first]} and {ids[second]}"
+
+
+def _by_shapes(cohort: xr.Dataset) -> tuple[Labels, str] | None:
+    if (shapes := twins.Search.of(cohort)) is None:
+        return None
+    ids = _ids(cohort)
+    guesses = {"by ids that differ only in their endings": _stems(ids, _COUNTER)}
+    if schema.ORIGINAL_ID.name in cohort:
+        guesses["by ids that repeat"] = pd.factorize(schema.column(cohort, schema.ORIGINAL_ID.name))[0]
+    for reason, stems in guesses.items():
+        if shapes.confirms(stems):
+            return stems, f"{reason}, which the shapes confirm"
+    found = shapes.twins()
+    return (
+        None if found is None else (found, "by shapes that are as close as repeated digitising leaves them")
+    )
+
+
+def _joined(divisions: tuple[Labels, ...]) -> Labels:
+    """Specimens are together if any of the divisions has them so."""
+    if len(divisions) == 1:
+        return divisions[0]
+    firsts = [np.unique(labels, return_index=True, return_inverse=True) for labels in divisions]
+    return twins.linked(np.column_stack([first[inverse] for _, first, inverse in firsts]))

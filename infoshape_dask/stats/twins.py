@@ -1,0 +1,125 @@
+"""Replicates that show in the shapes: specimens far closer to each other than to any third."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from infoshape_dask import schema
+from infoshape_dask.cohorts.moments import coordinate_blocks
+from infoshape_dask.engine.shape_blocks import sample_rows
+from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.partitions import Labels
+
+MOST_SEARCHED = 50_000  # specimens; the sample of a larger cohort that a test sees seldom holds two twins
+
+_NEIGHBOURS = 8
+_PROBES = 100  # specimens whose neighbours say whether everyone's are worth finding
+_DIMENSIONS = 128  # of a random projection, which keeps distances to about 6%
+_LEAST_INDIVIDUALS = 8  # fewer tight sets are groups, such as one animal's poses
+_STEP = 0.6  # a twin is within this share of the distance to the next specimen
+_NOISY_STEP = 0.85  # the same, where sets of one size cover the cohort
+_NEARLY_ALL = 0.9
+_DIGITISING_ERROR = 0.05  # of centroid size: the most by which twins differ
+
+
+@dataclass(frozen=True)
+class Search:
+    """A cohort's complete shapes as points, in units of their centroid size."""
+
+    points: Array
+    rows: NDArray[np.intp]  # in the cohort
+    specimens: int
+
+    @classmethod
+    def of(cls, cohort: xr.Dataset) -> Self | None:
+        """None for a cohort that is too small to have twins or too large to search."""
+        specimens = cohort.sizes["specimen"]
+        if specimens > MOST_SEARCHED:
+            return None
+        mean = cohort[schema.MEAN_SHAPE.name].values
+        points = np.concatenate(list(coordinate_blocks(cohort).map(_points, mean)))
+        rows = np.flatnonzero(np.isfinite(points).all(axis=1))
+        return cls(points[rows], rows, specimens) if len(rows) >= 2 * _LEAST_INDIVIDUALS else None
+
+    @cached_property
+    def _probes(self) -> tuple[NDArray[np.intp], Array, NDArray[np.intp]]:
+        probes = sample_rows(np.ones(len(self.rows), bool), _PROBES)
+        return probes, *self._nearest(probes)
+
+    def _nearest(self, some: NDArray[np.intp]) -> tuple[Array, NDArray[np.intp]]:
+        """The distances to the nearest others of `some` points, ascending, and which they are."""
+        squares = self.points[some] @ (-2 * self.points.T) + np.square(self.points).sum(axis=1)
+        squares[np.arange(len(some)), some] = np.inf
+        nearest = np.argpartition(squares, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
+        distances = np.linalg.norm(self.points[nearest] - self.points[some, None], axis=2)
+        order = distances.argsort(axis=1)
+        return np.take_along_axis(distances, order, 1), np.take_along_axis(nearest, order, 1)
+
+    def confirms(self, sets: Labels) -> bool:
+        """Whether small `sets` hold most of the cohort, and nearly always their members' nearest neighbours."""
+        sets = sets[self.rows]
+        sizes, (probes, distances, nearest) = np.bincount(sets), self._probes
+        shared = sizes[sets[probes]] > 1
+        if sizes.max() > _NEIGHBOURS or (sizes > 1).sum() < _LEAST_INDIVIDUALS or shared.mean() < 0.5:
+            return False
+        close = (sets[nearest[:, 0]] == sets[probes]) & (distances[:, 0] < _DIGITISING_ERROR)
+        return bool(close[shared].mean() >= _NEARLY_ALL)
+
+    def twins(self) -> Labels | None:
+        """Each specimen's set, if nearly all of them have twins."""
+        steps = _steps(self._probes[1])
+        if np.median(steps.min(axis=1)) > _STEP and np.median(steps, axis=0).min() > _NOISY_STEP:
+            return None
+        everyone = np.array_split(np.arange(len(self.rows)), -(-len(self.rows) // _PROBES))
+        distances, nearest = map(np.concatenate, zip(*map(self._nearest, everyone), strict=True))
+        steps = _steps(distances)
+        plain = np.where(steps.min(axis=1) < _STEP, steps.argmin(axis=1) + 1, 0)
+        # Where nearly all have twins, two that are left over and nearest to each other are a noisier pair.
+        partner = nearest[:, 0]
+        lone = plain == 0
+        if lone.mean() <= 1 - _NEARLY_ALL:
+            plain[lone & lone[partner] & (partner[partner] == np.arange(len(partner)))] = 1
+        even = np.flatnonzero(np.median(steps, axis=0) <= _NOISY_STEP) + 1
+        for counts in (plain, *(np.full(len(steps), count) for count in even[::-1])):
+            if (sets := _cliques(nearest, counts)) is not None:
+                found = np.arange(self.specimens) + self.specimens
+                found[self.rows] = sets
+                return found
+        return None
+
+
+def _points(shapes: Array, mean: Array) -> Array:
+    points = (shapes - mean).reshape(len(shapes), mean.size) / (np.linalg.norm(mean - mean.mean(axis=0)) or 1)
+    if mean.size <= _DIMENSIONS:
+        return np.asarray(points)
+    directions = np.random.default_rng(0).standard_normal((mean.size, _DIMENSIONS))
+    return np.asarray(points @ directions / np.sqrt(_DIMENSIONS))
+
+
+def _steps(distances: Array) -> Array:
+    """Each distance as a share of the next; 1 where it is more than digitising error. Copies are all as near."""
+    distances = np.maximum(distances, 1e-9)
+    return np.where(distances[:, :-1] < _DIGITISING_ERROR, distances[:, :-1] / distances[:, 1:], 1.0)
+
+
+def _cliques(nearest: NDArray[np.intp], counts: NDArray[np.intp]) -> Labels | None:
+    """The sets that link each point to `counts` neighbours, if nearly every point is linked to all of its set."""
+    own = np.arange(len(nearest))[:, None]
+    sets = linked(np.where(np.arange(_NEIGHBOURS) < counts[:, None], nearest, own))
+    sizes = np.bincount(sets)
+    whole = (counts > 0) & (sizes[sets] == counts + 1)
+    return sets if whole.mean() >= _NEARLY_ALL and (sizes > 1).sum() >= _LEAST_INDIVIDUALS else None
+
+
+def linked(partners: NDArray[np.intp]) -> Labels:
+    """The connected sets of n items, each of which is linked to those in its row of `partners`."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count, each = partners.shape
+    edges = np.repeat(np.arange(count), each), partners.ravel()
+    return np.asarray(connected_components(coo_array((np.ones(partners.size), edges), (count, count)))[1])
