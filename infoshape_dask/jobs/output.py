@@ -13,9 +13,9 @@ from typing import Literal
 from infoshape_dask import __version__
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.folder import REPORT, RESULT, TABLE
+from infoshape_dask.io.lease import Lease
 from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.identity import Identity
-from infoshape_dask.jobs.lease import Lease
 from infoshape_dask.jobs.record import Record, now, versions
 from infoshape_dask.jobs.spec import Job
 

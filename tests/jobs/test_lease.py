@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import dask
 import pytest
 
+from infoshape_dask.io.lease import Lease, LeaseHeld, LeaseLost
 from infoshape_dask.io.location import Location
-from infoshape_dask.jobs.lease import Lease, LeaseHeld, LeaseLost
 from tests.s3 import s3, s3_server  # noqa: F401
 
 HOLDER = """
 import sys
 from infoshape_dask.io.location import Location
-from infoshape_dask.jobs.lease import Lease
+from infoshape_dask.io.lease import Lease
 with Lease(Location(sys.argv[1])):
     print(flush=True)
     sys.stdin.read()

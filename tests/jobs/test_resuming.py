@@ -18,8 +18,8 @@ import pytest
 
 import infoshape_dask as isd
 from infoshape_dask.engine import progress
+from infoshape_dask.io.lease import Lease
 from infoshape_dask.io.location import Location
-from infoshape_dask.jobs.lease import Lease
 from tests.jobs.commands import job_file, results_in, wings
 from tests.s3 import free_port, s3, s3_server  # noqa: F401
 

@@ -13,8 +13,8 @@ from multiprocessing.connection import Connection
 
 from infoshape_dask.engine import progress
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.lease import LeaseHeld, LeaseLost
 from infoshape_dask.jobs.clusters import Execution, Scheduler, attached
-from infoshape_dask.jobs.lease import LeaseHeld, LeaseLost
 from infoshape_dask.jobs.logbook import logged_progress
 from infoshape_dask.jobs.service.confinement import Confinement
 from infoshape_dask.jobs.service.queue import Entry, Outcome

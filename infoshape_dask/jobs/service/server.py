@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 from infoshape_dask.analyses import ANALYSES, analysis_module
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.lease import Lease
 from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.clusters import Execution, started
-from infoshape_dask.jobs.lease import Lease
 from infoshape_dask.jobs.service.confinement import Confinement
 from infoshape_dask.jobs.service.driver import GRACE, DriverSetup
 from infoshape_dask.jobs.service.queue import Entry, JobRoot, Outcome

@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 
 from infoshape_dask.engine.progress import Progress
-from infoshape_dask.jobs.lease import Lease
+from infoshape_dask.io.lease import Lease
 from infoshape_dask.jobs.service.driver import GRACE, DriverSetup, Interruption, drive
 from infoshape_dask.jobs.service.queue import HEARTBEAT, Attempt, Entry, Outcome
 from infoshape_dask.schema import log

@@ -16,18 +16,18 @@ from typing import Any, Self
 
 import dask.config
 
-from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.errors import InfoshapeError, TryAgainError
 from infoshape_dask.io.location import Location
 from infoshape_dask.schema import log
 
 _RENEWALS = 15  # within the time that a claim takes to expire
 
 
-class LeaseHeld(InfoshapeError):
+class LeaseHeld(TryAgainError):
     """A live process has the lease."""
 
 
-class LeaseLost(InfoshapeError):
+class LeaseLost(TryAgainError):
     """Another process has taken the lease over."""
 
 
