@@ -5,12 +5,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
+from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.options import Options
 
 if TYPE_CHECKING:
     import xarray as xr
 
     from infoshape_dask.io.location import Location
+
+
+class OneGroupError(InfoshapeError):
+    """An analysis that needs two groups was given one. A job whose clustering found one skips it."""
 
 
 @dataclass(frozen=True)

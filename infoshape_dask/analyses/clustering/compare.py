@@ -9,12 +9,11 @@ import xarray as xr
 from pydantic import Field
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
+from infoshape_dask.analyses.base import Analysis, Context, Cost, OneGroupError, Size
 from infoshape_dask.analyses.clustering.base import Clustering, Trial, clusterings, configured
 from infoshape_dask.analyses.clustering.labels import MAX_TABULATED, Grouping, agreement, grouping
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.engine import checkpoints, progress
-from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.agglomeration import Linkage
 from infoshape_dask.options import takes
 
@@ -58,7 +57,7 @@ class Compare(Analysis):
         cohort = aligned(cohort)
         known = grouping(cohort, labels, "labels", MAX_TABULATED)
         if len(known.names) < 2:
-            raise InfoshapeError("labels has only 1 value, so there is nothing to recover")
+            raise OneGroupError("labels has only 1 value, so there is nothing to recover")
         trials = list(self._trials(self.clusters or len(known.names), schema.COVARIANCE.name in cohort))
         found = [
             checkpoints.once(trial.name, partial(_scored, trial, method, cohort, known))

@@ -1,0 +1,31 @@
+"""A job's analyses that need two groups, when its clustering has found one. That is a finding, and no failure."""
+
+import xarray as xr
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.base import Analysis, Context, OneGroupError
+
+_KIND = "skipped"
+
+
+def result_of(analysis: Analysis, cohort: xr.Dataset, job: Context) -> xr.Dataset:
+    """What `analysis` finds, or an empty result with the `reason` for which it was skipped."""
+    named = [value for _, value in analysis if isinstance(value, str) and value in job.results]
+    if missing := [name for name in named if why_skipped(job.results[name])]:
+        return schema.dataset(_KIND, {}, reason=f"Skipped, because it needs the result of {missing[0]}.")
+    try:
+        return analysis.run(cohort, job)
+    except OneGroupError as error:
+        undivided = [name for name, result in job.results.items() if _is_one_cluster(result)]
+        if not undivided:
+            raise
+        return schema.dataset(_KIND, {}, reason=f"Skipped, because {undivided[-1]} found one group: {error}.")
+
+
+def why_skipped(result: xr.Dataset) -> list[str]:
+    """The summary of a result that was skipped, and nothing for any other."""
+    return [result.attrs["reason"]] if result.attrs.get("kind") == _KIND else []
+
+
+def _is_one_cluster(result: xr.Dataset) -> bool:
+    return schema.LABEL.name in result and result.sizes.get("cluster") == 1
