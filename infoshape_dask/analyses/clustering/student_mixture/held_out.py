@@ -31,26 +31,31 @@ def atypical_cut(held_out: Array) -> float:
     return float(ordered[rank - 1]) if rank else math.inf
 
 
-def calibrated_cut(model: Model, shapes: Array, labels: Labels, units: Labels, seed: int) -> float:
+def calibrated_cut(
+    model: Model, shapes: Array, labels: Labels, units: Labels, seed: int, sizes: Array | None = None
+) -> float:
     """The cut for a `model` of which `shapes` are ordinary members."""
     fold, distances = folds_of(labels, units, _FOLDS, seed), np.full(len(labels), np.nan)
+    given = (shapes,) if sizes is None else (shapes, sizes)
     for number in range(_FOLDS):
         kept = fold != number
         # A specimen whose group the other folds lack is as far out as one of an unknown kind.
         held = ~kept & np.isin(labels, labels[kept])
         if held.any():
-            distances[held] = _refitted(model, shapes[kept], labels[kept]).judge(shapes[held]).distances
+            refitted = _refitted(model, labels[kept], *(item[kept] for item in given))
+            distances[held] = refitted.judge(*(item[held] for item in given)).distances
     return atypical_cut(distances)
 
 
-def _refitted(model: Model, shapes: Array, labels: Labels) -> Model:
+def _refitted(model: Model, labels: Labels, shapes: Array, sizes: Array | None = None) -> Model:
     """With the axes, centres and scatter of `shapes`, but with the ridge and the total variance of `model`.
 
     Those two set the unit of distance. Learnt again from fewer specimens they would make it longer, and the
     model's own distances would then exceed the cut far too often.
     """
-    space = Space.with_damping(shapes, model.space.modes, len(model.space.axes))
-    scores, own = space.project(shapes)[0], np.unique_inverse(labels).inverse_indices
+    size = model.space.size
+    space = Space.with_damping(shapes, model.space.modes, len(model.space.axes) - bool(size)).with_size(size)
+    scores, own = space.project(shapes, sizes)[0], np.unique_inverse(labels).inverse_indices
     memberships, ridge = indicators(own, own.max() + 1), model.groups.ridge
     means = centres(scores, memberships)
     scatter = (scores - means[own]).T @ (scores - means[own])

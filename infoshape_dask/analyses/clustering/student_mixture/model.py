@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.clustering.base import Labeller, Verdict
+from infoshape_dask.analyses.clustering.student_mixture.calibration import tempered
 from infoshape_dask.analyses.clustering.student_mixture.groups import StudentMixture
+from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
-from infoshape_dask.cohorts.moments import coordinate_blocks
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.geometry.arrays import Array
@@ -29,6 +30,10 @@ WITHIN = schema.Variable("within", ("component", "other_component"), "the scores
 SHARES = schema.Variable("prior", ("cluster",), "each group's probability before a specimen is seen")
 RIDGE = schema.Variable("ridge", (), "what shrinkage added to each variance")
 CUT = schema.Variable("atypical_distance", (), "the distance that few held-out specimens exceed")
+TEMPERATURE = schema.Variable("temperature", (), "what divides the log-probabilities, to calibrate them")
+SIZE_AXIS = schema.Variable(
+    "size_axis", ("size_term",), f"size as the last score: {', '.join(SizeAxis._fields)}"
+)
 _STORED = (ORIGIN, MODES, AXES, LEFTOVER, MEANS, WITHIN, SHARES, RIDGE)
 
 _MOST_HELD = 1 << 23  # values of a table over specimens, beyond which it stays lazy
@@ -40,6 +45,7 @@ class Model:
 
     space: Space
     groups: StudentMixture
+    temperature: float = 1.0
 
     @classmethod
     def restored(cls, stored: Mapping[Any, Any]) -> Self:
@@ -47,8 +53,11 @@ class Model:
         origin, modes, axes, leftover, means, within, shares, ridge = (
             np.asarray(stored[variable.name]) for variable in _STORED
         )
+        size = SizeAxis(*np.asarray(stored[SIZE_AXIS.name]).tolist()) if SIZE_AXIS.name in stored else None
         return cls(
-            Space(origin, modes, axes, float(leftover)), StudentMixture(means, within, shares, float(ridge))
+            Space(origin, modes, axes, float(leftover), size),
+            StudentMixture(means, within, shares, float(ridge)),
+            float(stored.get(TEMPERATURE.name, 1.0)),
         )
 
     def variables(self) -> dict[str, xr.Variable]:
@@ -62,11 +71,13 @@ class Model:
             | WITHIN(groups.covariance)
             | SHARES(groups.shares)
             | RIDGE(groups.ridge)
+            | TEMPERATURE(self.temperature)
+            | (SIZE_AXIS(np.array(space.size, float)) if space.size else {})
         )
 
-    def judge(self, shapes: Array) -> Verdict:
+    def judge(self, shapes: Array, sizes: Array | None = None) -> Verdict:
         """For aligned `shapes` (n, K, d)."""
-        scores, omitted = self.space.project(shapes)
+        scores, omitted = self.space.project(shapes, sizes)
         squares = self.groups.squares(scores)
         probabilities = self.groups.memberships(squares)
         labels = probabilities.argmax(axis=1)
@@ -75,12 +86,15 @@ class Model:
         return Verdict(
             np.where(np.isnan(own), schema.LEFT_OUT, labels).astype(np.int32),
             np.sqrt(own).astype(np.float32),
-            probabilities.astype(np.float32),
+            tempered(probabilities, self.temperature).astype(np.float32),
         )
+
+    def _judge_block(self, block: tuple[Array, ...]) -> Verdict:
+        return self.judge(*block)
 
     def judge_all(self, cohort: xr.Dataset) -> Verdict:
         """For a cohort in the model's frame."""
-        verdicts = coordinate_blocks(cohort).map(self.judge)
+        verdicts = self.space.blocks(cohort).map(self._judge_block)
         if cohort.sizes["specimen"] * len(self.groups.means) <= _MOST_HELD:
             return Verdict(*map(np.concatenate, zip(*verdicts.tracked("assigning"), strict=True)))
         parts = verdicts.map(itemgetter(0, 1)).tracked("assigning")

@@ -6,16 +6,21 @@ over the mean shape knows it beforehand.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import xarray as xr
 
 from infoshape_dask.analyses.clustering.student_mixture.points import (
     residuals,
     squared_distances,
     squared_lengths,
 )
+from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
+from infoshape_dask.cohorts.moments import coordinate_blocks
+from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.partitions import Labels
 from infoshape_dask.stats.principal_axes import principal_axes
@@ -33,6 +38,7 @@ class Space:
     modes: Array  # (K, m): damping multiplies the landmarks by I - modes modesᵀ
     axes: Array  # (p, K, d) orthonormal
     leftover: float  # the mean variance along the directions that `axes` omit
+    size: SizeAxis | None = None  # gives the last score, whose row of `axes` is then zero
 
     @classmethod
     def learn(cls, shapes: Array, labels: Labels, components: int) -> Self:
@@ -50,11 +56,26 @@ class Space:
         leftover = max(omitted, 0.0) / len(flat) / max(min(flat.shape) - len(axes), 1)
         return cls(origin, modes, axes.reshape(-1, *origin.shape), float(leftover))
 
-    def project(self, shapes: Array) -> tuple[Array, Array]:
+    def with_size(self, size: SizeAxis | None) -> Self:
+        """With one more score, if there is a `size`."""
+        if size is None:
+            return self
+        return replace(self, axes=np.concatenate([self.axes, np.zeros_like(self.axes[:1])]), size=size)
+
+    def blocks(self, cohort: xr.Dataset) -> Blocks[tuple[Array, ...]]:
+        """What `project` takes, for each block of a cohort in the space's frame."""
+        sizes = [Blocks.of(self.size.sizes(cohort), rows_of(cohort))] if self.size else []
+        return coordinate_blocks(cohort).zip(*sizes)
+
+    def project(self, shapes: Array, sizes: Array | None = None) -> tuple[Array, Array]:
         """The scores (n, p) of `shapes`, and the squared lengths (n,) that the scores leave out."""
         flat = _damped(shapes - self.origin, self.modes)
         scores = flat @ self.axes.reshape(len(self.axes), -1).T
-        return scores, np.maximum(squared_lengths(flat) - squared_lengths(scores), 0)
+        omitted = np.maximum(squared_lengths(flat) - squared_lengths(scores), 0)
+        if self.size:
+            assert sizes is not None
+            scores[:, -1] = self.size.scores(sizes)
+        return scores, omitted
 
 
 def _damped(offsets: Array, modes: Array) -> Array:
