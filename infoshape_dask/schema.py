@@ -16,7 +16,7 @@ from xarray.indexes import PandasIndex
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.partitions import group_sizes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LEFT_OUT = -1  # the label of a specimen with missing landmarks
 ADJUSTMENTS = "adjustments"  # the attribute that lists the regressions removed from a cohort
 STEPS = "steps"  # the attribute that lists the steps of a frame
@@ -59,15 +59,26 @@ CENTROID_SIZE = Variable("centroid_size", _EACH, "size before alignment")
 INCOMPLETE = Variable("incomplete", _EACH, "left out for missing landmarks")
 ESTIMATED = Variable("estimated", _EACH, "whose missing landmarks were estimated")
 MIRRORED = Variable("mirrored", _EACH, "reflected as mirror images")
+RELABELLED = Variable("relabelled", _EACH, "whose landmarks were put back in order")
 OUTLIER = Variable("outlier", _EACH, "kept out of means, variances and centres as isolated outliers")
 FRAME_CHECK = Variable("frame_check", _EACH, "a check value, by which edits after alignment are noticed")
 ASYMMETRY = Variable("asymmetry", _EACH, "distance from the specimen's symmetric component, at unit size")
 REPLICATES = Variable("replicates", _EACH, "how many specimens were averaged")
 DUPLICATE_OF = Variable("duplicate_of", _EACH, "the first specimen that has exactly these coordinates")
-SWAPPED = Variable("swapped", _EACH, "two landmarks that were probably digitised in each other's place")
+SWAPPED = Variable("swapped", _EACH, "the landmarks that were probably digitised out of order")
 
 # What the optional steps learn, so that they can be repeated on new specimens.
 _SHAPE = ("landmark", "axis")
+ORDER_TEMPLATE = Variable("order_template", _SHAPE, "the median shape, in the majority's order of landmarks")
+ORDER_OFFSETS = Variable(
+    "order_offsets", ("order_offset", *_SHAPE), "how specimens in that order differ from it"
+)
+ORDER_CURVES = Variable(
+    "order_curves", ("order_curve", "curve_end"), "runs of landmarks that may start anywhere"
+)
+ORDER_CONVENTIONS = Variable(
+    "order_conventions", ("order_convention", "move_part"), "other orders in common use"
+)
 COMPLETE_MEAN = Variable("complete_mean", _SHAPE, "the complete specimens' mean, for estimating landmarks")
 SHAPE_MODES = Variable("shape_modes", ("shape_mode", *_SHAPE), "how the complete specimens vary")
 SLIDERS = Variable("sliders", ("slider", "slider_part"), "each semilandmark between its neighbours, from 0")
@@ -259,7 +270,7 @@ def counted(count: int, noun: str) -> str:
 
 def cluster_sizes(result: xr.Dataset, most: int = 12) -> str:
     """Such as "2 clusters, of 945 and 934 specimens"."""
-    sizes = [f"{size:,}" for size in group_sizes(result[LABEL.name].values)]
+    sizes = [f"{size:,}" for size in sorted(group_sizes(result[LABEL.name].values), reverse=True) if size]
     listed = sizes if len(sizes) <= most else [*sizes[:most], "fewer"]
     text = " and ".join(filter(None, [", ".join(listed[:-1]), listed[-1]]))
     return f"{counted(len(sizes), 'cluster')}, of {text} specimens"
