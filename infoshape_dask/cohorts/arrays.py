@@ -67,8 +67,7 @@ def numbered(count: int, rows: int) -> Any:
     """The ids "0", "1" and so on; lazy for a large cohort."""
     if count <= schema.INDEXED_SPECIMENS:
         return _numbers_as_text(range(count))
-    ranges = Blocks.holding(range(start, min(start + rows, count)) for start in range(0, count, rows))
-    return ranges.map(_numbers_as_text).to_dask(rows, (count,), object)
+    return Blocks.ranges(count, rows).map(_numbers_as_text).to_dask(rows, (count,), object)
 
 
 def _numbers_as_text(numbers: range) -> NDArray[np.object_]:

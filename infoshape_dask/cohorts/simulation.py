@@ -36,7 +36,7 @@ class Simulate(Options):
     def cohort(self) -> xr.Dataset:
         """The lazy cohort, with the true labels in `group`."""
         rows = schema.block_rows(self.landmarks, self.dim)
-        blocks = Blocks.holding(range(start, min(start + rows, self.n)) for start in range(0, self.n, rows))
+        blocks = Blocks.ranges(self.n, rows)
         coordinates = blocks.map(self._coordinates).to_dask(rows, (self.n, self.landmarks, self.dim), float)
         group = blocks.map(self._groups).to_dask(rows, (self.n,), np.int32)
         return schema.cohort(coordinates, numbered(self.n, rows), {"group": ("specimen", group)})

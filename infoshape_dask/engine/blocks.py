@@ -1,63 +1,50 @@
 """Lazy sequences of row blocks: the passes over a cohort."""
 
-import math
-import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial
 from itertools import chain, islice, product
-from operator import getitem
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
+from weakref import WeakValueDictionary
 
 import dask.array as da
 import numpy as np
 from dask.core import flatten
-from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
+from dask.task_spec import Alias, DataNode, GraphNode, Task
 from numpy.typing import DTypeLike, NDArray
 
 from infoshape_dask.engine import progress
-from infoshape_dask.engine.scheduling import Graph, fits_in_memory, hold, stream, threads
+from infoshape_dask.engine.folding import Branch, merged, total
+from infoshape_dask.engine.recipes import (
+    Applied,
+    Held,
+    Listed,
+    Maker,
+    Number,
+    Orders,
+    Recipe,
+    Regrouped,
+    Selected,
+)
+from infoshape_dask.engine.scheduling import Graph, fits_in_memory, hold, hold_and_report, stream, threads
+from infoshape_dask.io.chunks import ChunkedArray
+from infoshape_dask.io.lazy import lazy_array, origin_of
 
 T = TypeVar("T")
 U = TypeVar("U")
 
-_MOST_BLOCKS_PER_TASK = 16
+_MOST_RETURNED = 16  # blocks in a task that returns or keeps them all
+_MOST_FOLDED = 64
+
+# The recipes for lazy arrays, by name and cut: two uses of one array in a pass then share its reads.
+_known: WeakValueDictionary[tuple[str, tuple[int, ...]], Recipe] = WeakValueDictionary()
 
 
-def _blocks(*values: T) -> tuple[T, ...]:
-    return values
+class _Origin(NamedTuple):
+    """What `to_dask` made an array from."""
 
-
-def _itself(value: T) -> T:
-    return value
-
-
-def _mapped(outer: Callable[..., U], args: tuple[Any, ...], inner: Callable[..., Any], *values: Any) -> U:
-    return outer(inner(*values), *args)
-
-
-def _zipped(parts: Sequence[tuple[Callable[..., Any], int]], *values: Any) -> tuple[Any, ...]:
-    remaining = iter(values)
-    return tuple(function(*islice(remaining, count)) for function, count in parts)
-
-
-def _cached_blocks(function: Callable[..., T], *sources: Sequence[Any]) -> tuple[T, ...]:
-    return tuple(map(function, *sources))
-
-
-@dataclass(frozen=True)
-class _Held:
-    """Blocks that the workers hold, `span` of them under each key."""
-
-    keys: Sequence[Any]
-    span: int
-    count: int
-
-    def __len__(self) -> int:
-        return self.count
-
-    def __getitem__(self, index: int) -> GraphNode:
-        return Task(None, getitem, TaskRef(self.keys[index // self.span]), index % self.span)
+    blocks: "Blocks[Any]"
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -68,60 +55,73 @@ class Blocks(Generic[T]):
     own result, so nothing depends on how blocks are shared among tasks.
     """
 
-    sources: tuple[Sequence[GraphNode] | _Held, ...]  # each has a node for every block
-    graph: Graph  # whatever the nodes refer to
-    span: int  # blocks in one task
-    function: Callable[..., T] = _itself  # of a block's value in each source
+    recipe: Recipe
+    count: int
+    graph: Graph  # whatever the recipe refers to
+    span: int | None = None  # blocks in one task, if that must not follow the cluster
 
     @staticmethod
     def of(array: Any, chunks: int | Sequence[int]) -> "Blocks[NDArray[Any]]":
         """A NumPy or Dask array in blocks of `chunks` rows (or of that shape), however it was chunked."""
         shape = (chunks, *array.shape[1:]) if isinstance(chunks, int) else tuple(chunks)
-        if not isinstance(array, da.Array):
-            cuts = (
-                [slice(start, start + step) for start in range(0, size, step)]
-                for size, step in zip(array.shape, shape, strict=True)
-            )
-            return Blocks.holding(array[(*region, ...)] for region in product(*cuts))
-        array = array.rechunk(shape, method="tasks")
-        keys = list(flatten(array.__dask_keys__()))
-        graph = dict(array.__dask_optimize__(array.__dask_graph__(), keys))
-        return Blocks(([_inlined(key, graph) for key in keys],), graph, _span(len(keys)))
+        if isinstance(array, da.Array):
+            blocks = _of_lazy(array, shape)
+            if blocks.graph:  # its recipe may name tasks that only this graph has
+                return blocks
+            return replace(blocks, recipe=_known.setdefault((array.name, shape), blocks.recipe))
+        cuts = (
+            [slice(start, start + step) for start in range(0, size, step)]
+            for size, step in zip(array.shape, shape, strict=True)
+        )
+        return Blocks.holding(array[(*region, ...)] for region in product(*cuts))
 
     @staticmethod
     def holding(values: Iterable[U]) -> "Blocks[U]":
         """Values that the driver has, one for each block."""
-        nodes = [DataNode(None, value) for value in values]
-        return Blocks((nodes,), {}, _span(len(nodes)))
+        listed = list(values)
+        return Blocks(Listed((), listed), len(listed), {})
+
+    @staticmethod
+    def numbers(count: int) -> "Blocks[int]":
+        """Each block's number."""
+        return Blocks(Number(()), count, {})
+
+    @staticmethod
+    def ranges(count: int, rows: int) -> "Blocks[range]":
+        """Each block's rows, where `count` are cut into blocks of `rows`."""
+        return Blocks.numbers(-(-count // rows)).map(_range, count, rows)
 
     def __len__(self) -> int:
-        return len(self.sources[0])
-
-    def nodes(self, start: int = 0, count: int | None = None) -> list[Task]:
-        """A node for each of `count` blocks from `start`, to be nested in a task."""
-        indices = range(len(self))[start:][:count]
-        return [Task(None, self.function, *(source[index] for source in self.sources)) for index in indices]
+        return self.count
 
     def map(self, function: Callable[..., U], *args: Any) -> "Blocks[U]":
         """`function(block, *args)` for each block. It must not change its arguments."""
-        return Blocks(self.sources, self.graph, self.span, partial(_mapped, function, args, self.function))
+        return Blocks(Applied((self.recipe,), function, args), self.count, self.graph, self.span)
 
     def zip(self, *others: "Blocks[Any]") -> "Blocks[tuple[Any, ...]]":
-        """Tuples of corresponding blocks."""
+        """Tuples of corresponding blocks. Whatever several of them are made from is read and computed once."""
         parts = (self, *others)
         assert all(len(part) == len(self) for part in others)
         return Blocks(
-            tuple(source for part in parts for source in part.sources),
+            Applied(tuple(part.recipe for part in parts), _together),
+            self.count,
             {key: node for part in parts for key, node in part.graph.items()},
-            self.span,
-            partial(_zipped, [(part.function, len(part.sources)) for part in parts]),
+            next((part.span for part in parts if part.span), None),
         )
 
     def select(self, indices: Iterable[int]) -> "Blocks[T]":
         """Only these blocks; the others are never loaded."""
-        chosen = list(indices)
-        sources = tuple([source[index] for index in chosen] for source in self.sources)
-        return replace(self, sources=sources, span=_span(len(chosen)))
+        chosen = np.fromiter(indices, int).tolist()
+        if chosen == list(range(self.count)):
+            return self
+        return Blocks(Selected((self.recipe,), chosen), len(chosen), self.graph)
+
+    def regrouped(
+        self, count: int, rows: int, new_rows: int, function: Callable[[slice, Iterator[T]], U]
+    ) -> "Blocks[U]":
+        """Blocks of `new_rows` from these, which cut `count` into blocks of `rows`; see `Regrouped`."""
+        recipe = Regrouped((self.recipe,), count, new_rows, rows, function)
+        return Blocks(recipe, -(-count // new_rows), self.graph)
 
     def singly(self) -> "Blocks[T]":
         """The same blocks with a task for each, as suits long work or large results."""
@@ -131,60 +131,79 @@ class Blocks(Generic[T]):
         """The one block that this has, paired with each of `items`."""
         assert len(self) == 1
         others = Blocks.holding(items)
-        return self.select([0] * len(others)).zip(others)
+        return replace(self.select([0] * len(others)), span=None).zip(others)
+
+    @cached_property
+    def _orders(self) -> Orders:
+        return Orders(self.recipe)
+
+    def node(self, number: int) -> Task:
+        """A task for one block."""
+        return self._orders.task((number,), _only)
+
+    def batch(self, start: int, count: int) -> Task:
+        """To nest in a task: up to `count` blocks from `start`."""
+        return self._orders.task(range(start, min(start + count, self.count)), _each)
+
+    def maker(self, numbers: Collection[int]) -> Task:
+        """To nest in a task: a function that makes any of these blocks when it is called with its number."""
+        return self._orders.task(numbers, _itself)
+
+    def _span(self, most: int) -> int:
+        """The blocks in one task: a power of two, such that every thread gets at least two tasks."""
+        if self.span or self.count <= 3:
+            return self.span or 1
+        return min(1 << max((self.count // (2 * threads())).bit_length() - 1, 0), most)
+
+    def _tasks(self, span: int, use: Callable[..., Any], *args: Any) -> Iterator[Task]:
+        for start in range(0, self.count, span):
+            yield self._orders.task(range(start, min(start + span, self.count)), use, *args)
 
     def few_at_a_time(self, stage: str) -> Iterator[T]:
         """The blocks' values, of which only two for each thread exist at once, since each may be large."""
-        return progress.track(
-            chain.from_iterable(stream(self.singly()._tasks(), self.graph, 2)), stage, len(self)
-        )
-
-    def _tasks(self) -> Iterator[Task]:
-        held = [
-            source.keys for source in self.sources if isinstance(source, _Held) and source.span == self.span
-        ]
-        if len(held) == len(self.sources):
-            # An iteration over cached blocks is so quick that a node for each would cost as much as the work.
-            return (
-                Task(None, _cached_blocks, self.function, *map(TaskRef, keys))
-                for keys in zip(*held, strict=True)
-            )
-        return (
-            Task(None, _blocks, *self.nodes(start, self.span)) for start in range(0, len(self), self.span)
-        )
+        return progress.track(stream(self._tasks(1, _only), self.graph, 2), stage, len(self))
 
     def cache(self, size: int = 0) -> "Blocks[T]":
         """Compute the blocks now and leave them with the workers, unless their `size` in bytes would not fit."""
         if not fits_in_memory(size):
             return self
-        held = hold(self._tasks(), self.graph)
-        return Blocks((_Held(list(held), self.span, len(self)),), held, self.span)
+        span = self._span(_MOST_RETURNED)
+        return self._held(hold(self._tasks(span, _each), self.graph), span)
+
+    def cache_and_fold(self, part: Callable[[T], U], merge: Callable[[U, U], U]) -> tuple["Blocks[T]", U]:
+        """As `cache`, and in the same round trip the `fold` of a small `part` of each block."""
+        span = self._span(_MOST_RETURNED)
+        reports = (partial(_parts_merged, start, part, merge) for start in range(0, self.count, span))
+        held, branches = hold_and_report(self._tasks(span, _each), self.graph, reports)
+        return self._held(held, span), total(chain.from_iterable(branches), merge)
+
+    def _held(self, held: Graph, span: int) -> "Blocks[T]":
+        return Blocks(Held((), list(held), span), self.count, held, span)
 
     def __iter__(self) -> Iterator[T]:
-        return chain.from_iterable(stream(self._tasks(), self.graph))
+        return chain.from_iterable(stream(self._tasks(self._span(_MOST_RETURNED), _each), self.graph))
 
     def tracked(self, stage: str) -> Iterator[T]:
         """The blocks' values, with progress events."""
         return progress.track(self, stage, len(self))
 
     def fold(self, merge: Callable[[T, T], T], stage: str | None = None) -> T:
-        """The blocks' values merged in index order, so that sums round the same way on any cluster."""
-        return reduce(merge, self.tracked(stage) if stage else self)
+        """The blocks' values merged on the workers. `merge` is associative, and changes neither argument.
+
+        Neighbours merge in one fixed tree, so that sums round the same way on any cluster.
+        """
+        tasks = self._tasks(self._span(_MOST_FOLDED), _folded, merge)
+        branches: Iterable[Branch[T]] = chain.from_iterable(stream(tasks, self.graph))
+        return total(_reported(branches, stage, self.count) if stage else branches, merge)
+
+    def perform(self, stage: str) -> None:
+        """Compute blocks that are wanted only for what they write, and return nothing."""
+        if self.count:
+            self.map(_nothing).fold(_nothing, stage)
 
     def to_dask(self, rows: int, shape: Sequence[int], dtype: DTypeLike) -> da.Array:
         """A lazy array of `shape` from blocks that are arrays of `rows` rows."""
-        return lazy_array(self.nodes(), self.graph, (rows, *shape[1:]), shape, dtype)
-
-
-def lazy_array(
-    nodes: Iterable[GraphNode], graph: Graph, chunks: Sequence[int], shape: Sequence[int], dtype: DTypeLike
-) -> da.Array:
-    """A Dask array whose chunks, in row-major order, are the values of `nodes`."""
-    name = f"blocks-{uuid.uuid4().hex}"
-    sizes = da.core.normalize_chunks(tuple(chunks), tuple(shape))
-    keys = [(name, *index) for index in np.ndindex(*map(len, sizes))]
-    tasks = {key: node.substitute({}, key=key) for key, node in zip(keys, nodes, strict=True)}
-    return da.Array({**graph, **tasks}, name, sizes, meta=np.empty((0,) * len(shape), dtype))
+        return lazy_array(self.node, self.graph, (rows, *shape[1:]), shape, dtype, _Origin(self, rows))
 
 
 def run(calls: Iterable[Callable[[], T]]) -> Iterator[T]:
@@ -199,12 +218,22 @@ def run_in_windows(calls: Iterable[Callable[[], T]], window: int) -> Iterator[T]
         yield from run(wave) if len(wave) > 1 else [wave[0]()]
 
 
-def _span(blocks: int) -> int:
-    """The blocks in one task, such that every thread gets the same number of tasks, and at least two."""
-    if blocks <= 3:
-        return 1
-    shares = 2 * threads()
-    return math.ceil(blocks / shares / math.ceil(blocks / shares / _MOST_BLOCKS_PER_TASK))
+def _of_lazy(array: da.Array, shape: tuple[int, ...]) -> Blocks[NDArray[Any]]:
+    origin, count = origin_of(array), len(array)
+    if isinstance(origin, ChunkedArray):
+        chunks = Blocks.numbers(array.npartitions).map(origin.numbered)
+        chunks = replace(chunks, recipe=_known.setdefault((array.name, origin.chunks), chunks.recipe))
+        if origin.chunks == shape:
+            return chunks
+        origin = _Origin(chunks, origin.chunks[0]) if array.npartitions == array.numblocks[0] else None
+    if origin and shape[1:] == array.shape[1:]:
+        if min(origin.rows, count) == min(shape[0], count):
+            return origin.blocks  # type: ignore[no-any-return]
+        return origin.blocks.regrouped(count, origin.rows, shape[0], _recut)  # type: ignore[no-any-return]
+    array = array.rechunk(shape, method="tasks")
+    keys = list(flatten(array.__dask_keys__()))
+    graph = dict(array.__dask_optimize__(array.__dask_graph__(), keys))
+    return Blocks(Listed((), [_inlined(key, graph) for key in keys]), len(keys), graph)
 
 
 def _inlined(key: Any, graph: Graph) -> GraphNode:
@@ -213,3 +242,52 @@ def _inlined(key: Any, graph: Graph) -> GraphNode:
     while isinstance(node, Alias) and node.target in graph and node.target != node.key:
         node = graph[node.target]
     return node if isinstance(node, Task | DataNode) else Alias(key)
+
+
+def _recut(rows: slice, blocks: Iterator[NDArray[Any]]) -> NDArray[Any]:
+    pieces, start = [], 0
+    for block in blocks:
+        pieces.append(block[max(rows.start - start, 0) : rows.stop - start])
+        start += len(block)
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+def _reported(branches: Iterable[Branch[T]], stage: str, count: int) -> Iterator[Branch[T]]:
+    progress.report(stage, 0, count)
+    for branch in branches:
+        yield branch
+        progress.report(stage, branch.start + branch.size, count)
+
+
+def _range(number: int, count: int, rows: int) -> range:
+    return range(number * rows, min((number + 1) * rows, count))
+
+
+def _together(*values: Any) -> tuple[Any, ...]:
+    return values
+
+
+def _nothing(*_: Any) -> None:
+    return None
+
+
+def _itself(maker: Maker, _: Collection[int]) -> Maker:
+    return maker
+
+
+def _only(maker: Maker, numbers: Sequence[int]) -> Any:
+    return maker(numbers[0])
+
+
+def _each(maker: Maker, numbers: range) -> tuple[Any, ...]:
+    return tuple(map(maker, numbers))
+
+
+def _folded(maker: Maker, numbers: range, merge: Callable[[T, T], T]) -> list[Branch[T]]:
+    return merged((Branch(number, 1, maker(number)) for number in numbers), merge)
+
+
+def _parts_merged(
+    start: int, part: Callable[[T], U], merge: Callable[[U, U], U], blocks: Sequence[T]
+) -> list[Branch[U]]:
+    return merged((Branch(number, 1, part(block)) for number, block in enumerate(blocks, start)), merge)

@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -9,13 +10,13 @@ import numpy as np
 from dask.task_spec import GraphNode, Task, TaskRef
 from numpy.typing import NDArray
 
-from infoshape_dask.engine.blocks import lazy_array
 from infoshape_dask.engine.sweep import Partial, sweep
 from infoshape_dask.engine.tiles import Strip, Strips, Tile
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.metrics.base import Metric
 from infoshape_dask.geometry.transposition import row_major
 from infoshape_dask.io.chunks import ChunkedArray
+from infoshape_dask.io.lazy import lazy_array
 from infoshape_dask.io.location import Location
 
 DIMS = ("specimen", "other")
@@ -40,8 +41,8 @@ def lazy_matrix(rows: Strips, columns: Strips | None, metric: Metric[Any]) -> di
     row, column, tile = f"rows-{name}", f"{'columns' if columns else 'rows'}-{name}", f"tile-{name}"
     graph = {**rows.blocks.graph, **others.blocks.graph}
     for prefix, source in {row: rows, column: others}.items():
-        for index, node in enumerate(source.blocks.nodes()):
-            graph[prefix, index] = node.substitute({}, key=(prefix, index))
+        for index in range(len(source.blocks)):
+            graph[prefix, index] = source.blocks.node(index).substitute({}, key=(prefix, index))
     sources = []
     for i, j in np.ndindex(grid):
         mirrored = columns is None and i > j
@@ -49,13 +50,16 @@ def lazy_matrix(rows: Strips, columns: Strips | None, metric: Metric[Any]) -> di
         if not mirrored:
             graph[tile, i, j] = Task((tile, i, j), _measure, metric, TaskRef((row, i)), TaskRef((column, j)))
 
-    def nodes(layer: int) -> list[GraphNode]:
-        return [Task(None, _layer, source, layer, mirrored) for source, mirrored in sources]
-
+    chunks, shape = (rows.side, others.side), (rows.count, others.count)
     return {
-        name: lazy_array(nodes(layer), graph, (rows.side, others.side), (rows.count, others.count), dtype)
+        name: lazy_array(partial(_node, sources, layer), graph, chunks, shape, dtype)
         for layer, (name, dtype) in enumerate(layers(metric).items())
     }
+
+
+def _node(sources: list[tuple[TaskRef, bool]], layer: int, number: int) -> GraphNode:
+    source, mirrored = sources[number]
+    return Task(None, _layer, source, layer, mirrored)
 
 
 def _measure(metric: Metric[Any], rows: Strip, columns: Strip) -> tuple[Any, ...]:

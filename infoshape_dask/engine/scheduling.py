@@ -4,7 +4,7 @@ import sys
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from itertools import islice
@@ -132,8 +132,18 @@ def _gathered(client: "Client", running: deque[Any], keep: int) -> Iterator[Any]
 
 def hold(tasks: Iterable[Task], graph: Graph) -> Graph:
     """Start `tasks` and keep their results where they ran, for as long as the returned graph lives."""
+    return hold_and_report(tasks, graph, ())[0]
+
+
+def hold_and_report(
+    tasks: Iterable[Task], graph: Graph, reports: Iterable[Callable[[Any], Any]]
+) -> tuple[Graph, Sequence[Any]]:
+    """As `hold`, and in the same submission what each of `reports` makes of its task's result."""
     keyed = _keyed(tasks)
+    asked = _keyed(Task(None, report, task.ref()) for task, report in zip(keyed, reports, strict=False))
     if client := active_client():
-        return {future.key: future for future in _submit(client, keyed, graph)}
-    results = _on_threads(keyed, graph)
-    return {task.key: DataNode(task.key, result) for task, result in zip(keyed, results, strict=True)}
+        futures = _submit(client, keyed + asked, graph)
+        return {future.key: future for future in futures[: len(keyed)]}, client.gather(futures[len(keyed) :])
+    results = _on_threads(keyed + asked, graph)
+    held = {task.key: DataNode(task.key, result) for task, result in zip(keyed, results, strict=False)}
+    return held, results[len(keyed) :]

@@ -7,6 +7,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.geometry.metrics.base import Shapes
 
@@ -36,19 +37,19 @@ def _shapes(parts: tuple[NDArray[Any], ...]) -> Shapes:
 
 def gather(blocks: Blocks[Shapes], rows: int, indices: NDArray[np.intp]) -> Shapes:
     """The shapes at ascending `indices`, from `blocks` of `rows` each. Only blocks that hold some are loaded."""
-    block, within = np.divmod(indices, rows)
-    wanted, starts = np.unique(block, return_index=True)
-    picks = Blocks.holding(np.split(within, starts[1:]))
-    return Shapes.joined(list(blocks.select(wanted).zip(picks).map(_picked)))
+    return Shapes.joined(list(columns.picks(blocks, rows, indices).map(_picked)))
 
 
 def _picked(pair: tuple[Shapes, NDArray[np.intp]]) -> Shapes:
     return pair[0].take(pair[1])
 
 
-def sample_rows(eligible: NDArray[np.bool_], count: int, seed: int = 0) -> NDArray[np.intp]:
+def sample_rows(eligible: columns.Column, count: int, seed: int = 0) -> NDArray[np.intp]:
     """At most `count` ascending rows, drawn by index alone so that chunking cannot matter."""
-    rows = np.flatnonzero(eligible)
-    if len(rows) <= count:
-        return rows
-    return rows[np.sort(np.random.default_rng(seed).choice(len(rows), count, replace=False, shuffle=False))]
+
+    def choose(among: int) -> NDArray[np.intp]:
+        if among <= count:
+            return np.arange(among)
+        return np.sort(np.random.default_rng(seed).choice(among, count, replace=False, shuffle=False))
+
+    return columns.ranked(eligible, choose)

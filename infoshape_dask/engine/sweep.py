@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from dask.task_spec import List, Task
+from dask.task_spec import Task
 from numpy.typing import NDArray
 
 from infoshape_dask.engine import progress
@@ -108,8 +108,8 @@ def sweep(
             Task(
                 None,
                 _reduce_tiles,
-                List(*side.nodes(top, down)),
-                List(*along.nodes(left, across)) if columns or left != top else None,
+                side.batch(top, down),
+                along.batch(left, across) if columns or left != top else None,
                 metric,
                 reducer,
                 columns is None,

@@ -1,14 +1,22 @@
-"""One Zarr array, read and written a whole chunk at a time."""
+"""One Zarr array, read and written a whole chunk at a time.
+
+A chunk is its values' bytes and their CRC-32C. Handling these directly takes a third of the time that Zarr does.
+"""
 
 import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
+import dask.array as da
+import google_crc32c
 import numpy as np
+import pandas as pd
 import zarr
+from dask.task_spec import Task
+from numcodecs import VLenUTF8
 from numpy.typing import DTypeLike, NDArray
 from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest, Store
@@ -17,10 +25,22 @@ from zarr.codecs import Crc32cCodec
 from zarr.storage import MemoryStore, StorePath, WrapperStore
 
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.lazy import lazy_array
 from infoshape_dask.io.location import Location
 
 METADATA = "zarr.json"
 Index = tuple[int, ...]
+
+_TEXT = "string"
+_OUR_KEYS = {"name": "default", "configuration": {"separator": "/"}}
+_OUR_CODECS = [
+    [serialiser, {"name": "crc32c"}]
+    for serialiser in (
+        {"name": "bytes"},
+        {"name": "bytes", "configuration": {"endian": "little"}},
+        {"name": "vlen-utf8", "configuration": {}},
+    )
+]
 
 
 class DamagedStoreError(InfoshapeError):
@@ -69,7 +89,7 @@ class ChunkedArray:
             MemoryStore(),
             shape=tuple(shape),
             chunks=tuple(max(length, 1) for length in chunks),
-            dtype=str if kind.kind in "OUST" else kind,
+            dtype=str if kind.kind in "OUST" else kind.newbyteorder("<"),
             fill_value=_impossible(kind),
             # Compression saves a sixth of the space at five times the cost, and misses flipped bits.
             compressors=Crc32cCodec(),
@@ -83,18 +103,15 @@ class ChunkedArray:
         # An open array holds its store, and with it any credentials.
         return {"location": self.location, "metadata": self.metadata}
 
-    def _open(self, strict: bool) -> Any:
+    @cached_property
+    def _zarr(self) -> Any:
         store, path = self.location.zarr_store()
-        place = StorePath(_EveryChunk(store) if strict else store, path)
-        return zarr.Array(zarr.AsyncArray(dict(self.metadata), place, {"write_empty_chunks": True}))  # type: ignore[call-overload]
+        return zarr.Array(zarr.AsyncArray(dict(self.metadata), StorePath(_EveryChunk(store), path)))  # type: ignore[call-overload]
 
     @cached_property
-    def _reader(self) -> Any:
-        return self._open(strict=True)
-
-    @cached_property
-    def _writer(self) -> Any:
-        return self._open(strict=False)
+    def _is_ours(self) -> bool:
+        """Another program may have written the array again, with its own codecs."""
+        return self.metadata["codecs"] in _OUR_CODECS
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -109,16 +126,19 @@ class ChunkedArray:
         """The number of chunks along each dimension."""
         return tuple(math.ceil(length / step) for length, step in zip(self.shape, self.chunks, strict=True))
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         """The type that `read` returns; text comes as Python strings."""
-        stored: np.dtype[Any] = self._reader.dtype
-        return np.dtype(object) if stored.kind == "T" else stored
+        name = self.metadata["data_type"]
+        if name == _TEXT:
+            return np.dtype(object)
+        return np.dtype(name if isinstance(name, str) and name.isalnum() else self._zarr.dtype)
 
     def key(self, index: Index) -> str:
         """A chunk's name below `location`."""
-        name: str = self._reader.metadata.encode_chunk_key(index)
-        return name
+        if self.metadata["chunk_key_encoding"] == _OUR_KEYS:
+            return "/".join(["c", *map(str, index)])
+        return str(self._zarr.metadata.encode_chunk_key(index))
 
     def region(self, index: Index) -> tuple[slice, ...]:
         """The part of the array that a chunk covers."""
@@ -126,14 +146,43 @@ class ChunkedArray:
 
     def read(self, index: Index | None = None) -> NDArray[Any]:
         """One chunk, or the whole array."""
+        if index is None:
+            whole = np.empty(self.shape, self.dtype)
+            for each in np.ndindex(self.grid):
+                whole[(*self.region(each), ...)] = self.read(each)
+            return whole
         with self.location.reading():
             try:
-                values = self._reader[... if index is None else self.region(index)]
+                if self._is_ours:
+                    return self._decoded(index)
+                return np.asarray(self._zarr[self.region(index)], self.dtype)
             except (FileNotFoundError, ValueError) as error:
                 fault = "is missing" if isinstance(error, FileNotFoundError) else "fails its checksum"
-                chunk = "a chunk" if index is None else f"chunk {self.key(index)}"
-                raise DamagedStoreError(f"{self.location} is damaged: {chunk} {fault}") from None
-        return np.asarray(values, self.dtype)
+                raise DamagedStoreError(
+                    f"{self.location} is damaged: chunk {self.key(index)} {fault}"
+                ) from None
+
+    def _decoded(self, index: Index) -> NDArray[Any]:
+        content = _content(self.location / self.key(index))
+        body = content[:-4]
+        if _checksum(body) != content[-4:].tobytes():
+            raise ValueError
+        if self.dtype != object:
+            values = body.view(self.dtype)
+        elif len(body) == 4 * (1 + math.prod(self.chunks)):  # a count, and lengths of 0
+            values = np.full(self.chunks, "", object)
+        else:
+            values = VLenUTF8().decode(body)
+        inside = (slice(size - part.start) for size, part in zip(self.shape, self.region(index), strict=True))
+        return np.asarray(values.reshape(self.chunks)[(*inside, ...)])
+
+    def numbered(self, number: int) -> NDArray[Any]:
+        """The chunk at this place in row-major order."""
+        return self.read(tuple(map(int, np.unravel_index(number, self.grid))))
+
+    def lazy(self) -> da.Array:
+        """The array, of which each task loads its own chunk, so that a lost worker costs only a second read."""
+        return lazy_array(partial(Task, None, self.numbered), {}, self.chunks, self.shape, self.dtype, self)
 
     def holds(self, index: Index) -> bool:
         """Whether a chunk is there and passes its checksum. Zarr does not sync, so being there is not enough."""
@@ -145,13 +194,41 @@ class ChunkedArray:
 
     def write(self, index: Index, values: NDArray[Any]) -> None:
         """Write one whole chunk. Only one task may own it."""
-        if values.dtype.kind == "O":
-            import pandas as pd
-
-            values = np.where(pd.isna(values), "", values)
-        with self.location.writing():
-            self._writer[self.region(index)] = values.astype(self._writer.dtype, copy=False)
+        if not self._is_ours:
+            raise InfoshapeError(f"{self.location} was encoded by another program: copy the store with save")
+        text = self.dtype == object
+        values = _as_strings(values) if text else np.asarray(values, self.dtype, order="C")
+        if values.shape != self.chunks:  # at the array's edge
+            padded = np.full(self.chunks, "", object) if text else np.zeros(self.chunks, self.dtype)
+            padded[tuple(map(slice, values.shape))] = values
+            values = padded
+        body: Any = np.frombuffer(
+            VLenUTF8().encode(values.ravel()) if text else values.ravel().view("u1"), "u1"
+        )
+        file, pieces = self.location / self.key(index), [body.data, _checksum(body)]
+        file.write(pieces if file.path else b"".join(pieces))
 
     def commit(self) -> None:
         """Make the array readable, after its last chunk."""
         (self.location / METADATA).write(json.dumps(self.metadata).encode())
+
+
+def _content(file: Location) -> NDArray[np.uint8]:
+    if path := file.path:
+        return np.fromfile(path, np.uint8)
+    if (content := file.read()) is None:
+        raise FileNotFoundError(file.url)
+    return np.frombuffer(bytearray(content), np.uint8)
+
+
+def _checksum(body: Any) -> bytes:
+    return int(google_crc32c.value(body)).to_bytes(4, "little")
+
+
+def _as_strings(values: NDArray[Any]) -> NDArray[np.object_]:
+    """Missing values become empty."""
+    if values.dtype == object:
+        if pd.api.types.infer_dtype(values.ravel(), skipna=False) == "string":
+            return values
+        values = np.where(pd.isna(values), "", values)
+    return values.astype(np.dtypes.StringDType()).astype(object)
