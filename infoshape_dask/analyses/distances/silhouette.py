@@ -7,14 +7,13 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.base import Context, Cost, Size
+from infoshape_dask.analyses.base import Context, Cost, OneGroupError, Size
 from infoshape_dask.analyses.clustering.labels import Grouping, grouping
 from infoshape_dask.analyses.distances.flags import with_flagged
 from infoshape_dask.analyses.distances.measure import MetricOptions
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.engine.sweep import Accumulator, Partial, accumulate
 from infoshape_dask.engine.tiles import Tile, strips
-from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import kernel, read_only
 from infoshape_dask.geometry.covariance import Form
@@ -65,7 +64,7 @@ class Silhouette(MetricOptions):
         cohort = aligned(cohort)
         groups, metric = grouping(cohort, labels, "labels"), self.measure(cohort)
         if len(groups.names) < 2:
-            raise InfoshapeError("a silhouette needs at least 2 groups, and labels has 1")
+            raise OneGroupError("a silhouette needs at least 2 groups, and labels has 1")
         inside, outside, flagged = _mean_distances(cohort, groups, metric)
         placed, sizes = groups.codes >= 0, groups.sizes
         # By convention, 0 for the only member of a group, and among copies.
