@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from importlib import import_module
 
+from infoshape_dask.analyses.skipping import why_skipped
 from infoshape_dask.report.content import Section, Step
 
 # Imported only when a job has that analysis. One that is not listed shows its summary, or what all clusterings do.
@@ -31,7 +32,7 @@ SECTIONS = {
 def section_of(step: Step) -> Section:
     """The section on one finished analysis."""
     kind = step.options["analysis"]
-    if kind not in SECTIONS:
+    if kind not in SECTIONS or why_skipped(step.result):
         if step.is_clustering:
             return import_module(f"{__name__}.clusters").plain_section(step)  # type: ignore[no-any-return]
         return Section(kind.replace("_", " ").capitalize())
