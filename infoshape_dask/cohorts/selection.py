@@ -1,6 +1,7 @@
 """Keeping some of a cohort's specimens and landmarks."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from infoshape_dask.cohorts.naming import few
 from infoshape_dask.errors import InfoshapeError
 
 # YAML reads these words as booleans, though a user's column holds them as text.
-_BOOLEANS = {True: ("true", "yes", "on"), False: ("false", "no", "off")}
+_BOOLEANS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 
 
 def select(
@@ -32,23 +33,32 @@ def _matches(cohort: xr.Dataset, name: str, wanted: Any) -> NDArray[np.bool_]:
     import pandas as pd
 
     codes, values = pd.factorize(schema.column(cohort, name), use_na_sentinel=False)
-    chosen = np.zeros(len(values), bool)
+    listed, chosen = values.tolist(), np.zeros(len(values), bool)
+    places = defaultdict(list)
+    for place, value in enumerate(listed):
+        for key in _spellings(value):
+            places[key].append(place)
     for item in wanted if isinstance(wanted, list | tuple | set) else [wanted]:
-        equal = np.array([_equals(value, item) for value in values.tolist()])
-        if not equal.any():
+        keys = [item] if item is None else [str(item), *([item] if isinstance(item, Hashable) else [])]
+        found = [place for key in keys for place in places.get(key, ())]
+        found += places.get((bool, item), ()) if isinstance(item, bool) else ()
+        if not found:
             raise InfoshapeError(
-                f"select: no specimen has {name} = {item!r}; its values are: {few(values.tolist(), 10)}"
+                f"select: no specimen has {name} = {item!r}; its values are: {few(listed, 10)}"
             )
-        chosen |= equal
+        chosen[found] = True
     return np.asarray(chosen[codes])
 
 
-def _equals(value: Any, wanted: Any) -> bool:
-    if wanted is None:
-        return bool(value == "" or value != value)
-    if isinstance(value, str) and isinstance(wanted, bool):
-        return value.lower() in _BOOLEANS[wanted]
-    return bool(value == wanted or str(value) == str(wanted))
+def _spellings(value: Any) -> Iterator[Hashable]:
+    """All by which a job may ask for a value: itself, its text, None for a blank, and a boolean for its words."""
+    yield value
+    if not isinstance(value, str):
+        yield str(value)
+    elif (meaning := _BOOLEANS.get(value.lower())) is not None:
+        yield bool, meaning
+    if value == "" or value != value:
+        yield None
 
 
 def _without(cohort: xr.Dataset, landmarks: Sequence[int | str]) -> xr.Dataset:

@@ -1,19 +1,27 @@
 """`specimens.csv`: a row for each input specimen, written a block at a time."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
-from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine import columns as lazy_columns
+from infoshape_dask.engine.blocks import Blocks, run
 from infoshape_dask.engine.progress import track
-from infoshape_dask.engine.scheduling import threads
-from infoshape_dask.io.spreadsheet import csv_bytes
+from infoshape_dask.engine.scheduling import on_driver
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.location import Location
+from infoshape_dask.io.spreadsheet import cells, csv_bytes, joined
 
 _ROWS = 1 << 16
+_CELLS_AT_ONCE = 1 << 17  # as text they take a few megabytes, which a small worker can spare
+_STAGE = "writing the table"
 
 
 def with_columns(cohort: xr.Dataset, columns: Mapping[str, xr.Variable]) -> xr.Dataset:
@@ -31,18 +39,55 @@ def spread(column: xr.Variable, member_of: NDArray[np.integer[Any]]) -> xr.Varia
     return xr.Variable("specimen", np.append(values, np.array(blank, values.dtype))[member_of])
 
 
+def write_table(cohort: xr.Dataset, findings: Mapping[str, xr.Variable], file: Location) -> None:
+    """The CSV of the ids, the user's columns, the analyses' `findings` and the cohort's measures and flags.
+
+    In a large job workers write its parts, and then one of them joins these.
+    """
+    room = lazy_columns.room(cohort.sizes["specimen"])
+    if room is None:
+        with on_driver():
+            file.write(table_pieces(cohort, findings))
+        return
+    header, blocks = _columns(cohort, findings)
+    blocks.zip(Blocks.numbers(len(blocks))).map(_write_part, room).perform(_STAGE)
+    list(track(run([partial(_join, header, room, len(blocks), file)]), "joining the table", 1))
+
+
 def table_pieces(cohort: xr.Dataset, findings: Mapping[str, xr.Variable]) -> Iterator[bytes]:
-    """The CSV of the ids, the user's columns, the analyses' `findings` and the cohort's measures and flags."""
-    cohort = with_columns(cohort, findings)
+    """That CSV, a block at a time."""
+    header, blocks = _columns(cohort, findings)
+    yield header
+    yield from blocks.map(_lines).map(b"".join).few_at_a_time(_STAGE)
+
+
+def _columns(
+    cohort: xr.Dataset, findings: Mapping[str, xr.Variable]
+) -> tuple[bytes, Blocks[tuple[Any, ...]]]:
+    # The check values mean nothing outside memory, and would take a pass over the coordinates.
+    cohort = with_columns(cohort.drop_vars(schema.FRAME_CHECK.name, errors="ignore"), findings)
     columns = [str(name) for name, item in cohort.data_vars.items() if item.dims == ("specimen",)]
     names = ["specimen", *sorted(columns, key=lambda name: (name in schema.RESERVED, name in findings))]
     first, *others = (Blocks.of(cohort.variables[name].data, _ROWS) for name in names)
-    pieces, window = first.zip(*others).map(_rows, names), 2 * threads()
-    yield csv_bytes({name: np.empty(0) for name in names})
-    # A few blocks at a time: unlike a pass's partial sums, these results are as large as the data.
-    for start in track(starts := range(0, len(pieces), window), "writing the table", len(starts)):
-        yield from pieces.select(range(start, min(start + window, len(pieces))))
+    return csv_bytes({name: np.empty(0) for name in names}), first.zip(*others)
 
 
-def _rows(columns: tuple[NDArray[Any], ...], names: list[str]) -> bytes:
-    return csv_bytes(dict(zip(names, columns, strict=True)), header=False)
+def _lines(columns: tuple[NDArray[Any], ...]) -> Iterator[bytes]:
+    step = max(_CELLS_AT_ONCE // len(columns), 1)
+    for start in range(0, len(columns[0]), step):
+        yield joined([cells(column[start : start + step]) for column in columns], ",")
+
+
+def _write_part(block: tuple[Any, ...], room: Location) -> None:
+    (room / str(block[1])).write(_lines(block[0]))
+    pa.default_memory_pool().release_unused()
+
+
+def _join(header: bytes, room: Location, parts: int, file: Location) -> None:
+    file.write(chain([header], (_part(room / str(number)) for number in range(parts))))
+
+
+def _part(file: Location) -> bytes:
+    if (content := file.read()) is None:
+        raise InfoshapeError(f"{file} is missing: all workers must see the same output folder")
+    return content
