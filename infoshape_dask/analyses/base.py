@@ -27,6 +27,7 @@ class Size:
     dim: int
     # The specimens of the cohort that a `Source` option names.
     count: Callable[[str], int] = field(default=lambda _: 0, compare=False)
+    own_sigma: bool = False  # the specimens have covariances of their own
 
     @property
     def values(self) -> int:
@@ -44,6 +45,8 @@ class Cost:
     driver_memory: int = 0
     tile: int | None = None  # specimens along a tile's side, for a sweep
     instead: str = ""  # what to do if this does not fit
+    serial_seconds: float = 0.0  # besides `seconds`: on the driver or in one task, so that no worker can help
+    files: int | None = None  # that are stored, unless its arrays are all cut into blocks of rows
 
 
 @dataclass(frozen=True)
