@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
@@ -11,7 +11,17 @@ from numpy.typing import NDArray
 from infoshape_dask import schema
 from infoshape_dask.analyses import ANALYSES, analysis_class
 from infoshape_dask.analyses.base import Analysis, Context
+from infoshape_dask.analyses.clustering.numbering import by_position, changes, numbered_like
+from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.geometry.partitions import group_sizes
+from infoshape_dask.io.location import Place
+from infoshape_dask.options import Source
+from infoshape_dask.stats.replicates import AUTO, Individuals, find_replicates, recorded
+
+if TYPE_CHECKING:
+    from infoshape_dask.analyses.clustering.student_mixture.space import Space
+
+Like = xr.Dataset | Place | None
 
 
 class Verdict(NamedTuple):
@@ -55,7 +65,7 @@ class Labeller(Analysis):
         """
         from infoshape_dask.analyses.clustering.student_mixture.held_out import atypical_cut
 
-        labels, distances = (model[item.name].values for item in (schema.LABEL, schema.DISTANCE))
+        labels, distances = (by_position(model)[item.name].values for item in (schema.LABEL, schema.DISTANCE))
         sizes = np.append(group_sizes(labels), 0)[labels]
         shared = sizes > 1
         return atypical_cut(distances[shared] * sizes[shared] / (sizes[shared] - 1))
@@ -74,12 +84,70 @@ class Clustering(Labeller):
 
     title: ClassVar[str]  # the method in a sentence, with its source
 
+    individuals: Individuals = AUTO
+    """A column that names each specimen's individual, whose replicates cannot alone make a group.
+    By default they are recognised from columns, ids and shapes; none turns that off."""
+    like: Annotated[str, Source] | None = None
+    """An earlier result, or a job's output folder, whose cluster numbers are kept."""
+
+    @classmethod
+    def given(cls, arguments: Mapping[str, Any], **instead: Any) -> Self:
+        """A function's `like` and `individuals` need not be text, so it also hands them to `find`."""
+        return super().given(
+            arguments, like=None, individuals=recorded(arguments.get("individuals", AUTO)), **instead
+        )
+
     @abstractmethod
     def fit(self, cohort: xr.Dataset) -> xr.Dataset:
-        """The clustering of a cohort, which is aligned if it is not yet."""
+        """The bare clustering of a cohort, which is aligned if it is not yet. It is all that a refit needs."""
+
+    def find(self, cohort: xr.Dataset, like: Like = None, individuals: Any = None, **more: Any) -> xr.Dataset:
+        """The clustering with its gaps, numbered `like` an earlier one. `more` goes to `fit`."""
+        cohort = aligned(cohort)
+        if not isinstance(individuals, str | bool | None):
+            cohort = cohort.assign(individuals=("specimen", find_replicates(cohort, individuals).codes))
+        result = self.with_gaps(self.fit(cohort, **more), cohort, self.individuals)
+        return numbered_like(result, self.like if like is None else like)
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
-        return self.fit(cohort)
+        return self.find(cohort)
+
+    @classmethod
+    def with_gaps(cls, result: xr.Dataset, cohort: xr.Dataset, individuals: str | None = AUTO) -> xr.Dataset:
+        """A result for an aligned cohort, with its `gap` measured if it has none."""
+        from infoshape_dask.analyses.clustering import gaps
+
+        if gaps.GAP.name in result:
+            return result
+        found, how = gaps.measured(by_position(result), cohort, individuals, cls.space(result))
+        return result.assign(found).assign_attrs({gaps.REPLICATES: how})
+
+    @classmethod
+    def space(cls, result: xr.Dataset) -> "Space | None":
+        """The coordinates in which a result's gaps are measured, if it has its own."""
+        return None
+
+    @property
+    def subject(self) -> str:
+        """The method with its main options, to open the summary."""
+        name = self.title.partition(" (")[0]
+        return name[0].upper() + name[1:]
+
+    def details(self, result: xr.Dataset) -> list[str]:
+        """Sentences of the summary that are particular to the method."""
+        return []
+
+    def summary(self, result: xr.Dataset) -> list[str]:
+        from infoshape_dask.analyses.clustering import gaps
+
+        how = result.attrs.get(gaps.REPLICATES)
+        replicates = [f"{how} Each counts once towards a gap."] if how else []
+        return [
+            *gaps.finding(self.subject, by_position(result)),
+            *self.details(result),
+            *replicates,
+            *changes(result),
+        ]
 
     @classmethod
     @abstractmethod

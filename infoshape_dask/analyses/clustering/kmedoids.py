@@ -12,7 +12,7 @@ from pydantic import Field
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Cost, Size
-from infoshape_dask.analyses.clustering.base import Clustering, Trial, Verdict
+from infoshape_dask.analyses.clustering.base import Clustering, Like, Trial, Verdict
 from infoshape_dask.analyses.clustering.kmeans.lloyd import too_few_shapes
 from infoshape_dask.analyses.distances.flags import with_flagged
 from infoshape_dask.analyses.distances.measure import MetricOptions, MetricRecord, variants
@@ -104,12 +104,13 @@ class KMedoids(MetricOptions, Clustering):
             instead="lower sample",
         )
 
-    def summary(self, result: xr.Dataset) -> list[str]:
+    @property
+    def subject(self) -> str:
+        return f"K-medoids ({self.metric})"
+
+    def details(self, result: xr.Dataset) -> list[str]:
         medoids = ", ".join(result[MEDOID.name].values[:8]) + " and others" * (result.sizes["cluster"] > 8)
-        return [
-            f"K-medoids ({self.metric}) found {schema.cluster_sizes(result)}.",
-            f"The medoids are {medoids}.",
-        ]
+        return [f"The medoids are {medoids}."]
 
 
 def partition_around_medoids(matrix: Array, clusters: int) -> NDArray[np.intp]:
@@ -161,6 +162,8 @@ def kmedoids(
     alpha: float = 0.0,
     sample: int | None = None,
     seed: int = 0,
+    individuals: Any = "auto",
+    like: Like = None,
 ) -> xr.Dataset:
     """Cluster a cohort around medoids, under any metric.
 
@@ -176,11 +179,13 @@ def kmedoids(
         The specimens among which the medoids are sought: by default 2,000, and fewer under a costly metric.
     seed
         The seed of the sample.
+    individuals, like
+        Which specimens are replicates, and an earlier result whose numbers are kept, as for `cluster`.
 
     Returns
     -------
     Each specimen's `label` (from 0, largest cluster first; -1 if left out) and `distance`, each cluster's
-    `medoid` (an id) with its shape as `centre`, the `objective`, and all that `predict` needs.
+    `medoid` (an id) with its shape as `centre`, its `gap`, the `objective`, and all that `predict` needs.
 
     Examples
     --------
@@ -188,4 +193,4 @@ def kmedoids(
     >>> isd.kmedoids(cohort, 3, metric="mixture-bound")["medoid"].shape
     (3,)
     """
-    return KMedoids.given(locals()).fit(cohort)
+    return KMedoids.given(locals()).find(cohort, like, individuals)

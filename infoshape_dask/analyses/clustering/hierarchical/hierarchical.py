@@ -10,10 +10,11 @@ from pydantic import ByteSize, Field
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Cost, Size
-from infoshape_dask.analyses.clustering.base import Clustering, Trial, Verdict
+from infoshape_dask.analyses.clustering.base import Clustering, Like, Trial, Verdict
 from infoshape_dask.analyses.clustering.centres import distances_to, mean_shapes
 from infoshape_dask.analyses.clustering.hierarchical.linking import Linker, fits, linkage_matrix
 from infoshape_dask.analyses.clustering.hierarchical.newick import newick_text
+from infoshape_dask.analyses.clustering.numbering import by_position
 from infoshape_dask.analyses.distances.flags import with_flagged
 from infoshape_dask.analyses.distances.measure import MetricOptions, MetricRecord, variants
 from infoshape_dask.analyses.distances.nearest import nearest
@@ -92,7 +93,10 @@ class Hierarchical(MetricOptions, Clustering):
     @classmethod
     def assign(cls, model: xr.Dataset, cohort: xr.Dataset) -> Verdict:
         """Each specimen takes the label of its nearest one in the model."""
-        metric, own = MetricRecord.of(model).metric_for(model, cohort), model[schema.LABEL.name].values
+        metric, own = (
+            MetricRecord.of(model).metric_for(model, cohort),
+            by_position(model)[schema.LABEL.name].values,
+        )
         labels = np.append(own, np.int32(schema.LEFT_OUT))[nearest(cohort, model, metric, 1).column[:, 0]]
         centres = mean_shapes(model, own, model.sizes["cluster"])
         return Verdict(labels, distances_to(centres, cohort, labels, metric)[0])
@@ -118,8 +122,9 @@ class Hierarchical(MetricOptions, Clustering):
             instead="lower matrix_memory, or use cluster or kmeans",
         )
 
-    def summary(self, result: xr.Dataset) -> list[str]:
-        return [f"{self.linkage.capitalize()} linkage ({self.metric}) gave {schema.cluster_sizes(result)}."]
+    @property
+    def subject(self) -> str:
+        return f"{self.linkage.capitalize()} linkage ({self.metric})"
 
     def files(self, result: xr.Dataset) -> dict[str, str | bytes]:
         return {".nwk": newick(result)}
@@ -137,6 +142,8 @@ def hierarchical(
     alpha: float = 0.0,
     linkage: Linkage = "ward",
     matrix_memory: int | str | None = None,
+    individuals: Any = "auto",
+    like: Like = None,
 ) -> xr.Dataset:
     """Build a cohort's tree, and cut it into clusters.
 
@@ -153,12 +160,14 @@ def hierarchical(
     matrix_memory
         The largest matrix to hold, in bytes or as "500MB": by default 2 GB, or a quarter of the memory there is.
         With less, the same tree takes longer.
+    individuals, like
+        Which specimens are replicates, and an earlier result whose numbers are kept, as for `cluster`.
 
     Returns
     -------
     The SciPy `linkage` over the complete specimens, whose rows are `leaf_index`; each specimen's `label` (from 0,
-    largest cluster first; -1 if left out) and `distance`; each cluster's `centre`; and all that `predict` needs,
-    which includes the aligned coordinates.
+    largest cluster first; -1 if left out) and `distance`; each cluster's `centre` and `gap`; and all that `predict`
+    needs, which includes the aligned coordinates.
 
     Examples
     --------
@@ -166,7 +175,7 @@ def hierarchical(
     >>> isd.hierarchical(cohort, 3)["linkage"].shape
     (59, 4)
     """
-    return Hierarchical.given(locals()).fit(cohort)
+    return Hierarchical.given(locals()).find(cohort, like, individuals)
 
 
 def newick(result: xr.Dataset) -> str:

@@ -3,6 +3,7 @@
 The likeliest fit is a worse guide: in many dimensions it follows any faint gap.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -10,10 +11,12 @@ import numpy as np
 
 from infoshape_dask.analyses.clustering.student_mixture.groups import StudentMixture, refine
 from infoshape_dask.analyses.clustering.student_mixture.points import indicators, kmeans, residuals
+from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
 from infoshape_dask.analyses.clustering.student_mixture.starts import View, views
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.partitions import Labels, adjusted_rand_index
+from infoshape_dask.stats.principal_axes import principal_axes
 
 _COMPONENTS = 60
 _ROUGH_GROUPS = 10  # keep the differences between groups out of the estimate of smoothness
@@ -29,6 +32,7 @@ class Clarity(NamedTuple):
     agreement: float  # the mean adjusted Rand index between the consensus and each fit
     entropy: float  # of a specimen's memberships, on average
     compactness: float  # the log of the ratio of all Procrustes variance to that within groups
+    starts: Sequence[Labels] = ()  # the labels of each fit
 
 
 @dataclass(frozen=True)
@@ -40,11 +44,16 @@ class Ensemble:
     views: list[View]
 
     @classmethod
-    def of(cls, shapes: Array, most_clusters: int) -> Self:
-        flat = (shapes - shapes.mean(axis=0, dtype=float)).reshape(len(shapes), -1)
-        rough = kmeans(flat, min(len(flat) // 10 + 1, _ROUGH_GROUPS), np.random.default_rng(0))
-        space = Space.learn(shapes, rough, _COMPONENTS)
-        scores = space.project(shapes)[0]
+    def of(
+        cls, shapes: Array, most_clusters: int, sizes: Array | None = None, size: SizeAxis | None = None
+    ) -> Self:
+        """With a `size`, the logarithms of `sizes` vary as much as the first principal component."""
+        flat, space = _centred(shapes), learnt_space(shapes)
+        if size and sizes is not None:
+            space = space.with_size(size.scaled(sizes, space.project(shapes)[0][:, 0].std()))
+            widest = float((flat @ principal_axes(flat, 1).T).std())
+            flat = np.column_stack([flat, size.scaled(sizes, widest).scores(sizes)])
+        scores = space.project(shapes, sizes)[0]
         return cls(space, scores, views(flat, scores, most_clusters) if most_clusters > 1 else [])
 
     def consensus(self, clusters: int, seed: int) -> tuple[StudentMixture, Clarity]:
@@ -77,9 +86,10 @@ class Ensemble:
         agreed = indicators(kmeans(ballots, clusters, generator, restarts=5), clusters)
         groups, memberships = refine(self.scores, agreed, _FINAL_STEPS)
         labels = memberships.argmax(axis=1)
-        agreement = np.mean([adjusted_rand_index(labels, fit.argmax(axis=1)) for fit in fits])
+        starts = [fit.argmax(axis=1) for fit in fits]
+        agreement = np.mean([adjusted_rand_index(labels, start) for start in starts])
         entropy = -(memberships * np.log(memberships + 1e-300)).sum(axis=1).mean()
-        return agreed, groups, Clarity(float(agreement), float(entropy), self._compactness(labels))
+        return agreed, groups, Clarity(float(agreement), float(entropy), self._compactness(labels), starts)
 
     def _from_kmeans(self, clusters: int, generator: np.random.Generator) -> StudentMixture:
         """The mixture nearest to ordinary K-means; at worst K-means itself, which leaves no cluster empty."""
@@ -97,3 +107,13 @@ class Ensemble:
     def _compactness(self, labels: Labels) -> float:
         points = self.views[0].points
         return float(-np.log(np.square(residuals(points, labels)).sum() / np.square(points).sum() + 1e-9))
+
+
+def learnt_space(shapes: Array) -> Space:
+    """The space of shapes whose groups are not known."""
+    rough = kmeans(_centred(shapes), min(len(shapes) // 10 + 1, _ROUGH_GROUPS), np.random.default_rng(0))
+    return Space.learn(shapes, rough, _COMPONENTS)
+
+
+def _centred(shapes: Array) -> Array:
+    return np.asarray(shapes - shapes.mean(axis=0, dtype=float)).reshape(len(shapes), -1)

@@ -120,6 +120,13 @@ def refine(scores: Array, memberships: Array, steps: int) -> tuple[StudentMixtur
     return groups, memberships
 
 
+def held_out_squares(scores: Array, memberships: Array) -> Array:
+    """Each specimen's squared distances (n, k) to the centres of the fit to all the others."""
+    weights = np.ones(len(scores))
+    sums = Sums.of(scores, memberships, weights)
+    return _squares_without_self(StudentMixture.fit(sums), sums, scores, memberships, weights)
+
+
 def _shrinkage(scatter: Array, freedom: float) -> float:
     """The share of the covariance that is spherical.
 

@@ -1,5 +1,6 @@
 """Expectation-maximisation over a whole cohort, from which only sufficient statistics travel."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,6 @@ from infoshape_dask.analyses.clustering.student_mixture.groups import StudentMix
 from infoshape_dask.analyses.clustering.student_mixture.model import Model
 from infoshape_dask.analyses.clustering.student_mixture.points import indicators
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
-from infoshape_dask.cohorts.moments import coordinate_blocks
 from infoshape_dask.engine import progress
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.checkpoints import Checkpoint
@@ -43,7 +43,7 @@ def improve(model: Model, cohort: xr.Dataset, labels: NDArray[np.int32], known: 
     checkpoint = Checkpoint("passes")
     if saved := checkpoint.load():
         groups, done, settled = Model.restored(saved).groups, int(saved["done"]), bool(saved["settled"])
-    scored = coordinate_blocks(cohort).zip(Blocks.of(labels, rows_of(cohort))).map(_scored, space)
+    scored = space.blocks(cohort).zip(Blocks.of(labels, rows_of(cohort))).map(_scored, space)
     if not settled:
         scored = scored.cache(len(labels) * len(space.axes) * 8)
     before = groups
@@ -59,13 +59,14 @@ def improve(model: Model, cohort: xr.Dataset, labels: NDArray[np.int32], known: 
             lambda: Model(space, groups).variables() | {"done": done, "settled": settled}  # noqa: B023
         )
     progress.report("passes", done, done)
-    return Model(space, groups), done
+    return replace(model, groups=groups), done
 
 
 def _scored(block: tuple[Any, ...], space: Space) -> Scored:
-    shapes, labels = block
+    given, labels = block
     taking_part = labels != schema.LEFT_OUT
-    return space.project(shapes if taking_part.all() else shapes[taking_part])[0], labels[taking_part]
+    scores = space.project(*(item if taking_part.all() else item[taking_part] for item in given))[0]
+    return scores, labels[taking_part]
 
 
 def _expect(block: Scored, groups: StudentMixture, known: bool) -> _Pass:

@@ -37,6 +37,13 @@ def centres(points: Array, memberships: Array) -> Array:
     return np.asarray(memberships.T @ points / np.maximum(memberships.sum(axis=0), 1)[:, None])
 
 
+def means_by(points: Array, labels: Labels) -> Array:
+    """As `centres`, for labels, of which there may be many."""
+    sizes = np.bincount(labels)
+    sums = np.column_stack([np.bincount(labels, column) for column in points.T])
+    return np.asarray(sums / np.maximum(sizes, 1)[:, None])
+
+
 def residuals(points: Array, labels: Labels) -> Array:
     """Each point less its group's mean."""
     return np.asarray(points - centres(points, indicators(labels, labels.max() + 1))[labels])

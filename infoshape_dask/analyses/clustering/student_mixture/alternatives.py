@@ -1,0 +1,66 @@
+"""The best other divisions, which `cluster` offers beside the one that the gaps support."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.clustering.student_mixture.groups import StudentMixture
+from infoshape_dask.analyses.clustering.student_mixture.space import Space
+from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.partitions import largest_first
+from infoshape_dask.stats.circular import marked
+
+LABEL = schema.Variable(
+    "alternative_label", ("alternative", "specimen"), "the cluster under another number of clusters"
+)
+COUNT = 3
+
+_PARTS = ("means", "covariance", "shares", "ridge")
+
+
+def packed(mixtures: list[StudentMixture]) -> dict[str, Array]:
+    """The first few `mixtures`, for a checkpoint."""
+    return {
+        f"{part} {at}": getattr(each, part) for at, each in enumerate(mixtures[:COUNT]) for part in _PARTS
+    }
+
+
+def offered(result: xr.Dataset, cohort: xr.Dataset, space: Space, saved: Mapping[str, Any]) -> xr.Dataset:
+    """`result` with the cohort's labels under each of the mixtures that were `packed`, the best first."""
+    mixtures = [
+        StudentMixture(*(saved[f"{part} {at}"] for part in _PARTS))
+        for at in range(COUNT)
+        if f"means {at}" in saved
+    ]
+    numbers = [len(each.means) for each in mixtures]
+    labels = np.hstack(list(space.blocks(cohort).map(_labels, space, mixtures).tracked("other divisions")))
+    for row, number in enumerate(numbers):
+        labels[row] = largest_first(labels[row], number)[0]
+    return result.assign(marked(LABEL(labels))).assign_coords(alternative=np.array(numbers, int))
+
+
+def _labels(block: tuple[Array, ...], space: Space, mixtures: list[StudentMixture]) -> NDArray[np.int32]:
+    scores = space.project(*block)[0]
+    labels = np.array([each.labels(scores) for each in mixtures], np.int32).reshape(-1, len(scores))
+    return np.where(np.isnan(scores[:, 0]), np.int32(schema.LEFT_OUT), labels)
+
+
+def numbers(result: xr.Dataset) -> list[int]:
+    """The other numbers of clusters that a result offers."""
+    return result["alternative"].values.tolist() if LABEL.name in result else []
+
+
+def columns(result: xr.Dataset) -> dict[str, xr.DataArray]:
+    """For the table of specimens, such as `k3`."""
+    return {f"k{number}": result[LABEL.name].sel(alternative=number) for number in numbers(result)}
+
+
+def summary(result: xr.Dataset) -> list[str]:
+    if not (found := numbers(result)):
+        return []
+    listed = " or ".join(filter(None, [", ".join(map(str, found[:-1])), str(found[-1])]))
+    return [f"Other divisions, into {listed}, are in {LABEL.name} and in the table of specimens."]
