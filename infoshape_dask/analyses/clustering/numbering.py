@@ -39,8 +39,8 @@ def numbers(result: xr.Dataset) -> NDArray[Any]:
 
 
 def by_position(result: xr.Dataset) -> xr.Dataset:
-    """A clustering whose labels are rows of its centres, as they are before renumbering."""
-    if _NEXT not in result.attrs:
+    """A clustering whose labels are rows of its centres, as they are before they are renumbered or named."""
+    if "cluster" not in result.coords:
         return result
     return result.drop_vars("cluster").assign(schema.LABEL(_rows(result)))
 
