@@ -1,5 +1,6 @@
 """What the user sees while a command works: progress bars in a terminal, plain log lines elsewhere."""
 
+import io
 import logging
 import sys
 from collections.abc import Iterator
@@ -37,6 +38,13 @@ def messages() -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+
+
+def use_unicode() -> None:
+    """Write UTF-8. Redirected on Windows, the streams have a code page that lacks σ and most users' letters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def printable(text: str) -> str:

@@ -13,9 +13,20 @@ from infoshape_dask.io.location import Location, Place
 Paths = Place | Iterable[Place]
 
 _WILDCARD = re.compile(r"[*?\[]")
+_STARS = re.compile(r"[*?]")
+_STORE_FILES = {"zarr.json", ".zgroup", ".zarray"}
 _NOT_DATA = re.compile(r"\.|~\$|readme|licen[cs]e", re.IGNORECASE)  # hidden, Excel's lock files, notes
 _GENERAL = re.compile(r"(?<!\.mrk)\.(txt|csv|tsv|dat|xls[xm]|parquet|xml|json)$", re.IGNORECASE)
-_GLOB_PARTS = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]", "[!": "[^", "[": "[", "]": "]", "-": "-"}
+_GLOB_PARTS = {
+    "**/": "(?:.*/)?",
+    "*": "[^/]*",
+    "?": "[^/]",
+    "[!": "[^",
+    "[": "[",
+    "]": "]",
+    "-": "-",
+    "[[]": r"\[",
+}
 
 
 def input_files(paths: Paths) -> list[Location]:
@@ -42,20 +53,14 @@ def is_store(location: Location) -> bool:
 
 
 def _expanded(location: Location) -> dict[Location, bool]:
-    if _WILDCARD.search(location.url) and not (location.path and location.path.exists()):
-        matches = sorted(_matches(location), key=_naturally)
-        if not matches:
+    if is_pattern(location):
+        if not (found := matches(location)):
             raise InfoshapeError(f"no file matches {location}")
-        return dict.fromkeys(map(Location, matches), False)
-    if location.path:
-        is_folder = location.path.is_dir()
-    else:
-        is_folder = not location.name.lower().endswith(SUFFIXES) and bool(location.names())
-    if not is_folder or is_store(location):
+        return dict.fromkeys(found, False)
+    inside = _inside(location)
+    if inside is None or not _STORE_FILES.isdisjoint(inside):
         return {location: False}
-    names = [
-        name for name in location.names() if name.lower().endswith(SUFFIXES) and not _NOT_DATA.match(name)
-    ]
+    names = [name for name in inside if name.lower().endswith(SUFFIXES) and not _NOT_DATA.match(name)]
     if not names:
         raise InfoshapeError(
             f"{location} holds no landmark files; for other endings or for subfolders, give a pattern such as "
@@ -64,16 +69,45 @@ def _expanded(location: Location) -> dict[Location, bool]:
     return {location / name: bool(_GENERAL.search(name)) for name in sorted(names, key=_naturally)}
 
 
-def _matches(pattern: Location) -> list[str]:
-    base = Location(_WILDCARD.split(pattern.url)[0].rpartition("/")[0] + "/")
-    if pattern.path:
-        return [name for name in glob.glob(pattern.url, recursive=True) if Path(name).is_file()]  # noqa: PTH207
-    rest = pattern.url.removeprefix(f"{base}/")
-    regex = "".join(_GLOB_PARTS.get(part, re.escape(part)) for part in re.findall(r"\*\*/|\[!|.", rest))
+def _inside(location: Location) -> list[str] | None:
+    """The names in a folder, or None if this is no folder."""
+    if location.path:
+        return location.names() if location.path.is_dir() else None
     try:
-        return [f"{base}/{name}" for name in base.files() if re.fullmatch(regex, name)]
+        return None if location.name.lower().endswith(SUFFIXES) else location.names() or None
+    except InfoshapeError:
+        if location.size():  # a file, in a bucket that may be read but not listed
+            return None
+        raise
+
+
+def is_pattern(location: Location) -> bool:
+    """Whether this has wildcards, and is not the real name of a file or folder such as `wings [2024]`."""
+    if not _WILDCARD.search(location.url):
+        return False
+    return bool(location.path is None and _STARS.search(location.url)) or not location.exists()
+
+
+def matches(pattern: Location) -> list[Location]:
+    """The files that a pattern means. Brackets stand for themselves wherever a real name has them."""
+    parts = pattern.url.split("/")
+    wild = (at for at, part in enumerate(parts) if _WILDCARD.search(part))
+    fixed = next((at for at in wild if is_pattern(Location("/".join(parts[: at + 1])))), len(parts) - 1)
+    base, rest = Location("/".join(parts[:fixed]) + "/"), "/".join(parts[fixed:])
+    found = _below(base, rest.replace("[", "[[]")) if "[" in rest else []
+    return [base / name for name in sorted(found or _below(base, rest), key=_naturally)]
+
+
+def _below(base: Location, pattern: str) -> list[str]:
+    if folder := base.path:
+        names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+        return [Path(name).as_posix() for name in names if (folder / name).is_file()]
+    parts = re.findall(r"\*\*/|\[!|\[\[\]|.", pattern)
+    try:
+        regex = re.compile("".join(_GLOB_PARTS.get(part, re.escape(part)) for part in parts))
     except re.error:
-        raise InfoshapeError(f"{pattern} is not a valid pattern") from None
+        raise InfoshapeError(f"{base / pattern} is not a valid pattern") from None
+    return [name for name in base.files() if regex.fullmatch(name)]
 
 
 def _naturally(name: str) -> list[str]:

@@ -8,66 +8,31 @@ import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from datetime import timedelta
-from functools import cache
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 from urllib.parse import unquote
 
-from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.errors import InfoshapeError, TryAgainError
+from infoshape_dask.io import buckets, disk
 
 if TYPE_CHECKING:
+    from obstore import ObjectMeta
     from obstore.store import ObjectStore
     from zarr.abc.store import Store
 
+Stamp = tuple[int, str]  # a file's size, and its ETag or time
+
 SCHEMES = ("s3", "gs", "az", "abfs", "abfss")
-_PATIENCE = timedelta(seconds=60)
-
-
-@cache
-def _bucket(scheme: str, name: str) -> "ObjectStore":
-    """Built in the process that uses it, from its environment, so that credentials never enter a graph."""
-    from obstore.store import from_url
-
-    # A store that is away for a while must not end a long job.
-    backoff: Any = {"init_backoff": timedelta(seconds=0.1), "max_backoff": timedelta(seconds=3), "base": 2}
-    return from_url(
-        f"{scheme}://{name}",
-        retry_config={"backoff": backoff, "max_retries": 1000, "retry_timeout": _PATIENCE},
-    )
-
-
-class _RemoteFile(io.RawIOBase):
-    """obstore's own reader is not a Python stream, and pyarrow refuses it."""
-
-    def __init__(self, bucket: "ObjectStore", key: str) -> None:
-        from obstore import open_reader
-
-        self._file = open_reader(bucket, key)
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        return self._file.seek(offset, whence)
-
-    def readinto(self, buffer: Any) -> int:
-        piece = memoryview(self._file.read(len(buffer)))
-        buffer[: len(piece)] = piece
-        return len(piece)
-
-
-def _gist(error: Exception) -> str:
-    """The body of a store's refusal can repeat the request's keys, so only its code is kept."""
-    code = re.search(r"<Code>(\w+)</Code>", str(error))
-    return re.split(r"[<\n]", str(error))[0].strip() + (f" {code[1]}" if code else "")
+_CLOSE_IT = ". If it is open in another program, such as Excel, close it and run again"
+_WRITER = "infoshapewriter"  # an object's metadata: which call created it
 
 
 class Location:
-    """An absolute path or a URL. It is small and holds no connection, so tasks can carry it."""
+    """An absolute path or a URL. It is small and holds no connection, so tasks can carry it.
+
+    Its `url` has forward slashes on every system.
+    """
 
     def __init__(self, place: "Place", fence: "tuple[Location, bytes] | None" = None) -> None:
         if isinstance(place, Location):
@@ -75,7 +40,7 @@ class Location:
         text = os.fspath(place)
         scheme, remote, rest = text.partition("://")
         if not remote or scheme == "file":
-            text = os.path.abspath(Path(unquote(rest) if remote else text).expanduser())  # noqa: PTH100
+            text = disk.absolute(re.sub("^/(?=[A-Za-z]:)", "", unquote(rest)) if remote else text)
         elif scheme not in SCHEMES:
             raise InfoshapeError(f"a URL must start with one of: {', '.join(f'{s}://' for s in SCHEMES)}")
         self.url: str = text.rstrip("/") or "/"
@@ -94,21 +59,34 @@ class Location:
         return self.url
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(f"{self.url}/{name}", self.fence)
+        return Location(f"{self.url.rstrip('/')}/{name}", self.fence)
 
     @property
     def name(self) -> str:
         return self.url.rpartition("/")[2]
 
     @property
+    def parent(self) -> "Location":
+        return Location(self.url.rpartition("/")[0] or "/", self.fence)
+
+    @property
+    def resolved(self) -> "Location":
+        """This place with its links followed and, on Windows, in its true case."""
+        return Location(self.path.resolve()) if self.path else self
+
+    def is_within(self, folder: "Location") -> bool:
+        """Whether this is `folder` or lies below it, once links are followed."""
+        return f"{self.resolved}/".startswith(f"{folder.resolved.url.rstrip('/')}/")
+
+    @property
     def path(self) -> Path | None:
         """The local path, or None on an object store."""
-        return None if "://" in self.url else Path(self.url)
+        return None if "://" in self.url else Path(f"{self.url}/")
 
     def _remote(self) -> "tuple[ObjectStore, str]":
         scheme, _, rest = self.url.partition("://")
         bucket, _, key = rest.partition("/")
-        return _bucket(scheme, bucket), key
+        return buckets.connect(scheme, bucket), key
 
     def fenced(self, marker: "Location", token: bytes) -> "Location":
         """This location, writable (with all below it) only while `marker` holds `token`."""
@@ -119,24 +97,49 @@ class Location:
         """Surrounds every access, to name this place if the disk or the store fails."""
         try:
             yield
-        except OSError as error:
-            raise InfoshapeError(f"cannot {verb} {self}: {error.strerror or _gist(error)}") from None
         except Exception as error:
-            if not type(error).__module__.startswith("obstore"):
+            if isinstance(error, OSError) and error.strerror:
+                cause, passing = error.strerror + _CLOSE_IT * disk.is_in_use(error), disk.may_pass(error)
+            elif isinstance(error, OSError) or type(error).__module__.startswith("obstore"):
+                cause, passing = buckets.gist(error), buckets.may_pass(error)
+            else:
                 raise
-            raise InfoshapeError(f"cannot {verb} {self}: {_gist(error)}") from None
+            raise (TryAgainError if passing else InfoshapeError)(f"cannot {verb} {self}: {cause}") from None
 
     def writing(self) -> AbstractContextManager[None]:
         """As `reading`, for a write, which must first pass the fence."""
         if self.fence and self.fence[0].read() != self.fence[1]:
-            raise InfoshapeError(f"{self} now belongs to another run")
+            raise TryAgainError(f"{self} now belongs to another run")
         return self.reading("write")
+
+    @contextmanager
+    def _unless_absent(self) -> Iterator[None]:
+        """Ends quietly if there is no such file. S3 tells that to those who may not list by denying access."""
+        with self.reading():
+            try:
+                yield
+            except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                pass
+            except Exception as error:
+                if not _is_denial(error) or self._may_list():
+                    raise
+
+    def _may_list(self) -> bool:
+        bucket, key = self._remote()
+        try:
+            bucket.list_with_delimiter(key)
+        except Exception as error:
+            return "<Code>AccessDenied</Code>" not in str(error)  # wrong keys get other codes
+        return True
 
     def read(self) -> bytes | None:
         """The content, or None if there is no such file."""
-        with self.reading(), suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            if self.path:
-                return self.path.read_bytes()
+        with self._unless_absent():
+            if path := self.path:
+                # Windows would deny access to a folder.
+                return disk.patiently(
+                    lambda: None if os.name == "nt" and path.is_dir() else path.read_bytes()
+                )
             bucket, key = self._remote()
             return bytes(bucket.get(key).bytes())
         return None
@@ -146,17 +149,21 @@ class Location:
         if self.path:
             return self.path.open("rb")
         with self.reading(), suppress(FileNotFoundError):
-            return io.BufferedReader(_RemoteFile(*self._remote()), 1 << 20)
+            return io.BufferedReader(buckets.RemoteFile(*self._remote()), 1 << 20)
         raise FileNotFoundError(self.url)
+
+    def stat(self) -> Stamp | None:
+        """The file's stamp, or None if there is no such file."""
+        with self._unless_absent():
+            if self.path:
+                return _of_file(self.path)
+            bucket, key = self._remote()
+            return _of_object(bucket.head(key))
+        return None
 
     def size(self) -> int:
         """The file's length in bytes; 0 if there is no such file."""
-        with self.reading(), suppress(FileNotFoundError, NotADirectoryError):
-            if self.path:
-                return self.path.stat().st_size
-            bucket, key = self._remote()
-            return bucket.head(key)["size"]
-        return 0
+        return (self.stat() or (0,))[0]
 
     def exists(self) -> bool:
         return self.path.exists() if self.path else bool(self.size() or self.names())
@@ -165,31 +172,33 @@ class Location:
         """Replace the content at once: no reader sees part of it."""
         with self.writing():
             if self.path:
-                with _staged(self.path, content) as staged:
-                    staged.replace(self.path)
+                disk.replace(self.path, content)
                 return
             bucket, key = self._remote()
             if isinstance(content, bytes):
                 bucket.put(key, content)
                 return
             # The pieces may come from tasks, which the store's own threads must not drive.
-            with _staged(Path(tempfile.gettempdir(), self.name), content) as staged:
+            with disk.staged(Path(tempfile.gettempdir(), self.name), content) as staged:
                 bucket.put(key, staged)
 
     def create(self, content: bytes) -> bool:
-        """Write only if absent. Of several racing callers, exactly one gets True."""
+        """Write only if absent. Of several racing callers, exactly one gets True.
+
+        On a disk without hard links the file is empty at first, and stays so if its writer is killed just then.
+        """
         with self.writing():
             if self.path:
-                with _staged(self.path, content) as staged, suppress(FileExistsError):
-                    self.path.hardlink_to(staged)
-                    return True
-                return False
+                return disk.create(self.path, content)
             from obstore.exceptions import AlreadyExistsError
 
-            bucket, key = self._remote()
+            (bucket, key), writer = self._remote(), uuid.uuid4().hex
             with suppress(AlreadyExistsError):
-                bucket.put(key, content, mode="create")
+                bucket.put(key, content, mode="create", attributes={_WRITER: writer})
                 return True
+            # A put can succeed and yet answer with an error, and is then refused when it is repeated.
+            with suppress(FileNotFoundError):
+                return bucket.get(key, options={"head": True}).attributes.get(_WRITER) == writer
             return False
 
     def names(self) -> list[str]:
@@ -197,29 +206,29 @@ class Location:
         if self.path:
             return sorted(item.name for item in self.path.iterdir()) if self.path.is_dir() else []
         bucket, key = self._remote()
-        with self.reading():
+        with self.reading("list"):
             listing = bucket.list_with_delimiter(key)
         keys = [*listing["common_prefixes"], *(item["path"] for item in listing["objects"])]
-        return sorted(item.rpartition("/")[2] for item in keys)
+        # A folder that was made in a console is an empty object, which is listed under the folder's own key.
+        return sorted({item.rpartition("/")[2] for item in keys if item != key})
 
-    def files(self) -> dict[str, tuple[int, str]]:
-        """Every file below, by relative name, with its size and its ETag or time."""
+    def files(self, deep: bool = True) -> dict[str, Stamp]:
+        """Every file below, or if not `deep` directly inside, by relative name."""
+        if self.path is None:  # an empty object may be a folder
+            return {name: stamp for name, stamp in self._objects(deep).items() if stamp[0]}
         found = {}
-        if self.path:
-            for folder, _, names in os.walk(self.path):
-                prefix = Path(folder).relative_to(self.path)
-                for name in names:
-                    with suppress(FileNotFoundError):  # a writer has just renamed it
-                        status = Path(folder, name).stat()
-                        found[(prefix / name).as_posix()] = (status.st_size, str(status.st_mtime_ns))
-            return found
-        bucket, key = self._remote()
-        with self.reading():
-            listed = bucket.list(key).collect()
-        for item in listed:
-            version = item["e_tag"] or str(item["last_modified"])
-            found[item["path"].removeprefix(key).lstrip("/")] = (item["size"], version)
+        for folder, _, names in islice(os.walk(self.path), None if deep else 1):
+            prefix = Path(folder).relative_to(self.path)
+            for name in names:
+                with suppress(FileNotFoundError):  # a writer has just renamed it
+                    found[(prefix / name).as_posix()] = _of_file(Path(folder, name))
         return found
+
+    def _objects(self, deep: bool = True) -> dict[str, Stamp]:
+        bucket, key = self._remote()
+        with self.reading("list"):
+            listed = bucket.list(key).collect() if deep else bucket.list_with_delimiter(key)["objects"]
+        return {item["path"].removeprefix(key).lstrip("/"): _of_object(item) for item in listed}
 
     def occupied(self) -> bool:
         """Whether writing a store here could overwrite something."""
@@ -230,7 +239,7 @@ class Location:
         with self.writing(), suppress(FileNotFoundError):
             if self.path is None:
                 bucket, key = self._remote()
-                bucket.delete([f"{key}/{name}" for name in self.files()] or key)
+                bucket.delete([f"{key}/{name}" for name in self._objects() if name] or key)
             elif self.path.is_dir() and not self.path.is_symlink():
                 shutil.rmtree(self.path)
             else:
@@ -249,13 +258,14 @@ class Location:
 Place = str | os.PathLike[str] | Location
 
 
-@contextmanager
-def _staged(path: Path, content: bytes | Iterable[bytes]) -> Iterator[Path]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    staged = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with staged.open("xb") as file:
-            file.writelines([content] if isinstance(content, bytes) else content)
-        yield staged
-    finally:
-        staged.unlink(missing_ok=True)
+def _is_denial(error: Exception) -> bool:
+    return type(error).__name__ == "PermissionDeniedError"
+
+
+def _of_file(path: Path) -> Stamp:
+    status = path.stat()
+    return status.st_size, str(status.st_mtime_ns)
+
+
+def _of_object(item: "ObjectMeta") -> Stamp:
+    return item["size"], item["e_tag"] or str(item["last_modified"])
