@@ -16,7 +16,6 @@ import infoshape_dask as isd
 from infoshape_dask.report.drawing import svg
 from infoshape_dask.report.drawing.marks import Axis, Lines, Panel, Points, Raster
 from infoshape_dask.report.figures import shapes
-from infoshape_dask.report.figures.gaps import gaps
 from infoshape_dask.report.figures.relations import relation
 from infoshape_dask.report.figures.sample import Groups, Sample, style
 from infoshape_dask.report.sections.distances import Excerpt
@@ -97,19 +96,6 @@ def test_columns_are_read_for_what_they_are():
     assert relation("site", generator.integers(60, size=200).astype(str), clusters).strength < 0.3
     assert relation("code", labels * 7 % 20, clusters).strength > 0.9
     assert relation("id", np.arange(200).astype(str), clusters) is None
-    assert relation("centroid_size", 1 + 1e-6 * labels + 1e-8 * generator.random(200), clusters) is None
-
-
-@pytest.mark.parametrize("count", [40, 100, 400])
-@pytest.mark.parametrize(("separation", "least", "most"), [(0, 0, 1), (12, 10, 10)])
-def test_gaps_are_found_only_between_real_groups(count, separation, least, most):
-    clear = 0
-    for seed in range(10):
-        cohort = isd.align(isd.simulate(count, clusters=2, separation=separation, seed=seed).compute())
-        sample, labels = Sample(cohort), isd.kmeans(cohort, 2, restarts=2)["label"]
-        found = gaps(sample.components["score"].values, Groups.clusters(sample.take(labels)), 2)
-        clear += any(gap.is_clear for gap in found)
-    assert least <= clear <= most
 
 
 def test_svg_puts_points_at_their_ticks():

@@ -4,15 +4,18 @@ from functools import partial
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.clustering.separation import CLEAR, FEWEST, Evidence, Gaps
+from infoshape_dask.analyses.clustering.separation import CLEAR, FEWEST, Evidence, Gaps, Valley
 from infoshape_dask.analyses.clustering.student_mixture.consensus import learnt_space
 from infoshape_dask.analyses.clustering.student_mixture.sampling import POOL, SAMPLE, Pool, sampled
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import run
 from infoshape_dask.engine.shape_blocks import sample_rows
 from infoshape_dask.geometry.partitions import Labels, group_sizes
+from infoshape_dask.stats.replicates import AUTO
 
 _EACH = ("cluster",)
 GAP = schema.Variable("gap", _EACH, "standard errors by which specimens thin out towards the next cluster")
@@ -38,32 +41,44 @@ def measured(
     result: xr.Dataset, cohort: xr.Dataset, individuals: str | None, space: Space | None
 ) -> tuple[dict[str, xr.Variable], str]:
     """The gaps of a clustering that is labelled by position, and how replicates were found."""
-    pool, labels = drawn(result, cohort, individuals, space)
+    pool, labels = _drawn(result, cohort, individuals, space)
     (found,) = run([partial(_measured, pool, labels, result.sizes["cluster"], space)])
     return variables(found), pool.how
 
 
-def drawn(
+def _drawn(
     result: xr.Dataset, cohort: xr.Dataset, individuals: str | None, space: Space | None
 ) -> tuple[Pool, Labels]:
     """Enough specimens to see the smallest cluster, and their labels. Outliers count only in a cluster of them."""
-    labels, clusters = result[schema.LABEL.name].values, min(result.sizes["cluster"], _MOST_MEASURED)
-    sizes = group_sizes(labels, clusters)
+    labels, clusters = result[schema.LABEL.name].data, min(result.sizes["cluster"], _MOST_MEASURED)
+    sizes = columns.sizes(labels, clusters)
     wanted = np.clip(_OF_THE_SMALLEST * sizes.sum() // max(sizes[:clusters].min(), 1), _LEAST_SAMPLE, POOL)
-    rows = sampled(cohort, (labels >= 0) & (labels < clusters), int(wanted), clusters, 0)
-    pool, labels = Pool.of(cohort, rows, individuals, space and space.size), labels[rows]
+    rows = sampled(
+        cohort, columns.derived(partial(_among_first, clusters), bool, labels), int(wanted), clusters, 0
+    )
+    pool, labels = Pool.of(cohort, rows, individuals, space and space.size), columns.take(labels, rows)
     kept = ~pool.outliers | (group_sizes(labels[~pool.outliers], clusters) < FEWEST)[labels]
     return pool.take(kept), labels[kept]
 
 
-def evidence(pool: Pool, space: Space | None) -> Evidence:
+def _among_first(clusters: int, labels: Labels) -> NDArray[np.bool_]:
+    return (labels >= 0) & (labels < clusters)
+
+
+def _evidence(pool: Pool, space: Space | None) -> Evidence:
     """The specimens in a clustering's own `space`, or else in that which `cluster` would learn from them."""
     space = space or learnt_space(pool.shapes[sample_rows(np.ones(len(pool.shapes), bool), SAMPLE)])
     return Evidence(space.project(pool.shapes, pool.sizes)[0], pool.individuals)
 
 
 def _measured(pool: Pool, labels: Labels, clusters: int, space: Space | None) -> Gaps:
-    return evidence(pool, space).gaps(labels, clusters)
+    return _evidence(pool, space).gaps(labels, clusters)
+
+
+def between(result: xr.Dataset, cohort: xr.Dataset, pair: tuple[int, int], space: Space | None) -> Valley:
+    """The gap between any two clusters of a result that is labelled by position."""
+    pool, labels = _drawn(result, cohort, AUTO, space)
+    return _evidence(pool, space).valley(*(np.flatnonzero(labels == cluster) for cluster in pair))
 
 
 def distinct_groups(result: xr.Dataset) -> int:

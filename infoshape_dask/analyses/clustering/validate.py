@@ -8,7 +8,7 @@ from pydantic import Field
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Context, Cost, Size
-from infoshape_dask.analyses.clustering import stability
+from infoshape_dask.analyses.clustering import gaps, stability
 from infoshape_dask.analyses.clustering.base import Clustering, clustering_named, clustering_of, configured
 from infoshape_dask.analyses.clustering.centres import distances_to, landmark_shares, mean_shapes
 from infoshape_dask.analyses.clustering.labels import MAX_TABULATED, Grouping, agreement, grouping
@@ -29,6 +29,9 @@ SHARE = schema.Variable(
 )
 STABILITY = schema.Variable("stability", _EACH, "the mean Jaccard index with its best match in a resample")
 RESAMPLED = schema.Variable("resampled_rand_index", ("resample",), "the resample's adjusted Rand index")
+DISTINCT = schema.Variable(
+    "distinct_groups", (), "the groups that remain if clusters without a gap are joined"
+)
 CONFUSION = schema.Variable("confusion", ("cluster", "known"), "specimens by cluster and known label")
 MATCHED = schema.Variable("matched", _EACH, "the known label that the cluster stands for")
 RAND_INDEX = schema.Variable(
@@ -67,11 +70,13 @@ class Validate(MetricOptions):
         elif self.clusters:
             raise InfoshapeError("clusters applies only when clustering names a method to run")
         groups = grouping(cohort, clustering, "clustering", MAX_TABULATED)
-        refittable = clustering_of(clustering) is not None
-        chosen = self._under(clustering.attrs["options"]) if refittable else self
+        method = clustering_of(clustering)
+        chosen = self._under(clustering.attrs["options"]) if method else self
         metric = chosen.measure(cohort)
         variables, flagged = chosen._described(cohort, groups, metric)
-        if refittable and self.resamples:
+        if method and len(groups.names) > 1:
+            variables |= DISTINCT(gaps.distinct_groups(method.with_gaps(clustering, cohort)))
+        if method and len(groups.names) > 1 and self.resamples:
             rand, jaccard = stability.resampled(cohort, clustering, groups, self.resamples, self.seed)
             variables |= RESAMPLED(rand) | STABILITY(
                 np.ma.masked_invalid(jaccard).mean(axis=0).filled(np.nan)
@@ -130,6 +135,8 @@ class Validate(MetricOptions):
 
     def summary(self, result: xr.Dataset) -> list[str]:
         lines = []
+        if result.sizes["cluster"] == 1:
+            lines.append("There is one cluster, so there is nothing to validate.")
         if RAND_INDEX.name in result:
             lines.append(
                 f"Against {self.labels or 'the known labels'}, the adjusted Rand index is "
@@ -143,6 +150,9 @@ class Validate(MetricOptions):
                 f"{result[RESAMPLED.name].values.mean():.2f}. Unstable clusters (Jaccard index under "
                 f"{_DOUBTFUL}): {doubtful or 'none'}."
             )
+        if is_cut(result):
+            groups = schema.counted(int(result[DISTINCT.name]), "group")
+            lines.append(f"A cut can be stable too: gaps show only {groups} in these clusters.")
         listed = (result[name].values[:_LISTED] for name in ("cluster", SIZE.name, TYPICAL.name, SHARE.name))
         for name, size, typical, shares in zip(*listed, strict=True):
             line = f"Cluster {name} has {schema.counted(size, 'specimen')}; the most typical is {typical}."
@@ -151,6 +161,11 @@ class Validate(MetricOptions):
                 line += f" Landmark {landmark} sets it apart most ({shares.max():.0%})."
             lines.append(line)
         return lines
+
+
+def is_cut(result: xr.Dataset) -> bool:
+    """Whether some of the validated clusters have no clear gap between them."""
+    return DISTINCT.name in result and int(result[DISTINCT.name]) < result.sizes["cluster"]
 
 
 @takes(Validate)
@@ -190,8 +205,9 @@ def validate(
     Returns
     -------
     For each cluster its `size`, `centre`, most `typical` specimen and `landmark_share`, under the clustering's
-    own metric unless one is given. A result or a method is also fitted to resamples, for `stability` and
-    `resampled_rand_index`. Known `labels` add `adjusted_rand_index`, `confusion`, `matched` and `misclassified`.
+    own metric unless one is given. A result or a method with several clusters is also fitted to resamples, for
+    `stability` and `resampled_rand_index`, and has its `distinct_groups` counted. Known `labels` add
+    `adjusted_rand_index`, `confusion`, `matched` and `misclassified`.
 
     Examples
     --------

@@ -10,6 +10,7 @@ from infoshape_dask.geometry.partitions import adjusted_rand_index
 from infoshape_dask.report.drawing.marks import Array, Panel, shortened
 from infoshape_dask.report.figures.charts import by_group, confusion
 from infoshape_dask.report.figures.sample import Groups, Sample
+from infoshape_dask.stats.sizes import Sizes
 
 SIZE = schema.CENTROID_SIZE.name
 _MOST_COLUMNS = 30
@@ -42,16 +43,18 @@ class Relation:
         label = "Centroid size" if self.column == SIZE else shortened(self.column)
         if not isinstance(self.values, Groups):
             return by_group(self.values, label, self.clusters)
-        numbers = [str(number) for number in range(len(self.clusters.names))]
+        numbers = [name.removeprefix("Cluster ") for name in self.clusters.names]
         return confusion(_crossed(self.values, self.clusters), self.values.names, numbers, label, "Cluster")
 
 
 def relations(sample: Sample, clusters: Groups) -> list[Relation]:
     """The relation to each column that can have one, strongest first."""
-    cohort = sample.cohort
-    sized = SIZE in cohort and cohort.attrs.get("size_usable", True)
-    columns = [SIZE] * sized + schema.user_columns(cohort)[:_MOST_COLUMNS]
-    found = (relation(column, sample.take(column), clusters) for column in columns)
+    sizes, names = Sizes.of(sample.cohort.isel(specimen=sample.rows)), schema.user_columns(sample.cohort)
+    columns = {} if sizes.fault else {SIZE: sizes.values}
+    columns |= {
+        name: sample.take(name) for name in names[:_MOST_COLUMNS] if sizes.fault or name != sizes.column
+    }
+    found = (relation(column, values, clusters) for column, values in columns.items())
     return sorted(filter(None, found), key=lambda each: -each.strength)
 
 
@@ -62,8 +65,7 @@ def relation(column: str, values: Array, clusters: Groups) -> Relation | None:
         readings.append(Relation(column, groups, clusters, _cramers_v(_crossed(groups, clusters))))
     if values.dtype.kind in "iuf" and len(groups.names) > _MOST_NUMBERED_GROUPS:
         known = np.isfinite(values) & (clusters.codes >= 0)
-        # Input that was aligned before has unit size, up to the digits in its file.
-        if np.ptp(values[known]) > 1e-3 * np.abs(values[known]).max() * (column == SIZE):
+        if np.ptp(values[known]):
             strength = _correlation_ratio(values[known].astype(float), clusters.codes[known])
             readings.append(Relation(column, values.astype(float), clusters, strength))
     if len(readings) == 2:  # many whole numbers may be the codes of groups, in no order

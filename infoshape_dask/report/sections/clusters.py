@@ -6,15 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from infoshape_dask import schema
+from infoshape_dask.analyses.clustering import gaps
 from infoshape_dask.analyses.clustering.base import clustering_of
-from infoshape_dask.analyses.statistics.pca import SCORE
+from infoshape_dask.analyses.clustering.numbering import by_position, numbers
+from infoshape_dask.engine import columns
 from infoshape_dask.report.content import Assessment, Figure, Section, Step, Table
-from infoshape_dask.report.drawing.marks import Array, Panel, on_one_scale
+from infoshape_dask.report.drawing.marks import Array, on_one_scale, shortened
 from infoshape_dask.report.figures import shapes
-from infoshape_dask.report.figures.gaps import Gap, gaps
+from infoshape_dask.report.figures.clusters import groups_of
 from infoshape_dask.report.figures.relations import SIZE, Relation, relations
 from infoshape_dask.report.figures.sample import Groups, Sample, caveat, style
-from infoshape_dask.report.sections import pca
+from infoshape_dask.report.sections import pca, separation
 from infoshape_dask.report.wording import distance, listed
 
 _MOST_DRAWN = 12  # clusters that get panels of their own
@@ -50,30 +52,37 @@ def section(
     blocks: Sequence[Figure | Table] = (),
 ) -> Section:
     """The section of a clustering, around the `checks` and `blocks` that are particular to its method."""
-    sample, labels = step.sample, step.result[schema.LABEL.name].values
-    sizes = Groups.clusters(labels).sizes
-    groups = Groups.clusters(sample.take(labels), len(sizes))
+    sample, kind = step.sample, clustering_of(step.result)
+    assert kind is not None
+    result = kind.with_gaps(step.result, sample.cohort)  # an earlier release stored none
+    sizes, groups = columns.sizes(by_position(result)[schema.LABEL.name].data), groups_of(result, sample.rows)
     chosen = step.options["clusters"] is None
+    replicates = [
+        Assessment("note", "Replicates count once.", how)
+        for how in [result.attrs.get(gaps.REPLICATES)]
+        if how
+    ]
     if len(sizes) == 1 or sample.components is None:
-        headline = "The cohort is one group: no division of it is clear enough." if chosen else ""
-        return Section(title, blocks, method, headline, checks=checks)
-    centres = step.result[schema.CENTRE.name].values
+        headline = "The cohort is one group: no division of it has a clear gap." if chosen else ""
+        return Section(title, blocks, method, headline, checks=[*checks, *replicates])
+    centres = result[schema.CENTRE.name].values
     drawn = _MOST_DRAWN_SOLID if sample.views.solid else _MOST_DRAWN
     related = relations(sample, groups)
-    found = gaps(sample.components[SCORE.name].values, groups, _MOST_DRAWN)
+    if gaps.distinct_groups(result) < len(sizes):  # every start agrees on where to cut a continuum
+        checks = [check for check in checks if check.verdict != "good"]
     return Section(
         title,
         [
             _overview(sample, groups, centres[:drawn]),
             *blocks,
             *_portraits(sample, groups, centres[:drawn], sizes),
-            *_separation(sample, groups, found),
+            *separation.figures(result),
             *_relations(sample, related),
         ],
-        method,
-        _headline(sizes, chosen),
+        f"{method} {separation.METHOD}",
+        separation.headline(result, sizes, chosen),
         [*_meaning(related), _difference(sample, centres, sizes)],
-        [*_gap_checks(found), *checks, *_size_checks(sizes, related)],
+        [separation.check(result), *checks, *replicates, *_size_checks(sizes, numbers(result), related)],
     )
 
 
@@ -86,13 +95,6 @@ def plain_section(step: Step) -> Section:
         f"Specimens were divided into {step.result.sizes['cluster']} clusters by {method.title}{under}."
     )
     return section(step, f"Clusters by {method.title.partition(' (')[0]}", sentence)
-
-
-def _headline(sizes: Array, chosen: bool) -> str:
-    least, most = sizes.min(), sizes.max()
-    extent = f"{least:,} to {most:,}" if len(sizes) > 3 or most > 999 else listed(sizes)
-    found = f"{len(sizes):,} clusters of {f'{most:,}' if least == most else extent} specimens"
-    return f"The cohort falls into {found}." if chosen else f"As asked, the cohort was divided into {found}."
 
 
 def _overview(sample: Sample, groups: Groups, centres: Array) -> Figure:
@@ -113,7 +115,7 @@ def _portraits(sample: Sample, groups: Groups, centres: Array, sizes: Array) -> 
     views, grids, scatters = sample.views, [], []
     factor = shapes.magnification(views, centres)
     for group, centre in enumerate(centres):
-        title = f"Cluster {group} ({sizes[group]:,})"
+        title = f"{shortened(groups.names[group])} ({sizes[group]:,})"
         grids.append(shapes.deformation(views, centre, factor, style(group)[0], title))
         scatters.append(shapes.members(views, sample.shapes[groups.codes == group], centre, group, title))
     which = "" if len(centres) == len(sizes) else f" These are the {len(centres)} largest of {len(sizes):,}."
@@ -144,38 +146,9 @@ def _difference(sample: Sample, centres: Array, sizes: Array) -> str:
     return f"The clusters account for {share:.0%} of the variation in shape, and differ most at {names}."
 
 
-def _separation(sample: Sample, groups: Groups, found: list[Gap]) -> list[Figure]:
-    caption = (
-        "Each cluster and its nearest neighbour, on the axis that best parts them; every specimen is placed by a fit "
-        "that left it out. Separate groups give two humps with a valley between. One hump in two colours is a "
-        f"continuum that was cut.{sample.caveat(len(sample.rows))}"
-    )
-    panels: list[Panel] = [gap.panel(groups) for gap in found]
-    return [Figure("Is there a gap between them?", caption, panels, 2 + (len(found) > 2))] if found else []
-
-
-def _gap_checks(found: list[Gap]) -> list[Assessment]:
-    merged = [f"{gap.pair[0]} and {gap.pair[1]}" for gap in found if not gap.is_clear]
-    if not found:
-        evidence = f"That takes two clusters of at least {Gap.FEWEST} specimens."
-        return [Assessment("caution", "The clusters are too small to look for gaps between them.", evidence)]
-    if not merged:
-        evidence = "Few specimens lie between any cluster and its nearest neighbour."
-        return [Assessment("good", "The clusters are separated by gaps.", evidence)]
-    if len(merged) == len(found):
-        claim, where = "No clear gap separates the clusters.", "neighbouring clusters"
-    else:
-        claim, where = "Some clusters run into each other.", f"clusters {', or '.join(merged)}"
-    evidence = (
-        f"Specimens do not clearly thin out between {where}. They may be parts of one continuous range of shapes, "
-        "or too few to show a gap."
-    )
-    return [Assessment("caution", claim, evidence)]
-
-
-def _size_checks(sizes: Array, related: list[Relation]) -> list[Assessment]:
+def _size_checks(sizes: Array, names: Array, related: list[Relation]) -> list[Assessment]:
     checks = []
-    if len(few := np.flatnonzero(sizes < _FEW)):
+    if len(few := names[sizes < _FEW]):
         claim = f"Cluster {few[0]} has" if len(few) == 1 else f"Clusters {listed(few)} have"
         checks.append(
             Assessment(
@@ -192,18 +165,18 @@ def _size_checks(sizes: Array, related: list[Relation]) -> list[Assessment]:
 
 
 def _meaning(related: list[Relation]) -> list[str]:
-    columns = [each for each in related if each.column != SIZE]
-    if not columns:
+    own = [each for each in related if each.column != SIZE]
+    if not own:
         return []
-    best = max(columns, key=lambda each: np.nan_to_num(each.rand_index))
+    best = max(own, key=lambda each: np.nan_to_num(each.rand_index))
     if best.rand_index >= _CLOSE:
         return [
             f"They match your column {best.name} (adjusted Rand index {best.rand_index:.2f}; 1 is a perfect match)."
         ]
-    if columns[0].strength < _MODERATE:
+    if own[0].strength < _MODERATE:
         return ["None of your columns has more than a weak relation to them."]
-    words = _strength(columns[0].strength)
-    return [f"Of your columns, {columns[0].name} has the closest relation to them: a {words} one."]
+    words = _strength(own[0].strength)
+    return [f"Of your columns, {own[0].name} has the closest relation to them: a {words} one."]
 
 
 def _strength(value: float) -> str:
@@ -213,11 +186,11 @@ def _strength(value: float) -> str:
 def _relations(sample: Sample, related: list[Relation]) -> list[Figure | Table]:
     if not related:
         return []
-    columns = [each for each in related if each.column != SIZE]
-    shown = [each for at, each in enumerate(columns[:3]) if not at or each.strength >= _MODERATE]
+    own = [each for each in related if each.column != SIZE]
+    shown = [each for at, each in enumerate(own[:3]) if not at or each.strength >= _MODERATE]
     shown += [each for each in related if each.column == SIZE]
     sampled = caveat(len(sample.rows), sample.population)
-    outliers = " Outliers are left out." * bool(sample.cohort[schema.OUTLIER.name].values.any())
+    outliers = " Outliers are left out." * bool(columns.count(sample.cohort[schema.OUTLIER.name].data))
     legends = {
         True: "A table counts specimens, shaded by their share of the row.",
         False: "A box spans the middle half of a cluster, with a line at the median.",

@@ -8,7 +8,8 @@ from infoshape_dask.analyses.clustering.hierarchical.hierarchical import LEAF_IN
 from infoshape_dask.report.content import Figure, Section, Step
 from infoshape_dask.report.drawing.colours import GREY
 from infoshape_dask.report.drawing.marks import Array, Axis, Lines, Mark, Panel, categories, pairs
-from infoshape_dask.report.figures.sample import Groups, style, taken
+from infoshape_dask.report.figures.clusters import groups_of
+from infoshape_dask.report.figures.sample import style, taken
 from infoshape_dask.report.sections import clusters
 from infoshape_dask.report.wording import distance
 
@@ -25,8 +26,8 @@ def dendrogram(result: xr.Dataset) -> Panel:
     first = 2 * count - min(count, _MOST_TIPS)  # the lowest node that is drawn as a merge
     tips = _tips(children, count, first)
     members = rows[[_some_leaf(children, sizes, count, tip) for tip in tips]]
-    labels, ids = (taken(result[name], members, result.sizes["specimen"]) for name in ("label", "specimen"))
-    places = {tip: (float(at), 0.0, int(labels[at])) for at, tip in enumerate(tips)}
+    groups, ids = groups_of(result, members), taken(result["specimen"], members, result.sizes["specimen"])
+    places = {tip: (float(at), 0.0, int(groups.codes[at])) for at, tip in enumerate(tips)}
     forks: dict[int, list[Array]] = {}
     for node in range(first, 2 * count - 1):
         (left, low, one), (right, high, other) = (places[child] for child in children[node - count])
@@ -42,7 +43,6 @@ def dendrogram(result: xr.Dataset) -> Panel:
     names = np.array(
         [f"{sizes[tip]:,} specimens" if tip >= count else ids[at] for at, tip in enumerate(tips)]
     )
-    groups = Groups.clusters(labels, result.sizes["cluster"])
     marks += groups.points(pairs(np.arange(len(tips)), 0), names, size=4.5)
     across = categories("", list(names)) if count <= _MOST_NAMED else None
     return Panel(marks, across, Axis("Height of the merge"), legend=groups.legend(), height=280)

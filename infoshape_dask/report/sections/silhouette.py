@@ -7,6 +7,7 @@ from infoshape_dask.report.content import Assessment, Figure, Section, Step
 from infoshape_dask.report.drawing.colours import INK
 from infoshape_dask.report.drawing.marks import Array, Axis, Lines, Mark, Panel, pairs, segments, shortened
 from infoshape_dask.report.figures import charts
+from infoshape_dask.report.figures.clusters import groups_of
 from infoshape_dask.report.figures.paths import stills
 from infoshape_dask.report.figures.sample import Groups, style
 from infoshape_dask.report.wording import distance
@@ -39,7 +40,7 @@ def section(step: Step) -> Section:
     name, sample = step.options["labels"], step.sample
     values, earlier = step.result[SILHOUETTE.name].values, step.job.get(name)
     clustered = earlier is not None and earlier.is_clustering
-    groups = (Groups.clusters if clustered else Groups.of)(step.labels(name))
+    groups = groups_of(earlier.result, sample.rows) if earlier and clustered else Groups.of(step.labels(name))
     names = [f"Cluster {each}" if clustered else str(each) for each in step.result["group"].values]
     panels = [
         profile(sample.take(values), groups),
@@ -55,7 +56,10 @@ def section(step: Step) -> Section:
         f"In the groups of “{name}”, {misplaced:.0%} have a negative silhouette, and the mean is "
         f"{np.nanmean(values):.2f}."
     )
-    check = Assessment("good", "Most specimens are nearest to their own group.", evidence)
+    # A clustering puts specimens with the nearest group, whether or not there are groups.
+    check = Assessment(
+        "note" if clustered else "good", "Most specimens are nearest to their own group.", evidence
+    )
     if misplaced > _MANY_MISPLACED:
         check = Assessment("caution", "Many specimens are nearer to another group.", evidence)
     return Section(

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask.analyses.clustering import validate
-from infoshape_dask.report.content import Figure, Section, Step, Table
+from infoshape_dask.report.content import Assessment, Figure, Section, Step, Table
 from infoshape_dask.report.drawing.marks import Panel, shortened
 from infoshape_dask.report.figures import charts
 from infoshape_dask.report.sections import clusters
@@ -54,8 +54,11 @@ def section(step: Step) -> Section:
         subsets = f"{step.options['resamples']} random subsets of the specimens"
         claims = "The clusters survive resampling.", "The clusters change when specimens are left out."
         evidence = f"Fitted again to {subsets}, they agree at an adjusted Rand index of {index:.2f}."
-        checks.append(clusters.agreement(index, claims, evidence))
+        check = clusters.agreement(index, claims, evidence)
+        if check.verdict == "good" and validate.is_cut(result):
+            check = Assessment("note", claims[0], f"{evidence} A cut through a continuum survives it too.")
+        checks.append(check)
         methods.append(f"Stability was assessed by clustering {subsets} again.")
     # The rest of the summary is in the table.
-    text = step.summary[: max(len(methods), 1)]
+    text = [line for line in step.summary if not line.startswith("Cluster ")] or step.summary[:1]
     return Section("Validation", blocks, " ".join(methods), headline, checks=checks, text=text)

@@ -85,7 +85,7 @@ def test_leaving_a_specimen_out_by_formula_equals_fitting_without_it():
     memberships = indicators(labels, 3)
     sums = groups.Sums.of(scores, memberships, weights)
     fit = groups.StudentMixture.fit(sums)
-    found = groups._squares_without_self(fit, sums, scores, memberships, weights)
+    found = groups.squares_without_self(fit, sums, scores, memberships, weights)
     for left in range(15):
         weight = np.where(np.arange(15) == left, 0, weights)
         means = np.array([np.average(scores, axis=0, weights=weight * (labels == g)) for g in range(3)])

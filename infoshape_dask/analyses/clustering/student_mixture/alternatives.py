@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from infoshape_dask import schema
 from infoshape_dask.analyses.clustering.student_mixture.groups import StudentMixture
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
+from infoshape_dask.engine import columns
+from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.partitions import largest_first
 from infoshape_dask.stats.circular import marked
 
 LABEL = schema.Variable(
@@ -36,17 +37,23 @@ def offered(result: xr.Dataset, cohort: xr.Dataset, space: Space, saved: Mapping
         for at in range(COUNT)
         if f"means {at}" in saved
     ]
-    numbers = [len(each.means) for each in mixtures]
-    labels = np.hstack(list(space.blocks(cohort).map(_labels, space, mixtures).tracked("other divisions")))
-    for row, number in enumerate(numbers):
-        labels[row] = largest_first(labels[row], number)[0]
-    return result.assign(marked(LABEL(labels))).assign_coords(alternative=np.array(numbers, int))
+    blocks, count = space.blocks(cohort).map(_labels, space, mixtures), cohort.sizes["specimen"]
+    found = columns.kept(blocks, rows_of(cohort), count, "other divisions") if mixtures else {}
+    labels = [columns.largest_first(column, int(number))[0] for number, column in found.items()]
+    table = np.stack(labels) if labels else np.empty((0, count), np.int32)
+    return result.assign(marked(LABEL(table))).assign_coords(alternative=np.array(list(found), int))
 
 
-def _labels(block: tuple[Array, ...], space: Space, mixtures: list[StudentMixture]) -> NDArray[np.int32]:
+def _labels(
+    block: tuple[Array, ...], space: Space, mixtures: list[StudentMixture]
+) -> dict[str, NDArray[np.int32]]:
     scores = space.project(*block)[0]
-    labels = np.array([each.labels(scores) for each in mixtures], np.int32).reshape(-1, len(scores))
-    return np.where(np.isnan(scores[:, 0]), np.int32(schema.LEFT_OUT), labels)
+    return {
+        str(len(each.means)): np.where(np.isnan(scores[:, 0]), schema.LEFT_OUT, each.labels(scores)).astype(
+            np.int32
+        )
+        for each in mixtures
+    }
 
 
 def numbers(result: xr.Dataset) -> list[int]:
@@ -54,9 +61,9 @@ def numbers(result: xr.Dataset) -> list[int]:
     return result["alternative"].values.tolist() if LABEL.name in result else []
 
 
-def columns(result: xr.Dataset) -> dict[str, xr.DataArray]:
+def table_columns(result: xr.Dataset) -> dict[str, xr.DataArray]:
     """For the table of specimens, such as `k3`."""
-    return {f"k{number}": result[LABEL.name].sel(alternative=number) for number in numbers(result)}
+    return {f"k{number}": result[LABEL.name].sel(alternative=number, drop=True) for number in numbers(result)}
 
 
 def summary(result: xr.Dataset) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -33,12 +34,11 @@ from infoshape_dask.analyses.clustering.student_mixture.sampling import POOL, SA
 from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
 from infoshape_dask.analyses.preparation.align import aligned
-from infoshape_dask.engine import checkpoints
+from infoshape_dask.engine import checkpoints, columns
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import sample_rows
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.partitions import largest_first
 from infoshape_dask.options import takes
 from infoshape_dask.stats.sizes import usable_sizes
 
@@ -70,14 +70,15 @@ class Cluster(StudentLabeller, Clustering):
     def fit(self, cohort: xr.Dataset, known: Any = None) -> xr.Dataset:
         """The clustering. An array of `known` groups stands for the column."""
         cohort = aligned(cohort)
-        fitted = schema.fitted(cohort, self.clusters or 1)
+        fitted = columns.fitted(cohort, self.clusters or 1)
         given = self._known(cohort, self.known if known is None else known)
         sizes = usable_sizes(cohort, "use size") if self.size else None
         start = checkpoints.once("sample", lambda: self._start(cohort, given, sizes and SizeAxis.of(sizes)))
         model, iterations = Model.restored(start), 0
-        if start["sampled"] < fitted.sum() and not given:  # passes would drift from the known labels
-            fitted[start["strays"]] = True
-            model, iterations = improve(model, cohort, fitted.astype(np.int32) - 1, known=False)
+        if start["sampled"] < columns.count(fitted) and not given:  # passes would drift from the known labels
+            strays = columns.scattered(len(fitted), start["strays"], True, False)
+            taking_part = columns.derived(_taking_part, np.int32, fitted, strays)
+            model, iterations = improve(model, cohort, taking_part, known=False)
         variables, order = _labelled(model, cohort, given)
         variables |= ITERATIONS(iterations) | AGREEMENT(start[AGREEMENT.name]) | CUT(start[CUT.name])
         result = schema.model("cluster", variables, cohort, options=self.model_dump(mode="json"))
@@ -115,7 +116,8 @@ class Cluster(StudentLabeller, Clustering):
         """All that is learnt from the sample."""
         clusters = self.clusters or (len(known.names) if known else None)
         most = clusters or self.max_clusters
-        rows = sampled(cohort, ~schema.column(cohort, schema.INCOMPLETE.name), POOL, most, self.seed)
+        complete = columns.derived(np.logical_not, bool, cohort[schema.INCOMPLETE.name].data)
+        rows = sampled(cohort, complete, POOL, most, self.seed)
         if known:
             held = _some_of_each(known, self.seed)
             rows = np.union1d(rows, held)
@@ -192,11 +194,15 @@ class Cluster(StudentLabeller, Clustering):
         return lines + alternatives.summary(result)
 
     def columns(self, result: xr.Dataset) -> dict[str, xr.DataArray]:
-        return with_probability(result) | alternatives.columns(result)
+        return with_probability(result) | alternatives.table_columns(result)
 
 
 def _distinct(sample: Sample) -> int:
     return sample.distinct
+
+
+def _taking_part(fitted: NDArray[np.bool_], strays: NDArray[np.bool_]) -> NDArray[np.int32]:
+    return (fitted | strays).astype(np.int32) - 1
 
 
 def _some_of_each(known: Grouping, seed: int) -> NDArray[np.intp]:
@@ -213,15 +219,15 @@ def _labelled(
     """What the model says of the cohort, and the model's row for each cluster. Known specimens keep their groups."""
     clusters, (labels, distances, probabilities) = len(model.groups.means), model.judge_all(cohort)
     if known:
-        labels, order = np.where(known.codes >= 0, known.codes, labels), np.arange(clusters)
+        labels, order = np.where(known.codes >= 0, known.codes, np.asarray(labels)), np.arange(clusters)
         certain = indicators(known.codes, clusters).astype(np.float32)
         probabilities = np.where(known.codes[:, None] >= 0, certain, probabilities)
     else:
-        labels, order = largest_first(labels, clusters)
+        labels, order = columns.largest_first(labels, clusters)
     variables = (
         schema.LABEL(labels)
         | schema.DISTANCE(distances)
-        | PROBABILITY(probabilities[:, order])
+        | PROBABILITY(columns.derived(partial(np.take, indices=order, axis=1), np.float32, probabilities))
         | schema.CENTRE(mean_shapes(cohort, labels, clusters).coordinates)
         | replace(model, groups=model.groups.reordered(order)).variables()
     )

@@ -112,7 +112,7 @@ def refine(scores: Array, memberships: Array, steps: int) -> tuple[StudentMixtur
     for step in range(steps):
         sums = Sums.of(scores, memberships, weights)
         groups, before = StudentMixture.fit(sums), memberships
-        squares = _squares_without_self(groups, sums, scores, memberships, weights)
+        squares = squares_without_self(groups, sums, scores, memberships, weights)
         memberships = groups.memberships(squares)
         weights = groups.weights(squares, memberships)
         if step and np.abs(memberships - before).max() < _SETTLED:
@@ -124,7 +124,7 @@ def held_out_squares(scores: Array, memberships: Array) -> Array:
     """Each specimen's squared distances (n, k) to the centres of the fit to all the others."""
     weights = np.ones(len(scores))
     sums = Sums.of(scores, memberships, weights)
-    return _squares_without_self(StudentMixture.fit(sums), sums, scores, memberships, weights)
+    return squares_without_self(StudentMixture.fit(sums), sums, scores, memberships, weights)
 
 
 def _shrinkage(scatter: Array, freedom: float) -> float:
@@ -139,7 +139,7 @@ def _shrinkage(scatter: Array, freedom: float) -> float:
     return float(max(size / (size + min(freedom, _TRUSTED)), (noise / signal) ** 3 if noise < signal else 1))
 
 
-def _squares_without_self(
+def squares_without_self(
     groups: StudentMixture, sums: Sums, scores: Array, memberships: Array, weights: Array
 ) -> Array:
     """By Sherman and Morrison's formula. It is exact for memberships of 0 and 1, at a fixed ridge."""

@@ -15,6 +15,7 @@ from infoshape_dask.analyses.clustering.student_mixture.space import Space
 from infoshape_dask.engine import progress
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.checkpoints import Checkpoint
+from infoshape_dask.engine.columns import Column
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.geometry.arrays import Array
 
@@ -34,7 +35,7 @@ class _Pass(NamedTuple):
         return type(self)(self.sums.merge(other.sums), self.members + other.members)
 
 
-def improve(model: Model, cohort: xr.Dataset, labels: NDArray[np.int32], known: bool) -> tuple[Model, int]:
+def improve(model: Model, cohort: xr.Dataset, labels: Column, known: bool) -> tuple[Model, int]:
     """`model` fitted to all specimens whose label is not `LEFT_OUT`, and the passes that this took.
 
     Unless the labels are `known`, they only say which specimens take part.

@@ -10,6 +10,7 @@ from infoshape_dask import schema
 from infoshape_dask.analyses.clustering.student_mixture.points import kmeans
 from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
 from infoshape_dask.cohorts.moments import coordinate_blocks
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Shapes
@@ -42,13 +43,14 @@ class Pool(NamedTuple):
         """These ascending `rows` of an aligned cohort. Replicates are sought among them alone."""
         shapes = shapes_at(cohort, rows)
         held = cohort.isel(specimen=rows).assign(schema.COORDINATES(shapes))
+        held = held.assign_coords(specimen=columns.take(cohort.variables["specimen"].data, rows))
         replicates = find_replicates(held, individuals)
         partly = len(rows) < cohort.sizes["specimen"]
         return cls(
             rows,
             shapes,
             size.sizes(held) if size else None,
-            schema.column(held, schema.OUTLIER.name),
+            columns.take(cohort[schema.OUTLIER.name].data, rows),
             replicates.codes,
             np.full(len(rows), schema.LEFT_OUT),
             replicates.how.replace(" specimens", " specimens examined", partly),
@@ -61,7 +63,7 @@ class Pool(NamedTuple):
 
 
 def sampled(
-    cohort: xr.Dataset, eligible: NDArray[np.bool_], wanted: int, groups: int, seed: int
+    cohort: xr.Dataset, eligible: columns.Column, wanted: int, groups: int, seed: int
 ) -> NDArray[np.intp]:
     """The rows of `wanted` specimens, or of fewer if they have so many landmarks that a task could not hold them."""
     room = _POOL_BYTES // (8 * cohort.sizes["landmark"] * cohort.sizes["axis"])
