@@ -1,6 +1,6 @@
 """Columns taken from the specimens' ids."""
 
-import re
+import time
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,15 +9,19 @@ import xarray as xr
 from infoshape_dask import schema
 from infoshape_dask.errors import InfoshapeError
 
+_SECONDS, _SECONDS_PER_ID = 2, 1e-4
+
 
 def id_parts(ids: Iterable[object], pattern: str, unnamed: str | None = None) -> dict[str, list[str]]:
     """What each named group of `pattern` matches in each id.
 
     Given a name for it, a pattern with no named group makes one column: its first group, or all that it matches.
     """
+    import regex  # unlike re, it can give up
+
     try:
-        expression = re.compile(pattern)
-    except re.error as error:
+        expression = regex.compile(pattern)
+    except regex.error as error:
         raise InfoshapeError(f"the pattern {pattern!r} is not a regular expression: {error}") from None
     groups = dict(expression.groupindex) or ({unnamed: min(expression.groups, 1)} if unnamed else {})
     if not groups:
@@ -25,8 +29,16 @@ def id_parts(ids: Iterable[object], pattern: str, unnamed: str | None = None) ->
             f"the pattern {pattern!r} names no column: write (?P<individual>...) around a part"
         )
     columns: dict[str, list[str]] = {name: [] for name in groups}
-    for text in ids:
-        if not (match := expression.search(str(text))):
+    start = time.process_time()
+    for count, text in enumerate(ids):
+        left = _SECONDS + count * _SECONDS_PER_ID - (time.process_time() - start)
+        try:
+            match = expression.search(str(text), timeout=max(left, 0))
+        except TimeoutError:
+            raise InfoshapeError(
+                f"specimen {text}: the pattern {pattern!r} takes too long; simplify it"
+            ) from None
+        if not match:
             raise InfoshapeError(f"specimen {text}: the id does not match the pattern {pattern!r}")
         for name, group in groups.items():
             columns[name].append(match[group] or "")
