@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 from infoshape_dask import schema
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.formats.base import Cells, Specimens
+from infoshape_dask.io.location import Location
 
 ID, IMAGE, RECORD_ID = "specimen", "image", "tps_id"
-_EXTENSION = re.compile(r"(?<=.)(\.mrk)?\.\w+$", re.IGNORECASE)
+_EXTENSION = re.compile(r"(?<=.)(\.mrk)?\.\w+(\.(gz|bz2|xz))?$", re.IGNORECASE)
 
 
 def described(files: Mapping[str, Specimens], id_column: str | None) -> dict[str, pa.Array]:
@@ -29,10 +30,16 @@ def described(files: Mapping[str, Specimens], id_column: str | None) -> dict[str
         stacked([part.images for part in parts], sizes),
     )
 
+    if len(parts) > 1 and all(part.detected for part in parts) and images.null_count == len(images):
+        # Every video has a frame 0.
+        given = pc.binary_join_element_wise(
+            _from_file_names(list(files), [1] * len(parts)).take(owner), given, "_"
+        )
+
     columns = {ID: given, schema.SOURCE_FILE.name: sources}
     if images.null_count < len(images):
-        columns[IMAGE] = images = _without_folders(images)
-        if _prefers_images(given, images, id_column):
+        columns[IMAGE] = images = without_folders(images)
+        if not any(part.detected for part in parts) and _prefers_images(given, images, id_column):
             columns |= {ID: images} | ({RECORD_ID: given} if given.null_count < len(given) else {})
         columns[ID] = pc.coalesce(columns[ID], given, images)
     elif len(parts) == len(given) > 1 and not id_column and _distinct(given) == 1:
@@ -59,7 +66,7 @@ def stacked(pieces: list[Cells | None], sizes: list[int]) -> pa.Array:
     )
 
 
-def _without_folders(paths: pa.Array) -> pa.Array:
+def without_folders(paths: pa.Array) -> pa.Array:
     parts = pc.split_pattern(pc.replace_substring(paths, "\\", "/"), "/", max_splits=1, reverse=True)
     return parts.values.take(pa.array(parts.offsets.to_numpy()[1:] - 1, mask=np.array(paths.is_null())))
 
@@ -73,15 +80,27 @@ def _prefers_images(ids: pa.Array, images: pa.Array, id_column: str | None) -> b
         return id_column.lower() == IMAGE
     if id_column:
         raise InfoshapeError(f"`id_column` must be ID or IMAGE for this input, not {id_column!r}")
-    counts = (
-        pc.all(pc.match_substring_regex(ids, r"^(0|[1-9]\d*)$")).as_py()
-        and pc.any(pc.is_in(ids, pa.array(["0", "1"]))).as_py()
-    )
-    return _distinct(images) > _distinct(ids) or (bool(counts) and _distinct(images) == _distinct(ids))
+    return _distinct(images) > _distinct(ids) or (only_count(ids) and _distinct(images) == _distinct(ids))
+
+
+def only_count(ids: pa.Array) -> bool:
+    """Whether these are whole numbers from 0 or 1, as a program gives them to its records."""
+    whole = pc.all(pc.match_substring_regex(ids, r"^(0|[1-9]\d*)$")).as_py()
+    return bool(whole and pc.any(pc.is_in(ids, pa.array(["0", "1"]))).as_py())
+
+
+def located(files: Mapping[str, Specimens], row: int) -> str:
+    """Which specimen stands in this row of the files, for a message."""
+    for name, part in files.items():
+        if row < len(part.coordinates):
+            own = f"specimen {described({name: part}, None)[ID][row]}"
+            return own if part.lines is None else f"{own}, line {part.lines[row]}"
+        row -= len(part.coordinates)
+    raise IndexError(row)
 
 
 def _from_file_names(names: list[str], sizes: list[int]) -> pa.Array:
-    stems = (_EXTENSION.sub("", name.rpartition("/")[2]) for name in names)
+    stems = (_EXTENSION.sub("", Location(name).name) for name in names)
     return pa.array(
         (
             f"{stem}_{number + 1}" if size > 1 else stem

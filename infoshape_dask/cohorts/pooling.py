@@ -1,20 +1,26 @@
 """The coordinates of several files as one array: one order of landmarks, one frame and one unit."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.io.formats.base import Specimens, require_alike, require_dense, require_extent
+from infoshape_dask import schema
+from infoshape_dask.cohorts.keypoints import without_lost_points
+from infoshape_dask.cohorts.naming import located
+from infoshape_dask.cohorts.placeholders import Placeholders, is_blank, is_positive
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.formats.base import Specimens, require_dense, require_extent
 from infoshape_dask.io.formats.table.headings import in_order
 from infoshape_dask.io.inputs import FileOptions, Origin
+from infoshape_dask.io.location import Location
 from infoshape_dask.io.scratch import Array, Scratch, slabs
 
-# What MorphoJ, Morphologika and NTSYS users write for a missing landmark.
-_MISSING_CODES = (9999, -9999, -999)
 _RAS_TO_LPS = (-1, -1, 1)
 
 
@@ -30,36 +36,74 @@ class Pool:
 
 def pooled(files: Mapping[str, Specimens], options: FileOptions, scratch: Scratch) -> Pool:
     """The specimens of `files`, which are keyed by name. Their own arrays may be changed."""
-    parts, origin = list(files.values()), Origin("the input", options)
-    shared = _shared_names(parts)
-    require_alike(origin, [_kind(part, by_name=bool(shared)) for part in parts], list(files).__getitem__)
+    parts = [part for part in files.values() if part.coordinates.shape[1]]
+    if not parts:
+        raise Origin(next(iter(files)), options).fault("holds no landmarks")
+    if odd := odd_files(files):
+        raise next(iter(odd.values()))
+    shared, origin = _shared_names(parts), Origin("the input", options)
     shapes = np.array([part.coordinates.shape for part in parts])
-    count, width, dim = int(shapes[:, 0].sum()), len(shared) or int(shapes[0, 1]), int(shapes[0, 2])
+    count = sum(len(part.coordinates) for part in files.values())
+    width, dim = len(shared) or int(shapes[0, 1]), int(shapes[0, 2])
     require_extent(origin, count, width)
-    require_dense(origin, count * width, int(shapes[:, 0] @ shapes[:, 1]))
+    require_dense(origin, int(shapes[:, 0].sum()) * width, int(shapes[:, 0] @ shapes[:, 1]))
 
-    attrs, notes = _sizes(parts, count)
+    attrs, notes = _sizes(parts, options)
     frame = next((part.frame for part in parts if part.frame), None)
     dtype = np.result_type(*{part.coordinates.dtype for part in parts})
-    coordinates = scratch.missing((count, width, dim), dtype) if len(parts) > 1 else parts[0].coordinates
+    coordinates = scratch.missing((count, width, dim), dtype) if len(files) > 1 else parts[0].coordinates
     places, start = {name: place for place, name in enumerate(shared)}, 0
+    placeholders = Placeholders(options.missing_code)
     for name, part in files.items():
         own = list(part.landmarks or ())
         columns = [places[landmark] for landmark in own] if shared and own != shared else slice(None)
-        for block in _blocks(part, Origin(name, options), "scaled" in attrs, frame):
-            coordinates[start : start + len(block), columns] = block
-            start += len(block)
+        positive = cache(partial(is_positive, part.coordinates))
+        for rows in slabs(part.coordinates.shape) if part.coordinates.shape[1] else ():
+            block = np.require(part.coordinates[rows], requirements="W")
+            placeholders.blank(block, start + rows.start, np.arange(width)[columns], positive)
+            _convert(block, rows, part, Origin(name, options), "scaled" in attrs, frame)
+            coordinates[start + rows.start : start + rows.stop, columns] = block
+        start += len(part.coordinates)
 
     names = list(dict.fromkeys(tuple(part.landmarks) for part in parts if part.landmarks))
     if not shared and len(names) > 1:
         notes.append("the files name their landmarks differently, so these are matched by their order")
-    attrs |= {key: value for key, value in {"frame": frame, **_curves(parts, width)}.items() if value}
-    return Pool(coordinates, shared or list(next(iter(names), ())), attrs, _file_notes(files) + notes)
+    landmarks = shared or list(next(iter(names), ()))
+    labels = landmarks or [str(number + 1) for number in range(width)]
+    notes = _file_notes(files) + notes + placeholders.settle(coordinates, partial(located, files), labels)
+    links = _links(parts, labels, by_name=bool(shared))
+    if all(part.detected for part in parts):
+        coordinates, landmarks, leading = without_lost_points(coordinates, labels, scratch)
+        attrs |= {schema.DIGITISED: labels} if len(landmarks) < width else {}
+        notes, links = leading + notes, [pair for pair in links if set(pair) <= set(landmarks)]
+    known = {"frame": frame, "links": links, **_curves(parts, width)}
+    return Pool(coordinates, landmarks, attrs | {key: value for key, value in known.items() if value}, notes)
 
 
-def _sizes(parts: list[Specimens], count: int) -> tuple[dict[str, Any], list[str]]:
-    """Scales apply only if every specimen has one, since units must never mix."""
+def odd_files(files: Mapping[str, Specimens]) -> dict[str, InfoshapeError]:
+    """The error for each file whose landmarks are not those of most."""
+    placed = {name: part for name, part in files.items() if part.coordinates.shape[1]}
+    if len(placed) < 2:
+        return {}
+    by_name = bool(_shared_names(list(placed.values())))
+    kinds = {name: _kind(part, by_name) for name, part in placed.items()}
+    usual, count = Counter(kinds.values()).most_common(1)[0]
+    others = f"{count:,} of {len(kinds):,} have {usual}"
+    return {
+        name: InfoshapeError(f"{name} has {kind}, but {others}")
+        for name, kind in kinds.items()
+        if kind != usual
+    }
+
+
+def _sizes(parts: list[Specimens], options: FileOptions) -> tuple[dict[str, Any], list[str]]:
+    """Scales apply only if every digitised specimen has one, since units must never mix."""
+    count = sum(len(part.coordinates) for part in parts)
     scaled = sum(np.count_nonzero(part.scale > 0) for part in parts if part.scale is not None)
+    for part in parts if 0 < scaled < count else ():
+        for rows in slabs(part.coordinates.shape):
+            unscaled = slice(None) if part.scale is None else ~(part.scale[rows] > 0)
+            count -= np.count_nonzero(is_blank(part.coordinates[rows][unscaled], options.missing_code))
     units = sorted({part.unit for part in parts if part.unit})
     attrs: dict[str, Any] = {"scaled": True} if scaled == count else {}
     if 0 < scaled < count:
@@ -72,7 +116,7 @@ def _sizes(parts: list[Specimens], count: int) -> tuple[dict[str, Any], list[str
 
 
 def _file_notes(files: Mapping[str, Specimens], most: int = 5) -> list[str]:
-    notes = [f"{name.rpartition('/')[2]}: {note}" for name, part in files.items() for note in part.notes]
+    notes = [f"{Location(name).name}: {note}" for name, part in files.items() for note in part.notes]
     return notes[:most] + [f"and {len(notes) - most:,} more such notes on other files"] * (len(notes) > most)
 
 
@@ -100,25 +144,26 @@ def _kind(part: Specimens, by_name: bool) -> str:
     return f"{'' if by_name else f'{landmarks} '}landmarks{curves} in {dim}-D"
 
 
-def _blocks(part: Specimens, origin: Origin, scaled: bool, frame: str | None) -> Iterator[NDArray[Any]]:
-    codes = [
-        code for code in (*_MISSING_CODES, part.missing_code, origin.options.missing_code) if code is not None
-    ]
-    for rows in slabs(part.coordinates.shape):
-        block = np.require(part.coordinates[rows], requirements="W")
-        for code in codes:
-            if (marked := block[..., 0] == code).any():
-                block[marked & (block == code).all(axis=2)] = np.nan
-        if scaled and part.scale is not None:
-            with np.errstate(over="ignore"):
-                block *= part.scale[rows, None, None]
-        if part.frame not in (None, frame):
-            block *= _RAS_TO_LPS
-        if np.isinf(block).any():
-            raise origin.fault(
-                f"specimen {rows.start + np.argwhere(np.isinf(block))[0, 0] + 1} has an infinite value"
-            )
-        yield block
+def _convert(
+    block: NDArray[Any], rows: slice, part: Specimens, origin: Origin, scaled: bool, frame: str | None
+) -> None:
+    """Bring these `rows` of a file into the cohort's unit and frame."""
+    if scaled and part.scale is not None:
+        with np.errstate(over="ignore"):
+            block *= part.scale[rows, None, None]
+    if part.frame not in (None, frame):
+        block *= _RAS_TO_LPS
+    if np.isinf(block).any():
+        raise origin.fault(
+            f"specimen {rows.start + np.argwhere(np.isinf(block))[0, 0] + 1} has an infinite value"
+        )
+
+
+def _links(parts: list[Specimens], labels: list[str], by_name: bool) -> list[list[str]]:
+    """The first wireframe, as pairs of the cohort's landmark names."""
+    part = next((part for part in parts if len(part.links)), parts[0])
+    names = part.landmarks if by_name and part.landmarks else labels
+    return [[names[first], names[second]] for first, second in part.links]
 
 
 def _curves(parts: list[Specimens], landmarks: int) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Landmark files to a cohort."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal
@@ -12,23 +11,22 @@ import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.cohorts.metadata import joined
-from infoshape_dask.cohorts.naming import ID, IMAGE, RECORD_ID, described, few, made_unique
+from infoshape_dask.cohorts.naming import ID, IMAGE, RECORD_ID, described, few, located, made_unique
+from infoshape_dask.cohorts.parsing import Parser as Parser
+from infoshape_dask.cohorts.parsing import each_file as each_file
+from infoshape_dask.cohorts.parsing import gathered
 from infoshape_dask.cohorts.patterns import id_parts
 from infoshape_dask.cohorts.pooling import Pool, pooled
-from infoshape_dask.engine import progress
-from infoshape_dask.engine.blocks import run_in_windows
-from infoshape_dask.io.formats import read_file
+from infoshape_dask.cohorts.strays import without_strays
 from infoshape_dask.io.formats.base import Specimens
-from infoshape_dask.io.inputs import PIECE_BYTES, FileOptions, InputFile, NotLandmarksError
-from infoshape_dask.io.listing import Paths, is_store, listed_files
+from infoshape_dask.io.inputs import FileOptions, InputFile
+from infoshape_dask.io.listing import Paths, listed_files
 from infoshape_dask.io.listing import input_files as input_files
 from infoshape_dask.io.location import Location
 from infoshape_dask.io.numerals import as_numpy, as_text, typed
 from infoshape_dask.io.scratch import Scratch
 from infoshape_dask.options import Source, takes
 
-_MOST_PIECES_HELD = 8
-_MOST_FILES_PER_TASK = 128
 _TEXT_COLUMNS = (IMAGE, RECORD_ID)
 
 
@@ -41,6 +39,8 @@ class Read(FileOptions):
     """The column of that table that holds the ids."""
     id_pattern: str | None = None
     """A regular expression whose named groups become columns, such as (?P<individual>.+)_(?P<side>[LR])."""
+    skip_bad_files: bool = False
+    """Go on without the files that cannot be read or have other landmarks than most, and note which they are."""
 
 
 @takes(Read)
@@ -53,12 +53,16 @@ def read_landmarks(
     landmark_column: str | None = None,
     coordinate_columns: Sequence[str] = (),
     sheet: str | None = None,
+    array: str | None = None,
+    specimens_in: Literal["rows", "columns"] | None = None,
+    min_likelihood: float | None = None,
     decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
     missing_code: float | None = None,
     metadata: str | PathLike[str] | None = None,
     metadata_id: str | None = None,
     id_pattern: str | None = None,
+    skip_bad_files: bool = False,
 ) -> xr.Dataset:
     """Read landmark files in any supported format.
 
@@ -77,7 +81,13 @@ def read_landmarks(
     coordinate_columns
         The columns that hold the coordinates, in order: names, numbers from 1, or ranges as FIRST:LAST.
     sheet
-        The name of the Excel sheet to read, where several hold data.
+        The name of the workbook's sheet to read, where several hold data.
+    array
+        The array to read, where an R file, a .npz file or a Zarr group holds several; or a category of COCO.
+    specimens_in
+        Whether each row of a wide table is a specimen, or each pair or triple of its columns.
+    min_likelihood
+        A keypoint with a lower likelihood or score is missing. By default 0.6 for DeepLabCut, and otherwise 0.
     decimal
         The decimal mark, where numbers such as 1,234 could be read either way.
     encoding
@@ -90,6 +100,8 @@ def read_landmarks(
         The column of that table that holds the ids.
     id_pattern
         A regular expression whose named groups become columns, such as (?P<individual>.+)_(?P<side>[LR]).
+    skip_bad_files
+        Go on without the files that cannot be read or have other landmarks than most, and note which they are.
 
     Returns
     -------
@@ -105,46 +117,42 @@ def read_landmarks(
     return read_cohort(paths, Read.given(locals()))
 
 
-def read_cohort(paths: Paths, options: Read) -> xr.Dataset:
+def read_cohort(
+    paths: Paths | Mapping[Location, bool], options: Read, parse: Parser = each_file
+) -> xr.Dataset:
     """As `read_landmarks`, with options that are already checked."""
     scratch = Scratch()
-    files, columns, notes = read_files(paths, options, scratch)
+    files, columns, notes = read_files(paths, options, scratch, parse)
     return as_cohort(pooled(files, options, scratch), columns, notes)
 
 
 def read_files(
-    paths: Paths, options: Read, scratch: Scratch
+    paths: Paths | Mapping[Location, bool], options: Read, scratch: Scratch, parse: Parser = each_file
 ) -> tuple[dict[str, Specimens], dict[str, pa.Array], list[str]]:
     """Each file's specimens, the columns of them all, and notes for the user."""
-    listed = listed_files(paths)
+    listed = dict(paths) if isinstance(paths, Mapping) else listed_files(paths)
     if options.metadata and len(listed) > 1:
         listed.pop(Location(options.metadata), None)
-    files, skipped = {}, list[str]()
-    for location, result in progress.track(
-        _each_file(list(listed), options, scratch), "reading", len(listed)
-    ):
-        if isinstance(result, Specimens):
-            files[str(location)] = replace(result, coordinates=scratch.keep(result.coordinates))
-        elif listed[location] and len(skipped) + 1 < len(listed):
-            skipped.append(location.name)
-        else:
-            raise result
+    files, notes = gathered(listed, options, scratch, parse, options.skip_bad_files)
     columns = described(files, options.id_column)
-    notes = [f"passed over, as they hold no landmarks: {few(skipped)}"] if skipped else []
-    for name, cells in _added_columns(columns, options, notes):
+    for name in [name for name in columns if name not in (ID, schema.SOURCE_FILE.name, *_TEXT_COLUMNS)]:
+        columns[name], blanked = without_strays(name, columns[name], partial(located, files))
+        notes += blanked
+    counted = any(part.counted for part in files.values())
+    for name, cells in _added_columns(columns, options, notes, counted):
         columns[schema.input_name(name, columns)] = cells
     return files, columns, notes
 
 
 def _added_columns(
-    ids: Mapping[str, pa.Array], options: Read, notes: list[str]
+    ids: Mapping[str, pa.Array], options: Read, notes: list[str], counted: bool
 ) -> Iterator[tuple[str, pa.Array]]:
     if options.id_pattern:
         for name, parts in id_parts(ids[ID].to_pylist(), options.id_pattern).items():
             yield name, pa.array(parts, pa.string())
     if options.metadata:
         file = InputFile(Location(options.metadata), FileOptions(encoding=options.encoding))
-        columns, unmatched = joined(ids, file, options.metadata_id)
+        columns, unmatched = joined(ids, file, options.metadata_id, counted and not options.id_column)
         notes += unmatched
         yield from columns.items()
 
@@ -154,7 +162,10 @@ def with_metadata(cohort: xr.Dataset, options: Read) -> xr.Dataset:
     if not options.metadata and not options.id_pattern:
         return cohort
     notes: list[str] = []
-    for name, cells in _added_columns(_id_columns(cohort), options, notes):
+    ids = _id_columns(cohort)
+    sources = ids.get(schema.SOURCE_FILE.name, pa.array([], pa.string()))
+    counted = bool(pc.any(pc.match_substring(sources, ".tps", ignore_case=True)).as_py())
+    for name, cells in _added_columns(ids, options, notes, counted):
         cohort = cohort.assign({schema.input_name(name, cohort.variables): (ID, as_numpy(typed(cells)))})
     return schema.noted(cohort, *notes)
 
@@ -162,7 +173,7 @@ def with_metadata(cohort: xr.Dataset, options: Read) -> xr.Dataset:
 def _id_columns(cohort: xr.Dataset) -> dict[str, pa.Array]:
     """A cohort's ids as they were read, before repeats got a suffix."""
     names = {ID: schema.ORIGINAL_ID.name if schema.ORIGINAL_ID.name in cohort else ID}
-    names |= {name: name for name in _TEXT_COLUMNS if name in cohort}
+    names |= {name: name for name in (*_TEXT_COLUMNS, schema.SOURCE_FILE.name) if name in cohort}
     return {key: as_text(schema.column(cohort, name)) for key, name in names.items()}
 
 
@@ -183,38 +194,3 @@ def as_cohort(
     cohort = schema.cohort(held(pool.coordinates), held(ids), variables, pool.landmarks)
     counted = {schema.CURVE_LANDMARKS: schema.landmark_names(cohort)} if pool.attrs.get("curves") else {}
     return schema.noted(cohort.assign_attrs(pool.attrs | counted), *pool.notes, *notes)
-
-
-def _each_file(
-    locations: list[Location], options: Read, scratch: Scratch
-) -> Iterator[tuple[Location, Specimens | NotLandmarksError]]:
-    """Small files are read by tasks, many to each. A large one is cut up here, and tasks parse its pieces."""
-    small: Iterable[Specimens | NotLandmarksError | None] = [None] * len(locations)
-    if len(locations) > 1:
-        size = len(InputFile(locations[0], options).head) + 1
-        step = min(max(PIECE_BYTES // size, 1), _MOST_FILES_PER_TASK)
-        calls = (
-            partial(_read_small, locations[at : at + step], options) for at in range(0, len(locations), step)
-        )
-        small = (result for results in _in_waves(calls) for result in results)
-    for location, result in zip(locations, small, strict=True):
-        yield location, result or _attempt(InputFile(location, options, _in_waves, scratch))
-
-
-def _read_small(locations: list[Location], options: Read) -> list[Specimens | NotLandmarksError | None]:
-    files = (InputFile(location, options) for location in locations)
-    return [_attempt(file) if file.is_small else None for file in files]
-
-
-def _attempt(file: InputFile) -> Specimens | NotLandmarksError:
-    if is_store(file.location):
-        raise file.fault("is a Zarr store: open it alone, with `load`")
-    try:
-        return read_file(file)
-    except NotLandmarksError as error:
-        return error
-
-
-def _in_waves(calls: Iterable[Callable[[], Any]]) -> Iterator[Any]:
-    """The results of calls that each hold a piece of a file."""
-    return run_in_windows(calls, _MOST_PIECES_HELD)

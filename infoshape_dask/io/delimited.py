@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from infoshape_dask.io.inputs import InputFile, Origin, Piece, last_line, occurrences
+from infoshape_dask.io.inputs import R_DATA, InputFile, Origin, Piece, last_line, occurrences
 from infoshape_dask.io.numerals import is_numeral
 from infoshape_dask.io.rows import HEAD_ROWS, Body, Row, Rows, Table, head_of, usual
 
@@ -23,9 +23,9 @@ _DECIMAL_COMMA = re.compile(r"(?<!\S)[-+]?\d+,\d+([eE][-+]?\d+)?(?!\S)")
 
 def delimited(file: InputFile) -> Table:
     """The table in a text file."""
-    if "\0" in file.start:
+    if "\0" in file.start or R_DATA.match(file.head):
         raise file.origin.foreign("is not text, and not of a binary format that can be read")
-    if file.start.lstrip().startswith(("{", "<?xml")):
+    if file.start.lstrip().startswith(("{", "[{", "[[", "[\n", "<?xml")):
         raise file.origin.foreign("is JSON or XML, but not of a landmark format that can be read")
     delimiter = _delimiter(file.start)
 

@@ -1,6 +1,7 @@
 """An input file as bytes, as text, or as pieces of text, and the options that say how to read it."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,8 +11,10 @@ from typing import IO, Any, Literal
 
 import numpy as np
 from charset_normalizer import from_bytes
+from pydantic import Field
 
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io import packing, unread
 from infoshape_dask.io.location import Location
 from infoshape_dask.io.scratch import Scratch
 from infoshape_dask.options import Options
@@ -20,13 +23,23 @@ PIECE_BYTES = 2 << 20
 # The most that is held at once: a file of a format that cannot be read in pieces, or one record.
 MAX_BYTES = 512 << 20
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-PARQUET, XLSX, XLS, NPY = _BINARY = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x93NUMPY"
+PARQUET, XLS, NPY = b"PAR1", b"\xd0\xcf\x11\xe0", b"\x93NUMPY"
+R_DATA = re.compile(rb"RD[ABX][23]\r?\n|[XB]\n\0{0,3}[\2\3]|A\r?\n[23]\r?\n\d{6}\r?\n\d{6}\r?\n")
+_BINARY = PARQUET, XLS, NPY, packing.ZIP
 
 Runner = Callable[[Iterable[Callable[[], Any]]], Iterable[Any]]
 
 
 class NotLandmarksError(InfoshapeError):
     """A file that holds something else altogether. In a folder of landmark files, it is passed over."""
+
+    accompanies = False  # whether it is passed over even where its ending is that of a landmark format
+
+
+class CompanionError(NotLandmarksError):
+    """A file that comes with landmark files, such as a table of sliders."""
+
+    accompanies = True
 
 
 class FileOptions(Options):
@@ -43,7 +56,13 @@ class FileOptions(Options):
     coordinate_columns: tuple[str, ...] = ()
     """The columns that hold the coordinates, in order: names, numbers from 1, or ranges as FIRST:LAST."""
     sheet: str | None = None
-    """The name of the Excel sheet to read, where several hold data."""
+    """The name of the workbook's sheet to read, where several hold data."""
+    array: str | None = None
+    """The array to read, where an R file, a .npz file or a Zarr group holds several; or a category of COCO."""
+    specimens_in: Literal["rows", "columns"] | None = None
+    """Whether each row of a wide table is a specimen, or each pair or triple of its columns."""
+    min_likelihood: float | None = Field(None, ge=0, le=1)
+    """A keypoint with a lower likelihood or score is missing. By default 0.6 for DeepLabCut, and otherwise 0."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where numbers such as 1,234 could be read either way."""
     encoding: str | None = None
@@ -67,6 +86,16 @@ class Origin:
         """An error for a file that holds no landmarks at all."""
         return NotLandmarksError(f"{self.name}: {cause}")
 
+    def chosen_array(self, names: list[str]) -> str:
+        """The array that the user has named, or the only one."""
+        wanted = self.options.array or next(iter(names), None)
+        if not names:
+            raise self.foreign("holds no array of landmarks")
+        if wanted not in names or (len(names) > 1 and not self.options.array):
+            cause = f"has no array {wanted!r}" if self.options.array else "holds several arrays"
+            raise self.fault(f"{cause}; set `array` to one of: {', '.join(names[:30])}")
+        return str(wanted)
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -82,6 +111,8 @@ class Piece:
         # Columns of numbers look like noise, so no reading is rejected as such, and valid UTF-8 always wins.
         matches = from_bytes(self.raw, cp_isolation=[told] if told else ENCODINGS, threshold=math.inf)
         match = min(matches, key=lambda found: found.encoding != "utf_8", default=None)
+        if match is None and b"\0" in self.raw and not told:
+            raise self.origin.foreign("is not text, and not of a binary format that can be read")
         if match is None:
             raise self.origin.fault(
                 f"is not text in {told or 'a usual encoding'}; if it is text, give its `encoding`"
@@ -126,22 +157,23 @@ class InputFile:
     options: FileOptions
     run: Runner = in_turn
     scratch: Scratch = field(default_factory=Scratch)
+    source: Callable[[], IO[bytes]] | None = None  # opens a file that lies in an archive
 
     def __post_init__(self) -> None:
         self.origin = Origin(str(self.location), self.options)
         self.fault = self.origin.fault
-        self.suffix = PurePosixPath(self.origin.name).suffix.lower()
+        self.suffix = PurePosixPath(packing.inner_name(self.location.name)).suffix.lower()
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The file, for reading and seeking."""
+        """The file, unpacked if it is compressed, for reading and seeking."""
         with self.location.reading():
             try:
-                stream = self.location.open()
+                stream = (self.source or self.location.open)()
             except FileNotFoundError:
                 raise self.fault("no such file") from None
             with stream:
-                yield stream
+                yield packing.unpacked(stream, self.origin.name, MAX_BYTES)
 
     @cached_property
     def head(self) -> bytes:
@@ -152,7 +184,7 @@ class InputFile:
     @cached_property
     def start(self) -> str:
         """The first lines, or all of a small file; nothing of a binary one."""
-        if self.head.startswith(_BINARY):
+        if self.head.startswith(_BINARY) or R_DATA.match(self.head) or unread.binary_kind(self.head):
             return ""
         return next(self.pieces(_first_lines)).utf8().decode()
 
@@ -181,14 +213,13 @@ class InputFile:
             yield Piece(self.origin, self.content())
             return
         with self.open() as stream:
-            start, line, size = 0, 1, PIECE_BYTES
-            while len(raw := stream.read(size)) == size:
+            raw, line, size = b"", 1, PIECE_BYTES
+            while len(raw := raw + stream.read(size - len(raw))) == size:
                 if end := cut(raw):
-                    yield Piece(self.origin, raw := raw[:end], line)
-                    start, line = start + end, line + _line_count(raw)
+                    yield Piece(self.origin, whole := raw[:end], line)
+                    raw, line = raw[end:], line + _line_count(whole)
                 else:
                     self.require_room(size := 2 * size)
-                stream.seek(start)
             yield Piece(self.origin, raw, line)
 
     def require_room(self, size: int) -> None:

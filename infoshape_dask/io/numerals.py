@@ -14,7 +14,8 @@ from infoshape_dask.io.inputs import Origin
 MISSING = ("", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "?", ".", "-")
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+(?:[{mark}]\d*)?$"
-_NUMERAL = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+NUMERAL = "[-+\u2212]?" r"[.,]?\d[\d.,]*([eE][-+]?\d+)?"
+_NUMERAL = re.compile(NUMERAL)
 _CODE = r"^[+-]?(0\d|\d{16})"
 _OTHER_MARK = {".": ",", ",": "."}
 
@@ -48,6 +49,8 @@ def numbers(
 def _as_arrow_reads(cells: pa.Array, origin: Origin) -> pa.Array | None:
     if origin.options.decimal == "," and pa.types.is_string(cells.type):
         return None
+    if pa.types.is_string(cells.type) and pc.min(lengths := pc.binary_length(cells)).as_py() == 0:
+        cells = pc.if_else(pc.equal(lengths, 0), None, cells)  # a cast that fails is slow
     try:
         return cells.cast(pa.float64())
     except pa.ArrowInvalid:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -73,6 +74,16 @@ class Table:
         [Body], Iterator[Callable[[], Rows]]
     ]  # each loads some rows, and can be sent to a worker
     headed: bool = False  # the first row is known to be the header
+
+    @staticmethod
+    def of(rows: Sequence[Row], origin: Origin, headed: bool = False) -> "Table":
+        """From rows in memory, whose empty cells at the end may be left out."""
+        width = max((len(cells) for _, cells in rows), default=0)
+        return Table(
+            head_of((line, cells + [""] * (width - len(cells))) for line, cells in rows),
+            lambda body: iter([partial(Rows.of, rows, Body(body.line, body.width, 0), origin)]),
+            headed,
+        )
 
     def first_full_row(self) -> int:
         """The place in `head` of the first row that is not a title."""

@@ -1,11 +1,7 @@
-"""Tables in delimited text, Excel or Parquet."""
+"""Tables in delimited text, workbooks or Parquet."""
 
-import warnings
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime, time
 from functools import partial
-from io import BytesIO
 from itertools import islice
 from typing import Any
 
@@ -13,32 +9,37 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io import unread
+from infoshape_dask.io.archives import is_archive
 from infoshape_dask.io.delimited import delimited
-from infoshape_dask.io.inputs import PARQUET, XLS, XLSX, FileOptions, InputFile
+from infoshape_dask.io.inputs import PARQUET, XLS, FileOptions, InputFile
 from infoshape_dask.io.location import Location, Place
-from infoshape_dask.io.numerals import as_numpy, is_words, typed
-from infoshape_dask.io.rows import HEAD_ROWS, Body, Row, Rows, Table, filled, head_of
+from infoshape_dask.io.numerals import as_numpy, as_text, is_words, typed
+from infoshape_dask.io.packing import ZIP
+from infoshape_dask.io.rows import HEAD_ROWS, Body, Row, Rows, Table
 from infoshape_dask.io.scratch import SLAB_VALUES
 from infoshape_dask.io.spreadsheet import unguarded
-
-_EXCEL_ROWS = 1 << 20
+from infoshape_dask.io.workbooks import sheet_rows
 
 
 def read_table(path: Place) -> dict[str, NDArray[Any]]:
-    """A plain table's columns, as numbers or text. Without a header they are named 1, 2, 3 and so on."""
-    return {
-        name: as_numpy(typed(cells))
-        for name, cells in text_columns(InputFile(Location(path), FileOptions())).items()
-    }
+    """A plain table's or an NTS matrix's columns. Without a header they are named 1, 2, 3 and so on."""
+    from infoshape_dask.io.formats import nts
+
+    file = InputFile(Location(path), FileOptions())
+    if nts.recognises(file):  # as tpsUtil writes sliders and links
+        columns = {str(number): as_text(column) for number, column in enumerate(nts.matrix(file)[0].T, 1)}
+    else:
+        columns = text_columns(file)
+    return {name: as_numpy(typed(cells)) for name, cells in columns.items()}
 
 
-def text_columns(file: InputFile) -> dict[str, pa.Array]:
-    """A plain table's columns that hold anything, as text."""
+def text_columns(file: InputFile, headed: bool = True) -> dict[str, pa.Array]:
+    """A plain table's columns that hold anything, as text. A first row with words in it heads them, if `headed`."""
     table = open_table(file)
     row = table.first_full_row()
     line, cells = table.head[row]
-    if table.headed or any(map(is_words, cells)):
+    if table.headed or (headed and any(map(is_words, cells))):
         names, line = table.names(row), table.line_after(row)
     else:
         names = [str(number + 1) for number in range(len(cells))]
@@ -62,9 +63,14 @@ def distinct(names: Sequence[str]) -> list[str]:
 
 def open_table(file: InputFile) -> Table:
     """The table in a file, whose first bytes tell its kind."""
-    if file.head.startswith(XLS):
-        raise file.fault("is an old or encrypted Excel workbook; save it as .xlsx or CSV")
-    table = {PARQUET: _parquet, XLSX: _excel}.get(file.head[:4], delimited)(file)
+    if cause := unread.kind(file.head):
+        raise file.fault(cause)
+    if is_archive(file):
+        raise file.fault("is a zip archive, which is read only as an input itself; unpack it")
+    if file.head.startswith((XLS, ZIP)):
+        table = Table.of(sheet_rows(file), file.origin)
+    else:
+        table = (_parquet if file.head.startswith(PARQUET) else delimited)(file)
     if not table.head:
         raise file.origin.foreign("is empty")
     return table
@@ -102,59 +108,3 @@ def _parquet(file: InputFile) -> Table:
         cells = zip(*(column.cast(pa.string()).fill_null("").to_pylist() for column in batch), strict=True)
         head = [(1, names), *enumerate(map(list, cells), 2)]
     return Table(head, loaders, headed=True)
-
-
-def _excel(file: InputFile) -> Table:
-    try:
-        sheets = _sheets(file)
-    except InfoshapeError:
-        raise
-    except Exception as error:  # damage surfaces as any error of zipfile, zlib, XML or openpyxl
-        raise file.fault(f"is not a readable Excel workbook ({error})") from None
-    if len(sheets) > 1:
-        raise file.fault(f"has several sheets of data; set `sheet` to one of: {', '.join(sheets)}")
-    rows = next(iter(sheets.values()), [])
-    width = max((len(cells) for _, cells in rows), default=0)
-    padded = ((line, cells + [""] * (width - len(cells))) for line, cells in rows)
-    return Table(
-        head_of(padded),
-        lambda body: iter([partial(Rows.of, rows, Body(body.line, body.width, 0), file.origin)]),
-    )
-
-
-def _sheets(file: InputFile) -> dict[str, list[Row]]:
-    """The sheet asked for, or else those that are visible and hold more than a column of notes."""
-    from openpyxl import load_workbook
-
-    content, wanted = BytesIO(file.content()), file.options.sheet
-    file.require_room(sum(member.file_size for member in zipfile.ZipFile(content).infolist()))
-    sheets = {}
-    with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
-        workbook: Any = load_workbook(content, read_only=True, data_only=True)
-        if wanted and wanted not in workbook.sheetnames:
-            raise file.fault(f"has no sheet {wanted!r}; it has: {', '.join(workbook.sheetnames)}")
-        for sheet in workbook.worksheets:
-            if sheet.title == wanted or (not wanted and sheet.sheet_state == "visible"):
-                sheet.reset_dimensions()  # some writers state them wrongly
-                rows = list(_rows(sheet, file))
-                if any(filled(cells) > 1 for _, cells in rows):
-                    sheets[sheet.title] = rows
-    return sheets
-
-
-def _rows(sheet: Any, file: InputFile) -> Iterator[Row]:
-    widest = count = 0
-    for line, row in enumerate(islice(sheet.iter_rows(values_only=True), _EXCEL_ROWS), 1):
-        cells = [_text(cell) for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            widest, count = max(widest, len(cells)), count + 1
-            file.require_room(8 * widest * count)  # empty cells take no room in the file, but do here
-            yield line, cells
-
-
-def _text(cell: Any) -> str:
-    if isinstance(cell, datetime) and cell.time() == time():
-        cell = cell.date()
-    return "" if cell is None else str(cell)

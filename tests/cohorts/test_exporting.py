@@ -32,6 +32,7 @@ def cohorts(draw):
     values = st.floats(-1e30, 1e30).filter(lambda value: value not in (-1, 9999, -9999, -999))
     coordinates = draw(arrays(float, shape, elements=values))
     coordinates[draw(arrays(bool, shape[:2]))] = np.nan
+    coordinates[~np.nan_to_num(coordinates).any(axis=(1, 2))] = np.nan  # all zeros mean not digitised
     return isd.from_array(coordinates, specimens=ids)
 
 

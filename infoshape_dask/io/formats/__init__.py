@@ -2,8 +2,11 @@
 
 from importlib import import_module
 
+import numpy as np
+
+from infoshape_dask.io import archives, packing
 from infoshape_dask.io.formats.base import Format, Specimens, require_extent
-from infoshape_dask.io.inputs import InputFile
+from infoshape_dask.io.inputs import CompanionError, InputFile
 
 # The first that recognises a file reads it; any other file is tried as a table.
 _MODULES = (
@@ -21,18 +24,38 @@ _MODULES = (
     "table",
 )
 FORMATS: list[Format] = [import_module(f"{__name__}.{name}").FORMAT for name in _MODULES]
-SUFFIXES = tuple(suffix for item in FORMATS for suffix in item.suffixes)
+SUFFIXES = (*(suffix for item in FORMATS for suffix in item.suffixes), ".zip", ".npz", *packing.ENDINGS)
+
+
+def is_plain_archive(file: InputFile) -> bool:
+    """Whether this is a zip file of other files, and no format of its own."""
+    return archives.is_archive(file) and not any(item.recognises(file) for item in FORMATS[:-1])
 
 
 def read_file(file: InputFile) -> Specimens:
     """The specimens in a file of any format."""
     specimens = next(item for item in FORMATS if item.recognises(file)).read(file)
     count, landmarks, dim = specimens.coordinates.shape
-    if not count or not landmarks:
+    if not count:
         raise file.fault("holds no landmarks")
     require_extent(file.origin, count, landmarks)
-    if dim not in (2, 3):
+    if landmarks and dim not in (2, 3):
         raise file.fault(f"is {dim}-D, but landmarks must be 2-D or 3-D")
-    if file.options.dim not in (None, dim):
+    if count == 1 and _is_chain(specimens.coordinates[0]):
+        use = "sliders, not coordinates: give it as `curves`" if dim == 3 else "links, not coordinates"
+        raise CompanionError(f"{file.origin.name}: is a table of {use}")
+    if landmarks and file.options.dim not in (None, dim):
         raise file.fault(f"is {dim}-D, but `dim` is {file.options.dim}")
     return specimens
+
+
+def _is_chain(rows: np.ndarray) -> bool:
+    """Whether these are the numbers of landmarks, with most rows going on from the one above."""
+    if (
+        len(rows) < 3
+        or not (rows >= 1).all()
+        or (rows != rows.round()).any()
+        or (rows[:, 0] == rows[:, 1]).any()
+    ):
+        return False
+    return bool(2 * np.count_nonzero((rows[1:, :-1] == rows[:-1, 1:]).all(axis=1)) >= len(rows))

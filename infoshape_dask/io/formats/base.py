@@ -24,19 +24,23 @@ Cells: TypeAlias = Sequence[str | None] | pa.Array
 class Specimens:
     """The specimens of one file, as it stores them."""
 
-    coordinates: Array  # (n, K, d), NaN where missing
+    coordinates: Array  # (n, K, d), NaN where missing; K is 0 if none is digitised yet
     ids: Cells | None = None
     images: Cells | None = None  # the better ids, where `ids` only count or repeat; paths, from any system
     columns: Mapping[str, Cells] = field(default_factory=dict)
     landmarks: Sequence[str] | None = None
     # The file leaves out the landmarks that are missing, so files are pooled by the landmarks' names.
     omits_missing: bool = False
-    missing_code: float | None = None  # a landmark with this for every coordinate is missing
     scale: NDArray[np.float64] | None = None  # units for each unit stored, NaN where not given
     unit: str | None = None
     frame: str | None = None  # RAS or LPS
     curves: Sequence[int] = ()  # the number of points on each curve, which are the last landmarks
     ignored_curve_points: int = 0
+    links: Sequence[Sequence[int]] = ()  # pairs of landmarks that a wireframe joins, from 0
+    lines: NDArray[np.int64] | None = None  # the line that holds each specimen's columns
+    counted: bool = False  # the ids may be a program's own count of the records
+    # A detector found the points. The ids number the frames of this file, unless there are `images`.
+    detected: bool = False
     notes: list[str] = field(default_factory=list)
 
 

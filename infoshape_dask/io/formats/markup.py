@@ -1,11 +1,20 @@
-"""For formats in XML."""
+"""For formats in XML or JSON."""
 
-from typing import TYPE_CHECKING
+import json
+from typing import TYPE_CHECKING, Any
 
 from infoshape_dask.io.inputs import InputFile
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
+
+
+def json_root(file: InputFile) -> Any:
+    """The document."""
+    try:
+        return json.loads(file.text(), strict=False)
+    except (ValueError, RecursionError) as error:
+        raise file.fault(f"is not valid JSON ({error})") from None
 
 
 def xml_root(file: InputFile) -> "Element":

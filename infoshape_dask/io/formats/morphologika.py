@@ -47,6 +47,7 @@ def read(file: InputFile) -> Specimens:
         values.reshape(count, landmarks, dim),
         ids=names or None,
         columns={name: cells for name, cells in columns.items() if name not in unfit},
+        links=_links(sections["wireframe"], landmarks),
         notes=[f"{name} is left out, as it does not have one value for each individual" for name in unfit],
     )
 
@@ -71,6 +72,13 @@ def _require_whole(
         raise file.fault(
             f"declares {count} x {each} = {count * each} coordinates, but [rawpoints] holds {found}"
         )
+
+
+def _links(lines: Lines, landmarks: int) -> list[list[int]]:
+    """Pairs of landmarks, which are numbered from 1."""
+    rows = (re.findall(r"\d{1,9}", line.partition("'")[0]) for _, line in lines)
+    pairs = ([int(number) - 1 for number in row] for row in rows if len(row) == 2)
+    return [pair for pair in pairs if min(pair) >= 0 and max(pair) < landmarks]
 
 
 def _groups(lines: Lines, count: int) -> dict[str, list[str]]:

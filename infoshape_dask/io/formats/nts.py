@@ -7,6 +7,7 @@ before the numbers; rows may instead have theirs at each row's beginning (B) or 
 import re
 
 import numpy as np
+from numpy.typing import NDArray
 
 from infoshape_dask.io.formats.base import (
     Format,
@@ -16,7 +17,7 @@ from infoshape_dask.io.formats.base import (
     numbered_lines,
     split_numbers,
 )
-from infoshape_dask.io.inputs import InputFile
+from infoshape_dask.io.inputs import CompanionError, InputFile
 from infoshape_dask.io.numerals import is_words, numbers
 from infoshape_dask.schema import MAX_LANDMARKS, MAX_SPECIMENS
 
@@ -29,6 +30,7 @@ _HEADER = re.compile(
 )
 # Fortran's fixed widths leave no space before a minus sign.
 _RUN_TOGETHER = re.compile(r"(\.\d+)(?=-\d*\.\d)")
+_COMPANION = re.compile(r"""^\s*["'].*\b(sliders|links)\b""", re.IGNORECASE | re.MULTILINE)
 Words = list[tuple[int, str]]
 
 
@@ -42,6 +44,21 @@ def recognises(file: InputFile) -> bool:
 
 def read(file: InputFile) -> Specimens:
     """A specimen for each row; or one specimen, if the matrix has a column for each axis."""
+    values, labels, stated = matrix(file)
+    rows, columns = values.shape
+    if (
+        columns <= 3
+        and (found := _COMPANION.search(file.start[: 1 << 10]))
+        and (values == values.round()).all()
+    ):
+        raise CompanionError(f"{file.origin.name}: is a table of {found[1].lower()}, not of coordinates")
+    if columns <= 3:
+        return Specimens(values.reshape(1, rows, columns))
+    return Specimens(values.reshape(rows, -1, dimension(file.origin, columns, stated)), ids=labels or None)
+
+
+def matrix(file: InputFile) -> tuple[NDArray[np.float64], list[str], int | None]:
+    """The numbers, the rows' labels if there are any, and the dimension if it is stated."""
     (number, line), *lines = numbered_lines(file.text(), _COMMENTS)
     header = _HEADER.fullmatch(line)
     if not header or header["type"] != "1":
@@ -54,10 +71,7 @@ def read(file: InputFile) -> Specimens:
     values = numbers([cell for _, cell in cells], file.origin, lambda index: cells[index][0])
     if header["missing"] == "1" and header["code"]:
         values[values == numbers([header["code"]], file.origin, lambda _: number)] = np.nan
-    if columns <= 3:
-        return Specimens(values.reshape(1, rows, columns))
-    dim = dimension(file.origin, columns, int(header["dim"]) if header["dim"] else None)
-    return Specimens(values.reshape(rows, -1, dim), ids=labels or None)
+    return values.reshape(rows, columns), labels, int(header["dim"]) if header["dim"] else None
 
 
 def _split(

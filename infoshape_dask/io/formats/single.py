@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from infoshape_dask.io.formats.base import Specimens
 from infoshape_dask.io.inputs import Origin
 from infoshape_dask.io.numerals import numbers
@@ -27,7 +29,7 @@ def specimen(origin: Origin, fixed: Sequence[Point], curves: Sequence[Sequence[P
     appended = [curve for curve in curves if curve] if origin.options.curve_points or not fixed else []
     points = [*fixed, *(point for curve in appended for point in curve)]
     if not points:
-        raise origin.fault("holds no landmarks")
+        return Specimens(np.empty((1, 0, 0)))
     dim = len(points[0].cells)
     for number, point in enumerate(points, 1):
         if len(point.cells) != dim or dim not in (2, 3):

@@ -1,10 +1,10 @@
 """3D Slicer's markups in JSON: point lists and curves."""
 
-import json
 from dataclasses import replace
 from typing import Any
 
 from infoshape_dask.io.formats.base import Format, Specimens, has
+from infoshape_dask.io.formats.markup import json_root
 from infoshape_dask.io.formats.single import UNPLACED, Point, specimen
 from infoshape_dask.io.inputs import InputFile
 
@@ -14,10 +14,7 @@ _NOT_PLACED = ("undefined", "preview", "missing")
 
 def read(file: InputFile) -> Specimens:
     """One specimen, from all the file's point lists. Lines, angles, planes and regions are not landmarks."""
-    try:
-        document = json.loads(file.text(), strict=False)
-    except (ValueError, RecursionError) as error:
-        raise file.fault(f"is not valid JSON ({error})") from None
+    document = json_root(file)
     try:
         markups = [
             item for item in document["markups"] if item.get("type", "Fiducial") in ("Fiducial", *_CURVES)
@@ -28,8 +25,10 @@ def read(file: InputFile) -> Specimens:
         curves = [_points(item) for item in markups if item.get("type") in _CURVES]
     except (AttributeError, KeyError, TypeError) as error:
         raise file.fault(f"does not follow Slicer's schema for markups ({error!r})") from None
+    if not markups:
+        raise file.fault("holds no point lists or curves")
     found = specimen(file.origin, fixed, curves)
-    if frames not in ({"LPS"}, {"RAS"}) or found.coordinates.shape[2] != 3:
+    if frames not in ({"LPS"}, {"RAS"}) or found.coordinates.shape[2] == 2:
         raise file.fault("its markups must be 3-D, and all in LPS or all in RAS")
     return replace(found, frame=frames.pop(), unit=next(iter(units), None))
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from infoshape_dask.io.formats.base import Format, Specimens, begins, declared_count, require_alike
 from infoshape_dask.io.inputs import InputFile, Origin, Piece, last_line
 from infoshape_dask.io.numerals import numbers
-from infoshape_dask.io.scratch import Array
+from infoshape_dask.io.scratch import Array, Scratch
 
 _RECORD = r"LM3?[ \t]*="
 _OPENS_RECORD = re.compile(rf"[ \t]*{_RECORD}".encode(), re.IGNORECASE)
@@ -30,12 +30,11 @@ Counts = NDArray[np.intp]
 class _Part:
     """A parsed piece."""
 
-    points: Array  # (points, d)
+    points: Array  # (points, d), of the records that have any
     records: pa.Table
-    counts: list[int]  # the first record's fixed landmarks, then the points of each of its curves
+    counts: list[int]  # the first such record's fixed landmarks, then the points of each of its curves
     ignored: int  # curve points in a record
-    marked: int  # points at -1
-    negative: bool  # whether any other coordinate is below zero
+    stray: list[int]  # lines that were passed over
 
 
 class _Entries:
@@ -73,14 +72,15 @@ def read(file: InputFile) -> Specimens:
     if not parts:
         raise file.fault("holds no record that begins with LM=")
     records = pa.concat_tables([part.records for part in parts])
-    if pc.count_distinct(records["layout"]).as_py() > 1:
-        require_alike(file.origin, records["layout"].to_pylist(), partial(_describe, records))
-    # tpsDig marks a missing landmark with -1, which is a real position in centred data.
-    marked, negative = sum(part.marked for part in parts), any(part.negative for part in parts)
-    kept = f"{marked:,} points at -1 are kept, as other coordinates are negative too; see `missing_code`"
-    points = file.scratch.stack([part.points for part in parts])
+    placed = records.filter(records["placed"])
+    if pc.count_distinct(placed["layout"]).as_py() > 1:
+        numbered = placed.append_column("number", [np.flatnonzero(records["placed"]) + 1])
+        require_alike(file.origin, placed["layout"].to_pylist(), partial(_describe, numbered))
+    first = next((part for part in parts if len(part.points)), parts[0])
+    stray = [f"{line:,}" for part in parts for line in part.stray]
+    passed = f"a lone word or number after ID= or IMAGE= is passed over, on line {', '.join(stray[:5])}"
     return Specimens(
-        points.reshape(len(records), sum(parts[0].counts), points.shape[1]),
+        _coordinates(parts, (len(records), sum(first.counts), first.points.shape[1]), file.scratch),
         ids=records["ID"].combine_chunks(),
         images=records["IMAGE"].combine_chunks(),
         columns={
@@ -88,12 +88,24 @@ def read(file: InputFile) -> Specimens:
             for key in _NOTES
             if records[key].null_count < len(records)
         },
-        missing_code=-1 if marked and not negative else None,
+        counted=True,
         scale=records["SCALE"].to_numpy(),
-        curves=parts[0].counts[1:],
+        curves=first.counts[1:],
         ignored_curve_points=max(part.ignored for part in parts),
-        notes=[kept] if marked and negative and file.options.missing_code != -1 else [],
+        notes=[passed + " and others" * (len(stray) > 5)] if stray else [],
     )
+
+
+def _coordinates(parts: list[_Part], shape: tuple[int, int, int], scratch: Scratch) -> Array:
+    """The records' points. A record with LM=0 is not digitised yet, and has them all missing."""
+    if sum(len(part.points) for part in parts) == shape[0] * shape[1]:
+        return scratch.stack([part.points for part in parts]).reshape(*shape)
+    coordinates, start = scratch.missing(shape), 0
+    for part in parts:
+        if len(rows := np.flatnonzero(part.records["placed"])):
+            coordinates[start + rows] = part.points[:].reshape(-1, *shape[1:])
+        start += len(part.records)
+    return coordinates
 
 
 def _last_record(raw: bytes) -> int:
@@ -106,7 +118,7 @@ def _last_record(raw: bytes) -> int:
 def _describe(records: pa.Table, index: int) -> str:
     record = records.slice(index, 1).to_pylist()[0]
     name = record["IMAGE"] or record["ID"]
-    return f"record {index + 1} (line {record['line']}{f', {name}' if name else ''})"
+    return f"record {record['number']} (line {record['line']}{f', {name}' if name else ''})"
 
 
 def _parse(piece: Piece) -> _Part | None:
@@ -123,22 +135,28 @@ def _parse(piece: Piece) -> _Part | None:
     entries = _Entries(text.take(keyed), keyed + piece.line, below)
     if not entries.count:
         return None
-    names = _check(entries, origin)
+    lone = np.flatnonzero(entries.under("ID", "IMAGE") & (below == 1))
+    stray = data[np.cumsum(below)[lone] - 1]
+    is_word = _flags(pc.match_substring_regex(text.take(stray), r"^[^\s,;]+$"))
+    names = _check(entries, lone[is_word], origin)
 
     fixed, curves = below[entries.opens], entries.under("POINTS") & (below > 0)
     # A record without fixed landmarks has nothing else to read.
     appended = curves & (origin.options.curve_points | (fixed[entries.record] == 0))
     data = data[np.repeat(entries.opens | appended, below)]
     points = _points(text.take(data), data + piece.line, origin, three_d=bool(entries.under("LM3").any()))
-    marks = np.count_nonzero((points == -1).all(axis=1)) if (negative := np.count_nonzero(points < 0)) else 0
+    placed = np.bincount(entries.record[entries.opens | appended], below[entries.opens | appended]) > 0
+    first, records = (
+        placed.argmax(),
+        _records(entries, names, _layouts(entries, appended, points.shape[1]), origin),
+    )
     ignored = np.bincount(entries.record[curves & ~appended], below[curves & ~appended], minlength=1)
     return _Part(
         points,
-        _records(entries, names, _layouts(entries, appended, points.shape[1]), origin),
-        [int(fixed[0]), *below[appended & (entries.record == 0)].tolist()],
+        records.append_column("placed", [placed]),
+        [int(fixed[first]), *below[appended & (entries.record == first)].tolist()],
         int(ignored.max()),
-        int(marks),
-        bool(negative > marks * points.shape[1]),
+        (stray[is_word] + piece.line).tolist(),
     )
 
 
@@ -146,13 +164,15 @@ def _flags(mask: pa.Array) -> Flags:
     return np.asarray(mask.to_numpy(zero_copy_only=False))
 
 
-def _check(entries: _Entries, origin: Origin) -> dict[int, str]:
+def _check(entries: _Entries, excused: Counts, origin: Origin) -> dict[int, str]:
     """Refuse lines that are out of place. Returns the names that some programs write after `LM=n`."""
     counted, inside = entries.opens | entries.under("POINTS"), entries.record >= 0
+    followed = entries.below > 0
+    followed[excused] = False
     for faulty, cause in (
         (entries.under("ID", "IMAGE", "SCALE", "POINTS") & ~inside, "comes before the first LM="),
         (
-            (entries.below > 0) & inside & ~counted & ~entries.under(*_PASSED_OVER),
+            followed & inside & ~counted & ~entries.under(*_PASSED_OVER),
             "has lines below it, but no LM=",
         ),
     ):

@@ -15,4 +15,6 @@ def read(file: InputFile) -> Specimens:
     return (read_long if layout.long else read_wide)(file, table, layout)
 
 
-FORMAT = Format((".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".xls", ".parquet"), lambda _: True, read)
+FORMAT = Format(
+    (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"), lambda _: True, read
+)
