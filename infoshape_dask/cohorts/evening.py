@@ -31,10 +31,10 @@ def evened(
     files: Mapping[str, Specimens], options: FileOptions, scratch: Scratch
 ) -> tuple[dict[str, Specimens], list[str]]:
     """The `files` that have specimens, with the same points on each curve or in each set; and notes for the user."""
-    origin, counted = Origin("the input", options), Counter[str]()
+    origin, tallies = Origin("the input", options), Counter[str]()
     for part in files.values():
-        counted.update(part.counted)
-    notes = [f"{what}: {count:,}" for what, count in counted.items() if count]
+        tallies.update(part.tallies)
+    notes = [f"{what}: {count:,}" for what, count in tallies.items() if count]
     files = {name: part for name, part in files.items() if len(part.coordinates)}
     if not files:
         raise origin.fault("; ".join(["holds no object to outline", *notes]))

@@ -83,7 +83,7 @@ def unstepped(polygon: Array) -> Array:
 
 
 def nearest_places(polylines: Array, points: Array) -> tuple[Array, Array]:
-    """How far along its evenly spaced polyline (n, m, d) each of `points` (n, A, d) lies, from 0 to 1, and how far off."""
+    """How far along its even polyline (n, m, d) each of `points` (n, A, d) lies, from 0 to 1; and how far off."""
     places, gaps = np.zeros((2, *points.shape[:2]))
     _locate(read_only(polylines, np.float64), read_only(points, np.float64), places, gaps)
     return places, gaps

@@ -13,7 +13,7 @@ from infoshape_dask.io.inputs import InputFile
 
 def read_polygons(file: InputFile, document: dict[str, Any]) -> Specimens:
     """One specimen for each annotation that has a polygon."""
-    lines, ids, counted = [], [], Counter[str]()
+    lines, ids, tallies = [], [], Counter[str]()
     columns: dict[str, list[str | None]] = {"image": [], "category": []}
     try:
         images = {image["id"]: image.get("file_name") for image in document.get("images", ())}
@@ -21,9 +21,9 @@ def read_polygons(file: InputFile, document: dict[str, Any]) -> Specimens:
         for number, annotation in enumerate(document["annotations"], 1):
             pieces = annotation.get("segmentation")
             if not pieces or not isinstance(pieces, list):
-                counted["annotations left out, as they have a box or run lengths but no polygon"] += 1
+                tallies["annotations left out, as they have a box or run lengths but no polygon"] += 1
                 continue
-            counted[ragged.IN_PIECES] += len(pieces) > 1
+            tallies[ragged.IN_PIECES] += len(pieces) > 1
             lines.append(ragged.largest([np.reshape(piece, (-1, 2)) for piece in pieces]))
             ids.append(str(annotation.get("id", number)))
             columns["image"].append(images.get(annotation.get("image_id")))
@@ -31,4 +31,4 @@ def read_polygons(file: InputFile, document: dict[str, Any]) -> Specimens:
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise file.fault(f"does not follow COCO's rules for polygons ({error!r})") from None
     found = ragged.polygons(file.origin, lines, lambda at: f"annotation {ids[at]}", closed=True)
-    return replace(found, ids=ids, columns=columns, counted=counted)
+    return replace(found, ids=ids, columns=columns, tallies=tallies)

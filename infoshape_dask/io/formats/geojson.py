@@ -20,7 +20,7 @@ def read(file: InputFile) -> Specimens:
         document = json.loads(file.text())
     except (ValueError, RecursionError) as error:
         raise file.fault(f"is not valid JSON ({error})") from None
-    lines, rows, kinds, counted = [], [], set(), Counter[str]()
+    lines, rows, kinds, tallies = [], [], set(), Counter[str]()
     try:
         features = document if isinstance(document, list) else document.get("features", [document])
         described = [_columns(feature) for feature in features]
@@ -28,11 +28,11 @@ def read(file: InputFile) -> Specimens:
         for number, (feature, row) in enumerate(zip(features, described, strict=True), 1):
             kind, pieces = _pieces(feature["geometry"] or {})
             if not pieces:
-                counted["features left out, as they are neither polygons nor lines"] += 1
+                tallies["features left out, as they are neither polygons nor lines"] += 1
             elif detected and row.get("objectType") not in _DETECTED:
-                counted["annotations left out, as there are detections"] += 1
+                tallies["annotations left out, as there are detections"] += 1
             else:
-                counted[ragged.IN_PIECES] += len(pieces) > 1
+                tallies[ragged.IN_PIECES] += len(pieces) > 1
                 lines.append(ragged.largest([[point[:2] for point in piece] for piece in pieces]))
                 rows.append(
                     row | {"id": str(feature.get("id", f"{file.location.name.split('.')[0]}_{number}"))}
@@ -46,7 +46,7 @@ def read(file: InputFile) -> Specimens:
     found = ragged.polygons(file.origin, lines, lambda at: f"feature {ids[at]}", kinds == {"Polygon"} or None)
     names = dict.fromkeys(name for row in rows for name in row)
     return replace(
-        found, ids=ids, columns={name: [row.get(name) for row in rows] for name in names}, counted=counted
+        found, ids=ids, columns={name: [row.get(name) for row in rows] for name in names}, tallies=tallies
     )
 
 

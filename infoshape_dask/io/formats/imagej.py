@@ -20,15 +20,15 @@ _AREAS, _LINES = ("POLYGON", "FREEHAND", "TRACED", "OVAL", "RECT"), ("POLYLINE",
 def read(file: InputFile) -> Specimens:
     """One specimen for each area or curve."""
     roifile, stem = require("roifile", "imagej"), file.location.name.rpartition(".")[0]
-    lines, ids, kinds, counted = [], [], set(), Counter[str]()
+    lines, ids, kinds, tallies = [], [], set(), Counter[str]()
     try:
         for name, content in _members(file):
             region = roifile.ImagejRoi.frombytes(content)
             if region.roitype.name not in _AREAS + _LINES:
-                counted["regions left out, as they are points, angles or straight lines"] += 1
+                tallies["regions left out, as they are points, angles or straight lines"] += 1
                 continue
             pieces = region.coordinates(multi=True)
-            counted[ragged.IN_PIECES] += len(pieces) > 1
+            tallies[ragged.IN_PIECES] += len(pieces) > 1
             lines.append(ragged.largest(pieces))
             ids.append(f"{stem}_{name}" if name else stem)
             kinds.add(region.roitype.name in _AREAS)
@@ -37,7 +37,7 @@ def read(file: InputFile) -> Specimens:
     if len(kinds) > 1 and file.options.closed is None:
         raise file.fault("holds both areas and lines; to read them all alike, set `closed`")
     found = ragged.polygons(file.origin, lines, lambda at: f"region {ids[at]}", kinds == {True} or None)
-    return replace(found, ids=ids, counted=counted)
+    return replace(found, ids=ids, tallies=tallies)
 
 
 def _members(file: InputFile) -> list[tuple[str, bytes]]:
@@ -49,6 +49,4 @@ def _members(file: InputFile) -> list[tuple[str, bytes]]:
         return [(item.filename.removesuffix(".roi"), archive.read(item)) for item in members]
 
 
-FORMAT = Format(
-    (".roi", "roiset.zip"), lambda file: file.head.startswith(_MAGIC) or bool(_SET.match(file.head)), read
-)
+FORMAT = Format((".roi",), lambda file: file.head.startswith(_MAGIC) or bool(_SET.match(file.head)), read)

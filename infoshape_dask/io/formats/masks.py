@@ -52,7 +52,7 @@ def traced(origin: Origin, pixels: NDArray[Any]) -> Specimens:
         | {name: as_text(values) for name, values in measures.items()},
         curves=[size],
         sampling="closed",
-        counted={
+        tallies={
             "objects left out, as they touch the image's border": int(cut.sum()),
             f"objects left out, as they have under {options.smallest_area} pixels (`smallest_area`)": int(
                 small.sum()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.io.formats.base import Specimens
+from infoshape_dask.io.formats.base import MISSING_CODES, Specimens
 from infoshape_dask.io.inputs import FileOptions, Origin
 from infoshape_dask.io.scratch import SLAB_VALUES, Array, Scratch
 from infoshape_dask.schema import counted
@@ -37,8 +37,8 @@ def as_asked(origin: Origin, scratch: Scratch, points: Array, counts: Counts, na
 def finished(origin: Origin, scratch: Scratch, found: Specimens) -> Specimens:
     """What any format read, with its points resampled if the options ask for that and the format has not."""
     options = origin.options
-    if found.sampling:
-        if options.outlines if found.sampling == "points" else options.point_sets:
+    if found.sampling or not found.coordinates.size:
+        if found.sampling and (options.outlines if found.sampling == "points" else options.point_sets):
             raise origin.fault(
                 "holds point sets, not outlines" if options.outlines else "holds outlines, not point sets"
             )
@@ -229,12 +229,14 @@ def _split(
         raise origin.fault(
             f"{name(odd)} has {counts[odd, 0]} fixed landmarks, but {name(0)} has {counts[0, 0]}"
         )
+    told = origin.options.missing_code
+    codes = [*MISSING_CODES, np.nan if told is None else told]
     for start, slab, own in _slabs(points, counts):
         bounds = bounds_of(own.sum(axis=1))
         fixed = bounds[:-1, None] + np.arange(own[0, 0])
         landmarks = slab[fixed]
-        if fixed.size or np.isnan(slab.sum()):
-            kept = ~np.isnan(slab).any(axis=1)
+        if fixed.size or np.isnan(slab.sum()) or np.isin(slab[slab[:, 0] == slab[:, 1]], codes).any():
+            kept = ~np.isnan(slab).any(axis=1) & ~np.isin(slab, codes).all(axis=1)
             kept[fixed] = False
             slab, bounds = slab[kept], bounds_of(kept)[bounds]
         yield start, landmarks, slab, bounds
