@@ -19,6 +19,7 @@ _BINARY = {
     rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd|.{257}ustar[\0 ]": (
         "is a tar, 7z, rar or zstd archive, which is not read; unpack it, or use zip or gzip"
     ),
+    rb"# (AmiraMesh|Avizo)[ \w]* BINARY": "is a binary Amira file, which is not read; save the landmarks as ASCII",
     rb"ply\r?\nformat binary": "is a PLY mesh, not a landmark file",
 }
 _TEXT = {

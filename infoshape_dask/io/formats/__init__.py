@@ -11,12 +11,16 @@ from infoshape_dask.io.inputs import CompanionError, InputFile
 # The first that recognises a file reads it; any other file is tried as a table.
 _MODULES = (
     "npy",
+    "r_data",
     "tps",
     "nts",
     "morphologika",
     "stereomorph",
     "slicer_fcsv",
     "slicer_json",
+    "coco",
+    "amira",
+    "checkpoint",
     "meshlab",
     "dlib",
     "ibug",

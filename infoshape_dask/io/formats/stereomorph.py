@@ -9,7 +9,7 @@ from infoshape_dask.io.formats.base import Format, Specimens, begins, numbered_l
 from infoshape_dask.io.formats.single import Point, specimen
 from infoshape_dask.io.inputs import InputFile
 
-_OPENING = re.compile(r"<(?P<name>[^>]{1,200}?) type=(?P<type>\w+)(?P<attributes>[^>]*)>(?P<rest>.*)")
+_OPENING = re.compile(r"<(?P<name>[^>/][^>]{0,200}?)(?P<attributes>(?: [\w.]+=[^>]*)?)>(?P<rest>.*)")
 # The best first: reconstructed in 3-D, scaled by the ruler (with y upward), or in pixels.
 _KINDS = ("", ".scaled", ".pixel")
 
@@ -32,7 +32,7 @@ def read(file: InputFile) -> Specimens:
     found = specimen(file.origin, fixed, curves)
     names = [point.label for point in fixed]
     by_name = not found.curves and all(names) and len(set(names)) == len(names)
-    unit = re.search(r"<scaling\.units [^>]*>([^<]+)<", file.text())
+    unit = re.search(r"<scaling\.units[^>]*>([^<]+)<", file.text())
     return replace(
         found,
         landmarks=names if by_name else None,
@@ -48,20 +48,21 @@ def _matrices(file: InputFile) -> list[_Block]:
     for number, line in numbered_lines(file.text()):
         if line.startswith("</") and opened:
             block = opened.pop()
-            if "nrow" in block.attributes:
-                if block.attributes["nrow"] != str(len(block.points)):
-                    cause = f"{block.path[-1]} declares {block.attributes['nrow']} rows, but has {len(block.points)}"
-                    raise file.fault(cause, number)
-                matrices.append(block)
+            if block.attributes.get("nrow", str(len(block.points))) != str(len(block.points)):
+                cause = (
+                    f"{block.path[-1]} declares {block.attributes['nrow']} rows, but has {len(block.points)}"
+                )
+                raise file.fault(cause, number)
+            matrices += [block] * bool(block.points)
         elif found := _OPENING.match(line):
             if "</" not in found["rest"]:
                 path = (*(opened[-1].path[-1:] if opened else ()), found["name"])
                 opened.append(_Block(path, dict(re.findall(r" (\w+)=(\S+)", found["attributes"])), []))
-        elif opened and "nrow" in (block := opened[-1]).attributes:
+        elif opened and (block := opened[-1]).attributes.get("type") == "matrix":
             if block.attributes.get("colnames") == "TRUE":
                 del block.attributes["colnames"]
             elif block.attributes.get("rownames") == "TRUE":
-                label, *cells = line.rsplit(maxsplit=3 if block.attributes.get("ncol") == "3" else 2)
+                label, *cells = line.rsplit(maxsplit=_columns(block, line))
                 block.points.append(Point(cells or [""], label, number))
             else:
                 block.points.append(Point(line.split(), line=number))
@@ -70,4 +71,9 @@ def _matrices(file: InputFile) -> list[_Block]:
     return matrices
 
 
-FORMAT = Format((".txt",), begins(r"<(shapes|landmarks[.\w]*) type=(list|matrix)"), read)
+def _columns(block: _Block, line: str) -> int:
+    """The first versions did not state them."""
+    return 3 if block.attributes.get("ncol", str(line.count("\t"))) == "3" else 2
+
+
+FORMAT = Format((".txt",), begins(r"<(shapes|landmarks[.\w]*) type=(list|matrix)|<shapes>"), read)

@@ -1,5 +1,6 @@
 """The layout of a table whose numbers have no headings, or headings that only count them."""
 
+import math
 import re
 from collections import defaultdict
 from dataclasses import replace
@@ -19,10 +20,14 @@ _UNCLEAR = f"it is not clear which columns are coordinates; {ASK}"
 def bare_layout(layout: Layout, origin: Origin) -> Layout:
     """`layout` with its coordinates, which must be beyond doubt."""
     series = _series(layout.names)
-    if sets := [series[prefix] for prefix in _MORPHOJ if prefix in series]:
+    if sets := [series[prefix] for ending in _MORPHOJ for prefix in series if prefix.endswith(ending)]:
         unused = tuple(index for columns in sets for index in columns)
         return replace(layout, coordinates=tuple(sets[0]), dim=dimension(origin, len(sets[0])), unused=unused)
     columns = next((series[prefix] for prefix in _DEFAULTS if prefix in series), None)
+    if columns is None and (pairs := headings.paired_landmarks(layout.names)):
+        raise origin.foreign(
+            f"has columns for {' and '.join(pairs)} alone, and a shape needs 3 landmarks; if there are more, {ASK}"
+        )
     if columns is None and any(layout.names):
         raise origin.foreign(
             f"no columns are headed as coordinates (it has: {headings.listed(layout.names)}); "
@@ -87,18 +92,22 @@ def _rows_of_specimens(layout: Layout, columns: list[int], origin: Origin) -> La
         raise origin.fault(f"rows of {count} numbers without headings may be 2-D or 3-D; set `dim` to 2 or 3")
     if count % dim == 1 and _may_be_ids(layout, columns):
         del columns[0]
-    elif count % dim == 1 and _ends_in_size(layout, columns, origin):
+    elif count % dim == 1 and _ends_in_size(layout, columns, dim, origin):
         del columns[-1]
     elif count % dim or (len(layout.sample) > 5 and _may_be_ids(layout, columns)):
         raise origin.fault(f"rows of {count} numbers do not seem to be {dim}-D landmarks alone; {ASK}")
     return replace(layout, coordinates=tuple(columns), dim=dim)
 
 
-def _ends_in_size(layout: Layout, columns: list[int], origin: Origin) -> bool:
-    """The IMP programs put the centroid size after aligned coordinates, so it is above them all."""
+def _ends_in_size(layout: Layout, columns: list[int], dim: int, origin: Origin) -> bool:
+    """The IMP programs put the centroid size last: that of raw coordinates, or one above all the aligned ones."""
     for row in layout.sample:
         cells = [row[index] for index in columns if index < len(row) and is_numeral(row[index])]
-        values = abs(numbers(cells, origin, lambda _: None))
-        if len(values) and values.argmax() < len(values) - 1:
+        values = numbers(cells, origin, lambda _: None)
+        if len(values) == len(columns):
+            points = values[:-1].reshape(-1, dim)
+            if math.isclose(math.hypot(*(points - points.mean(axis=0)).ravel()), values[-1], rel_tol=1e-3):
+                continue
+        if len(values) and abs(values).argmax() < len(values) - 1:
             return False
     return True

@@ -22,6 +22,11 @@ def find_layout(table: Table, origin: Origin) -> Layout:
     return layout
 
 
+def is_headed(table: Table, origin: Origin) -> bool:
+    """Whether the headings alone say which columns are coordinates."""
+    return _by_headings(table, origin) is not None
+
+
 def _below(table: Table, row: int) -> Layout:
     names = table.names(row)
     if row and not table.headed and len(above := table.head[row - 1][1]) == len(names) and filled(above) > 2:

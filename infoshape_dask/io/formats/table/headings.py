@@ -90,9 +90,7 @@ def landmark_columns(names: Sequence[str], origin: Origin) -> dict[str, list[int
     names = [_without_unit(name) for name in names]
     if repeated := _repeated_axes(names):
         return repeated
-    groups = max(
-        (_grouped(names, pattern) for pattern in _AXIS_OF_LANDMARK), key=lambda found: len(_paired(found))
-    )
+    groups = _best_grouped(names)
     paired = _paired(groups)
     if len(paired) < 3:
         return {}
@@ -104,6 +102,23 @@ def landmark_columns(names: Sequence[str], origin: Origin) -> dict[str, list[int
     return {
         paired[place]: [index for _, index in sorted(groups[paired[place]])] for place in in_order(paired)
     }
+
+
+def paired_landmarks(names: Sequence[str]) -> list[str]:
+    """The landmarks that have both an x and a y among these headings."""
+    return _paired(_best_grouped([_without_unit(name) for name in names]))
+
+
+def are_coordinates(names: Sequence[str]) -> bool:
+    """Whether most of these are headings such as x1 and y1, or bare axes in turn."""
+    count = len(paired_landmarks(names)) or min(map([name.lower() for name in names].count, "xy"))
+    return count >= 3 and 4 * count >= len(names)
+
+
+def _best_grouped(names: Sequence[str]) -> _Groups:
+    return max(
+        (_grouped(names, pattern) for pattern in _AXIS_OF_LANDMARK), key=lambda found: len(_paired(found))
+    )
 
 
 def _with_rest_of_series(

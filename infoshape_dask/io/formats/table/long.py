@@ -27,6 +27,8 @@ def read_long(
     if layout.landmark is None:
         coordinates = _in_sequence(file, rows)
         _require_plain_sequence(layout, varying, coordinates.shape[1], file.origin)
+        if layout.specimen is None and (size := _block_size(file, rows, notes)):
+            coordinates, columns = coordinates.reshape(-1, size, layout.dim), {}
     elif (placed := _by_name(file, rows, notes)) is not None:
         coordinates = placed
     elif layout.specimen is None and varying:
@@ -89,12 +91,33 @@ def _in_sequence(file: InputFile, rows: LongRows) -> Array:
     return file.scratch.stack(rows.values).reshape(len(counts), counts[0], -1)
 
 
+def _block_size(file: InputFile, rows: LongRows, notes: list[str]) -> int | None:
+    """The rows of each specimen, where empty lines part the specimens of a table without ids."""
+    steps = np.diff(np.concatenate([lines[:] for _, _, lines in rows]))
+    ends = (
+        np.flatnonzero(steps > steps.min(initial=1 << 30)) + 1
+    )  # every line may be followed by an empty one
+    sizes = np.diff(ends, prepend=0, append=len(steps) + 1)
+    if len(sizes) == 1 or np.median(sizes) < 3:
+        return None
+    if len(set(sizes)) == len(sizes):
+        notes.append(f"is read as one specimen, since its {len(sizes)} blocks of rows differ in length")
+        return None
+    require_alike(
+        file.origin, [f"{size} rows" for size in sizes], lambda at: f"block {at + 1} between empty lines"
+    )
+    notes.append(f"each of the {len(sizes):,} blocks between its empty lines is read as a specimen")
+    return int(sizes[0])
+
+
 def _require_plain_sequence(layout: Layout, varying: list[str], landmarks: int, origin: Origin) -> None:
     """Refuse where an unrecognised column seems to hold the ids, or to put the rows in another order."""
     for name in varying:
         cells = layout.cells(layout.others[name])
         runs = 1 + sum(a != b for a, b in pairwise(cells))
-        if layout.specimen is None and runs <= len(cells) / 3:
+        # ImageJ gives all the slices of a stack one label.
+        is_stack = plain(name) in ("slice", "frame") and runs > 1
+        if (layout.specimen is None or is_stack) and runs <= len(cells) / 3:
             raise origin.fault(f"column {name} may hold the specimen ids; if so, set `id_column`")
         first, second = cells[:landmarks], cells[landmarks : 2 * landmarks]
         if first != second and sorted(first) == sorted(second):
