@@ -5,13 +5,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from infoshape_dask.cohorts.evening import evened
 from infoshape_dask.cohorts.naming import few
 from infoshape_dask.cohorts.pooling import odd_files
 from infoshape_dask.engine import progress
 from infoshape_dask.engine.blocks import run_in_windows
 from infoshape_dask.errors import InfoshapeError, TryAgainError
 from infoshape_dask.io import archives
-from infoshape_dask.io.formats import is_plain_archive, read_file
+from infoshape_dask.io.formats import SEGMENTED, is_plain_archive, read_file
 from infoshape_dask.io.formats.base import Specimens
 from infoshape_dask.io.inputs import PIECE_BYTES, FileOptions, InputFile, NotLandmarksError
 from infoshape_dask.io.listing import is_store
@@ -21,6 +22,7 @@ from infoshape_dask.io.scratch import Scratch
 
 _MOST_PIECES_HELD = 8
 _MOST_FILES_PER_TASK = 128
+_MOST_SEGMENTED_PER_TASK = 8  # masks and meshes take long for their size
 _MOST_FAULTS_TOLD = 20
 
 Outcome = Specimens | InfoshapeError
@@ -35,7 +37,9 @@ def each_file(
     """Small files are read by tasks, many to each. A large one is cut up here, and tasks parse its pieces."""
     small: Iterable[Parsed | None] = [None] * len(locations)
     if len(locations) > 1:
-        step = min(max(PIECE_BYTES // (locations[0].size() + 1), 1), _MOST_FILES_PER_TASK)
+        segmented = locations[0].name.lower().endswith(SEGMENTED)
+        most = _MOST_SEGMENTED_PER_TASK if segmented else _MOST_FILES_PER_TASK
+        step = min(max(PIECE_BYTES // (locations[0].size() + 1), 1), most)
         calls = (
             partial(_read_small, locations[at : at + step], options) for at in range(0, len(locations), step)
         )
@@ -63,11 +67,12 @@ def gathered(
                 others[name] = outcome
             elif isinstance(outcome, InfoshapeError):
                 faults[name] = outcome
+    files, notes = evened(files, options, scratch) if files else (files, [])
     faults |= odd_files(files)
     files = {name: part for name, part in files.items() if name not in faults}
     if not files or (faults and not skip):
         raise _together(faults or others, remedy=bool(files))
-    notes = [f"passed over, as they hold no landmarks: {few(_short(others))}"] if others else []
+    notes += [f"passed over, as they hold no landmarks: {few(_short(others))}"] if others else []
     return files, notes + [f"skipped, as they are bad: {', '.join(_short(faults))}"] * bool(faults)
 
 
@@ -87,7 +92,10 @@ def _together(faults: Mapping[str, InfoshapeError], remedy: bool) -> InfoshapeEr
 
 def _read_small(locations: list[Location], options: FileOptions) -> list[Parsed | None]:
     files = (InputFile(location, options) for location in locations)
-    return [_attempt(lambda file: _whole(file) if file.is_small else None, file) for file in files]
+    return [
+        _attempt(lambda file: _whole(file) if file.is_small or file.suffix in SEGMENTED else None, file)
+        for file in files
+    ]
 
 
 def _attempt(read: Callable[[InputFile], Any], file: InputFile) -> Any:

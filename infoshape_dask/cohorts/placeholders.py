@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.cohorts.naming import few
+from infoshape_dask.io.formats.base import MISSING_CODES
 from infoshape_dask.io.scratch import Array, slabs
 
-# What MorphoJ, Morphologika and NTSYS users write.
-_CERTAIN = (9999, -9999, -999)
 # These can be real positions, so the cohort's other specimens decide.
 _DOUBTFUL = (-1, 0, -9, -99, 99, 999, 99999, -99999)
 _FEWEST_TO_JUDGE_BY, _SAMPLE, _MOST_LANDMARKS = 5, 40, 200
@@ -23,7 +22,7 @@ class Placeholders:
     """Blanks the certain ones block by block, and keeps the places of the doubtful ones until all are seen."""
 
     def __init__(self, told: float | None) -> None:
-        self._certain = [*_CERTAIN, *([] if told is None else [told])]
+        self._certain = [*MISSING_CODES, *([] if told is None else [told])]
         self._doubtful = _DOUBTFUL if told is None else (-1,)
         self._found: dict[int, list[NDArray[np.intp]]] = {}  # for each code, arrays of rows and landmarks
 
@@ -72,7 +71,7 @@ class Placeholders:
 
 def is_blank(shapes: NDArray[Any], told: float | None) -> NDArray[np.bool_]:
     """Which specimens are not digitised yet: those with nothing but zeros, -1 or missing landmarks."""
-    codes = np.isin(shapes, [*_CERTAIN, np.nan if told is None else told]) | np.isnan(shapes)
+    codes = np.isin(shapes, [*MISSING_CODES, np.nan if told is None else told]) | np.isnan(shapes)
     return np.asarray((codes | (shapes == 0)).all(axis=(1, 2)) | (codes | (shapes == -1)).all(axis=(1, 2)))
 
 
@@ -81,7 +80,7 @@ def is_positive(coordinates: Array) -> bool:
     for rows in slabs(coordinates.shape):
         block = coordinates[rows]
         negative = block[(block < 0).any(axis=2)]
-        if not ((negative == negative[:, :1]) & np.isin(negative, [-1, *_CERTAIN])).all():
+        if not ((negative == negative[:, :1]) & np.isin(negative, [-1, *MISSING_CODES])).all():
             return False
     return True
 

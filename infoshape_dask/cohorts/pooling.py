@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
+from infoshape_dask.cohorts.evening import sampling_attrs
 from infoshape_dask.cohorts.keypoints import without_lost_points
 from infoshape_dask.cohorts.naming import located
 from infoshape_dask.cohorts.placeholders import Placeholders, is_blank, is_positive
@@ -60,7 +61,8 @@ def pooled(files: Mapping[str, Specimens], options: FileOptions, scratch: Scratc
         positive = cache(partial(is_positive, part.coordinates))
         for rows in slabs(part.coordinates.shape) if part.coordinates.shape[1] else ():
             block = np.require(part.coordinates[rows], requirements="W")
-            placeholders.blank(block, start + rows.start, np.arange(width)[columns], positive)
+            if not part.sampling or 0 < sum(part.curves) < width:  # resampled points are no placeholders
+                placeholders.blank(block, start + rows.start, np.arange(width)[columns], positive)
             _convert(block, rows, part, Origin(name, options), "scaled" in attrs, frame)
             coordinates[start + rows.start : start + rows.stop, columns] = block
         start += len(part.coordinates)
@@ -76,7 +78,7 @@ def pooled(files: Mapping[str, Specimens], options: FileOptions, scratch: Scratc
         coordinates, landmarks, leading = without_lost_points(coordinates, labels, scratch)
         attrs |= {schema.DIGITISED: labels} if len(landmarks) < width else {}
         notes, links = leading + notes, [pair for pair in links if set(pair) <= set(landmarks)]
-    known = {"frame": frame, "links": links, **_curves(parts, width)}
+    known = {"frame": frame, "links": links, **_curves(parts, width), **sampling_attrs(parts[0].sampling)}
     return Pool(coordinates, landmarks, attrs | {key: value for key, value in known.items() if value}, notes)
 
 
@@ -141,6 +143,7 @@ def _shared_names(parts: list[Specimens]) -> list[str]:
 def _kind(part: Specimens, by_name: bool) -> str:
     _, landmarks, dim = part.coordinates.shape
     curves = f" (with curves of {', '.join(map(str, part.curves))} points)" if part.curves else ""
+    curves += f" (sampled as {part.sampling})" if part.sampling else ""
     return f"{'' if by_name else f'{landmarks} '}landmarks{curves} in {dim}-D"
 
 

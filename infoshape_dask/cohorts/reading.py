@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import xarray as xr
 
 from infoshape_dask import schema
+from infoshape_dask.cohorts.evening import chosen_files
 from infoshape_dask.cohorts.metadata import joined
 from infoshape_dask.cohorts.naming import ID, IMAGE, RECORD_ID, described, few, located, made_unique
 from infoshape_dask.cohorts.parsing import Parser as Parser
@@ -59,6 +60,11 @@ def read_landmarks(
     decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
     missing_code: float | None = None,
+    outlines: int | None = None,
+    closed: bool | None = None,
+    smallest_area: int = 20,
+    point_sets: int | None = None,
+    points_per_curve: int | Sequence[int] = (),
     metadata: str | PathLike[str] | None = None,
     metadata_id: str | None = None,
     id_pattern: str | None = None,
@@ -94,6 +100,16 @@ def read_landmarks(
         The text encoding, such as cp1251, if it is not UTF-8, UTF-16 or Windows Western.
     missing_code
         A number that stands for a missing landmark, besides 9999, -9999 and -999.
+    outlines
+        Read each specimen as an outline, with this many evenly spaced points. Masks and polygons get 64 unasked.
+    closed
+        Whether the outlines are closed. By default they are if most of them end near their start.
+    smallest_area
+        Leave out the objects of a mask that have fewer pixels than this.
+    point_sets
+        Read each specimen as points in no order, and keep at most this many. Meshes get 256 unasked.
+    points_per_curve
+        Resample the curves between their ends to this many points: one number for all, or one for each.
     metadata
         A table whose columns are joined to the specimens by id.
     metadata_id
@@ -133,7 +149,7 @@ def read_files(
     listed = dict(paths) if isinstance(paths, Mapping) else listed_files(paths)
     if options.metadata and len(listed) > 1:
         listed.pop(Location(options.metadata), None)
-    files, notes = gathered(listed, options, scratch, parse, options.skip_bad_files)
+    files, notes = gathered(chosen_files(listed, options), options, scratch, parse, options.skip_bad_files)
     columns = described(files, options.id_column)
     for name in [name for name in columns if name not in (ID, schema.SOURCE_FILE.name, *_TEXT_COLUMNS)]:
         columns[name], blanked = without_strays(name, columns[name], partial(located, files))

@@ -1,5 +1,7 @@
 """Image files as arrays of pixels."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 from typing import Any
 
@@ -18,17 +20,28 @@ def read_image(location: Location) -> NDArray[Any]:
     content = location.read()
     if content is None:
         raise InfoshapeError(f"{location} does not exist")
+    with opened(content, str(location)) as image:
+        grey = image.getbands() in (("L",), ("I",), ("F",))
+        pixels = np.asarray(
+            image if grey else image.convert("RGBA" if image.has_transparency_data else "RGB")
+        )
+    return np.atleast_3d(pixels.astype(pixels.dtype.newbyteorder("="), copy=False))
+
+
+@contextmanager
+def opened(content: bytes, name: str) -> Iterator[Image.Image]:
+    """The image in a file's `content`. A fault in decoding it is an error that gives its `name`."""
     try:
         with Image.open(BytesIO(content), formats=_FORMATS) as image:
-            grey = image.getbands() in (("L",), ("I",), ("F",))
-            pixels = np.asarray(
-                image if grey else image.convert("RGBA" if image.has_transparency_data else "RGB")
-            )
+            yield image
+    except InfoshapeError:
+        raise
     except Image.DecompressionBombError as error:
-        raise InfoshapeError(f"{location} is too large: {error}") from None
+        raise InfoshapeError(f"{name} is too large: {error}") from None
     except (OSError, ValueError, SyntaxError):
-        raise InfoshapeError(f"{location} is damaged, or is not an image in {', '.join(_FORMATS)}") from None
-    return np.atleast_3d(pixels.astype(pixels.dtype.newbyteorder("="), copy=False))
+        raise InfoshapeError(
+            f"{name} is damaged, or is not an image of at most 32 bits in {', '.join(_FORMATS)}"
+        ) from None
 
 
 def image_file(pixels: NDArray[Any]) -> tuple[str, bytes]:

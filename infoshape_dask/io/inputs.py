@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import IO, Any, Literal
+from typing import IO, Annotated, Any, Literal
 
 import numpy as np
 from charset_normalizer import from_bytes
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io import packing, unread
@@ -69,6 +69,28 @@ class FileOptions(Options):
     """The text encoding, such as cp1251, if it is not UTF-8, UTF-16 or Windows Western."""
     missing_code: float | None = None
     """A number that stands for a missing landmark, besides 9999, -9999 and -999."""
+    outlines: Annotated[int, Field(ge=8, le=4096)] | None = None
+    """Read each specimen as an outline, with this many evenly spaced points. Masks and polygons get 64 unasked."""
+    closed: bool | None = None
+    """Whether the outlines are closed. By default they are if most of them end near their start."""
+    smallest_area: int = Field(default=20, ge=1)
+    """Leave out the objects of a mask that have fewer pixels than this."""
+    point_sets: Annotated[int, Field(ge=4, le=2048)] | None = None
+    """Read each specimen as points in no order, and keep at most this many. Meshes get 256 unasked."""
+    points_per_curve: tuple[Annotated[int, Field(ge=3, le=4096)], ...] = ()
+    """Resample the curves between their ends to this many points: one number for all, or one for each."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_curves(cls, values: Any) -> Any:
+        """The options that resample curves also read them."""
+        given = values if isinstance(values, dict) else {}
+        if given.get("outlines") and given.get("point_sets"):
+            raise ValueError("give outlines or point_sets, not both")
+        if isinstance(count := given.get("points_per_curve"), int):
+            values = values | {"points_per_curve": (count,)}
+        resamples = any(given.get(key) for key in ("outlines", "point_sets", "points_per_curve"))
+        return values | {"curve_points": True} if resamples else values
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from infoshape_dask.io.formats import FORMATS
+from infoshape_dask.io.formats import FORMATS, SEGMENTED
 from infoshape_dask.io.packing import inner_name
 
 # Hidden files, those that macOS adds to archives, Excel's lock files, and notes.
@@ -23,6 +23,9 @@ def data_files(names: Iterable[str]) -> dict[str, bool]:
         if inner_name(name).lower().endswith(plain)
         and (inner_name(name) == name or inner_name(name) not in given)
     ] or [name for name in given if name.lower().endswith(_BUNDLES)]
+    # Beside files that can only be landmarks, images and meshes are what those were placed on.
+    if any(not _GENERAL.search(inner_name(name)) and not name.lower().endswith(SEGMENTED) for name in chosen):
+        chosen = [name for name in chosen if not name.lower().endswith(SEGMENTED)]
     return {name: bool(_GENERAL.search(inner_name(name))) for name in sorted(chosen, key=naturally)}
 
 

@@ -6,12 +6,17 @@ import numpy as np
 
 from infoshape_dask.io import archives, packing
 from infoshape_dask.io.formats.base import Format, Specimens, require_extent
+from infoshape_dask.io.formats.ragged import finished
 from infoshape_dask.io.inputs import CompanionError, InputFile
 
 # The first that recognises a file reads it; any other file is tried as a table.
 _MODULES = (
     "npy",
     "r_data",
+    "masks",
+    "meshes",
+    "imagej",
+    "geojson",
     "tps",
     "nts",
     "morphologika",
@@ -29,6 +34,9 @@ _MODULES = (
 )
 FORMATS: list[Format] = [import_module(f"{__name__}.{name}").FORMAT for name in _MODULES]
 SUFFIXES = (*(suffix for item in FORMATS for suffix in item.suffixes), ".zip", ".npz", *packing.ENDINGS)
+# Landmarks are often kept beside the photographs or meshes that they were placed on.
+IMAGES, MESHES = (import_module(f"{__name__}.{name}").FORMAT.suffixes for name in ("masks", "meshes"))
+SEGMENTED: tuple[str, ...] = IMAGES + MESHES
 
 
 def is_plain_archive(file: InputFile) -> bool:
@@ -40,7 +48,7 @@ def read_file(file: InputFile) -> Specimens:
     """The specimens in a file of any format."""
     specimens = next(item for item in FORMATS if item.recognises(file)).read(file)
     count, landmarks, dim = specimens.coordinates.shape
-    if not count:
+    if not (count or specimens.sampling):  # a mask may well be empty
         raise file.fault("holds no landmarks")
     require_extent(file.origin, count, landmarks)
     if landmarks and dim not in (2, 3):
@@ -50,7 +58,7 @@ def read_file(file: InputFile) -> Specimens:
         raise CompanionError(f"{file.origin.name}: is a table of {use}")
     if landmarks and file.options.dim not in (None, dim):
         raise file.fault(f"is {dim}-D, but `dim` is {file.options.dim}")
-    return specimens
+    return finished(file.origin, file.scratch, specimens)
 
 
 def _is_chain(rows: np.ndarray) -> bool:

@@ -15,6 +15,7 @@ from infoshape_dask.io.scratch import Array
 from infoshape_dask.schema import MAX_LANDMARKS, MAX_SPECIMENS
 
 MAX_SPARSENESS = 4
+MISSING_CODES = (9999, -9999, -999)  # what MorphoJ, Morphologika and NTSYS users write
 _NUMBERS = re.compile(r"[-+.,\deE]+")
 
 Cells: TypeAlias = Sequence[str | None] | pa.Array
@@ -35,12 +36,16 @@ class Specimens:
     unit: str | None = None
     frame: str | None = None  # RAS or LPS
     curves: Sequence[int] = ()  # the number of points on each curve, which are the last landmarks
+    curve_names: Sequence[str] = ()  # where these are given, `landmarks` names only the fixed ones
+    resampled: bool = False  # whether the curves were
     ignored_curve_points: int = 0
     links: Sequence[Sequence[int]] = ()  # pairs of landmarks that a wireframe joins, from 0
     lines: NDArray[np.int64] | None = None  # the line that holds each specimen's columns
     counted: bool = False  # the ids may be a program's own count of the records
     # A detector found the points. The ids number the frames of this file, unless there are `images`.
     detected: bool = False
+    sampling: str | None = None  # for points that do not correspond yet: closed or open outlines, or points
+    tallies: Mapping[str, int] = field(default_factory=dict)  # notes whose numbers are summed over the files
     notes: list[str] = field(default_factory=list)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from infoshape_dask.io.formats.base import Format, Specimens
+from infoshape_dask.io.formats.coco_polygons import read_polygons
 from infoshape_dask.io.formats.markup import json_root
 from infoshape_dask.io.inputs import InputFile
 from infoshape_dask.io.tables import distinct
@@ -20,22 +21,24 @@ def recognises(file: InputFile) -> bool:
 
 
 def read(file: InputFile) -> Specimens:
-    """A specimen for each annotation that has keypoints."""
+    """A specimen for each annotation that has keypoints, or else a polygon."""
     document = json_root(file)
     if isinstance(document, list):
         document = {"annotations": document}
     if "annotations" not in document:
         raise file.origin.foreign("is JSON, but not of a landmark format that can be read")
     try:
+        if file.options.outlines or not any(item.get("keypoints") for item in document["annotations"]):
+            return read_polygons(file, document)
         return _keypoints(file, document)
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
-        raise file.fault(f"does not follow COCO's format for keypoints ({error!r:.120})") from None
+        raise file.fault(f"does not follow COCO's format ({error!r:.120})") from None
 
 
 def _keypoints(file: InputFile, document: dict[str, Any]) -> Specimens:
     found = [item for item in document["annotations"] if item.get("keypoints") and not item.get("iscrowd")]
     if not found:
-        raise file.origin.foreign("is a COCO file without keypoints")
+        raise file.origin.foreign("has keypoints only for crowds")
     listed = {item["id"]: item for item in document.get("categories", ())}
     kinds = {key: listed.get(key, {}) for key in dict.fromkeys(item.get("category_id") for item in found)}
     names = {key: str(kind.get("name", key)) for key, kind in kinds.items()}

@@ -26,17 +26,19 @@ def read(file: InputFile) -> Specimens:
     blocks = _matrices(file)
     for kind in _KINDS:
         fixed = [point for block in blocks if block.path[-1] == f"landmarks{kind}" for point in block.points]
-        curves = [block.points for block in blocks if f"curves{kind}" in block.path[:-1]]
+        named = {b.path[-1]: b.points for b in blocks if f"curves{kind}" in b.path[:-1] and b.points}
+        curves = list(named.values())
         if any(point.cells[0] != "NA" for points in (fixed, *curves) for point in points):
             break
     found = specimen(file.origin, fixed, curves)
     names = [point.label for point in fixed]
-    by_name = not found.curves and all(names) and len(set(names)) == len(names)
+    by_name = all(names) and len(set(names)) == len(names)
     unit = re.search(r"<scaling\.units[^>]*>([^<]+)<", file.text())
     return replace(
         found,
         landmarks=names if by_name else None,
         omits_missing=by_name,
+        curve_names=list(named) if by_name and found.curves else (),
         scale=np.array([np.nan if kind == ".pixel" else 1.0]),
         unit=unit[1] if unit and kind != ".pixel" else None,
     )

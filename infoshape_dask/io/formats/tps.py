@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from infoshape_dask.io.formats import ragged
 from infoshape_dask.io.formats.base import Format, Specimens, begins, declared_count, require_alike
 from infoshape_dask.io.inputs import InputFile, Origin, Piece, last_line
 from infoshape_dask.io.numerals import numbers
-from infoshape_dask.io.scratch import Array, Scratch
+from infoshape_dask.io.scratch import Array, Scratch, slabs
 
 _RECORD = r"LM3?[ \t]*="
 _OPENS_RECORD = re.compile(rf"[ \t]*{_RECORD}".encode(), re.IGNORECASE)
@@ -32,7 +33,7 @@ class _Part:
 
     points: Array  # (points, d), of the records that have any
     records: pa.Table
-    counts: list[int]  # the first such record's fixed landmarks, then the points of each of its curves
+    counts: Counts  # for each digitised record in turn: its fixed landmarks, then the points of each curve
     ignored: int  # curve points in a record
     stray: list[int]  # lines that were passed over
 
@@ -73,14 +74,30 @@ def read(file: InputFile) -> Specimens:
         raise file.fault("holds no record that begins with LM=")
     records = pa.concat_tables([part.records for part in parts])
     placed = records.filter(records["placed"])
-    if pc.count_distinct(placed["layout"]).as_py() > 1:
-        numbered = placed.append_column("number", [np.flatnonzero(records["placed"]) + 1])
-        require_alike(file.origin, placed["layout"].to_pylist(), partial(_describe, numbered))
-    first = next((part for part in parts if len(part.points)), parts[0])
+    describe = partial(_describe, placed.append_column("number", [np.flatnonzero(records["placed"]) + 1]))
+    if uneven := pc.count_distinct(placed["layout"]).as_py() > 1:
+        # Records may differ in the lengths of what is resampled.
+        lengths = r"\d+(,| points| landmarks)" if ragged.is_asked(file.options) else r"\d+(,| points)"
+        require_alike(
+            file.origin,
+            pc.replace_substring_regex(placed["layout"], lengths, r"some\1").to_pylist(),
+            describe,
+        )
+    points, counts = file.scratch.stack([part.points for part in parts]), np.zeros((1, 1), np.intp)
+    counts = (
+        np.concatenate([part.counts for part in parts]).reshape(len(placed), -1) if len(placed) else counts
+    )
+    if uneven or (len(placed) and ragged.is_asked(file.options)):
+        found = ragged.records(file.origin, file.scratch, points, counts, describe)
+    else:
+        found = Specimens(
+            points.reshape(len(placed), counts[0].sum(), points.shape[1]), curves=counts[0, 1:].tolist()
+        )
     stray = [f"{line:,}" for part in parts for line in part.stray]
     passed = f"a lone word or number after ID= or IMAGE= is passed over, on line {', '.join(stray[:5])}"
-    return Specimens(
-        _coordinates(parts, (len(records), sum(first.counts), first.points.shape[1]), file.scratch),
+    return replace(
+        found,
+        coordinates=_with_unplaced(found.coordinates, np.asarray(records["placed"]), file.scratch),
         ids=records["ID"].combine_chunks(),
         images=records["IMAGE"].combine_chunks(),
         columns={
@@ -90,21 +107,18 @@ def read(file: InputFile) -> Specimens:
         },
         counted=True,
         scale=records["SCALE"].to_numpy(),
-        curves=first.counts[1:],
         ignored_curve_points=max(part.ignored for part in parts),
-        notes=[passed + " and others" * (len(stray) > 5)] if stray else [],
+        notes=found.notes + [passed + " and others" * (len(stray) > 5)] * bool(stray),
     )
 
 
-def _coordinates(parts: list[_Part], shape: tuple[int, int, int], scratch: Scratch) -> Array:
+def _with_unplaced(shapes: Array, placed: Flags, scratch: Scratch) -> Array:
     """The records' points. A record with LM=0 is not digitised yet, and has them all missing."""
-    if sum(len(part.points) for part in parts) == shape[0] * shape[1]:
-        return scratch.stack([part.points for part in parts]).reshape(*shape)
-    coordinates, start = scratch.missing(shape), 0
-    for part in parts:
-        if len(rows := np.flatnonzero(part.records["placed"])):
-            coordinates[start + rows] = part.points[:].reshape(-1, *shape[1:])
-        start += len(part.records)
+    if placed.all():
+        return shapes
+    coordinates, rows = scratch.missing((len(placed), *shapes.shape[1:])), np.flatnonzero(placed)
+    for part in slabs(shapes.shape):
+        coordinates[rows[part]] = shapes[part]
     return coordinates
 
 
@@ -146,15 +160,12 @@ def _parse(piece: Piece) -> _Part | None:
     data = data[np.repeat(entries.opens | appended, below)]
     points = _points(text.take(data), data + piece.line, origin, three_d=bool(entries.under("LM3").any()))
     placed = np.bincount(entries.record[entries.opens | appended], below[entries.opens | appended]) > 0
-    first, records = (
-        placed.argmax(),
-        _records(entries, names, _layouts(entries, appended, points.shape[1]), origin),
-    )
+    records = _records(entries, names, _layouts(entries, appended, points.shape[1]), origin)
     ignored = np.bincount(entries.record[curves & ~appended], below[curves & ~appended], minlength=1)
     return _Part(
         points,
         records.append_column("placed", [placed]),
-        [int(fixed[first]), *below[appended & (entries.record == first)].tolist()],
+        below[(entries.opens | appended) & placed[entries.record]],
         int(ignored.max()),
         (stray[is_word] + piece.line).tolist(),
     )

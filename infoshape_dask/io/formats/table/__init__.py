@@ -1,10 +1,12 @@
 """Long and wide tables, in delimited text, workbooks or Parquet."""
 
 from infoshape_dask.io.formats.base import Format, Specimens
+from infoshape_dask.io.formats.ragged import is_asked
 from infoshape_dask.io.formats.table import across
 from infoshape_dask.io.formats.table.finding import find_layout, is_headed
 from infoshape_dask.io.formats.table.imagej import without_roi_names
 from infoshape_dask.io.formats.table.long import read_long
+from infoshape_dask.io.formats.table.long_ragged import read_ragged
 from infoshape_dask.io.formats.table.tracks import find_tracks, read_tracks
 from infoshape_dask.io.formats.table.wide import read_wide
 from infoshape_dask.io.inputs import InputFile
@@ -26,7 +28,7 @@ def read_rows(file: InputFile, table: Table) -> Specimens:
         return across.read_columns(file, table, labels)
     layout = find_layout(table, file.origin)
     if layout.long:
-        return read_long(file, *without_roi_names(table, layout))
+        return (read_ragged if is_asked(file.options) else read_long)(file, *without_roi_names(table, layout))
     return across.oriented(file, layout, read_wide(file, table, layout))
 
 
