@@ -9,14 +9,13 @@ from pathlib import Path
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.formats import SUFFIXES
 from infoshape_dask.io.location import Location, Place
+from infoshape_dask.io.picking import data_files, naturally
 
 Paths = Place | Iterable[Place]
 
 _WILDCARD = re.compile(r"[*?\[]")
 _STARS = re.compile(r"[*?]")
-_STORE_FILES = {"zarr.json", ".zgroup", ".zarray"}
-_NOT_DATA = re.compile(r"\.|~\$|readme|licen[cs]e", re.IGNORECASE)  # hidden, Excel's lock files, notes
-_GENERAL = re.compile(r"(?<!\.mrk)\.(txt|csv|tsv|dat|xls[xm]|parquet|xml|json)$", re.IGNORECASE)
+_STORE_FILES = ("zarr.json", ".zgroup", ".zarray")
 _GLOB_PARTS = {
     "**/": "(?:.*/)?",
     "*": "[^/]*",
@@ -49,7 +48,8 @@ def listed_files(paths: Paths) -> dict[Location, bool]:
 
 def is_store(location: Location) -> bool:
     """Whether this is a Zarr store, not a landmark file."""
-    return not location.name.lower().endswith(SUFFIXES) and (location / "zarr.json").read() is not None
+    named_as_file = location.name.lower().endswith(SUFFIXES)
+    return not named_as_file and any((location / name).read() is not None for name in _STORE_FILES)
 
 
 def _expanded(location: Location) -> dict[Location, bool]:
@@ -58,15 +58,15 @@ def _expanded(location: Location) -> dict[Location, bool]:
             raise InfoshapeError(f"no file matches {location}")
         return dict.fromkeys(found, False)
     inside = _inside(location)
-    if inside is None or not _STORE_FILES.isdisjoint(inside):
+    if inside is None or any(name in inside for name in _STORE_FILES):
         return {location: False}
-    names = [name for name in inside if name.lower().endswith(SUFFIXES) and not _NOT_DATA.match(name)]
+    names = data_files(inside)
     if not names:
         raise InfoshapeError(
             f"{location} holds no landmark files; for other endings or for subfolders, give a pattern such as "
             f"'{location}/**/*.tps'"
         )
-    return {location / name: bool(_GENERAL.search(name)) for name in sorted(names, key=_naturally)}
+    return {location / name: doubtful for name, doubtful in names.items()}
 
 
 def _inside(location: Location) -> list[str] | None:
@@ -95,7 +95,7 @@ def matches(pattern: Location) -> list[Location]:
     fixed = next((at for at in wild if is_pattern(Location("/".join(parts[: at + 1])))), len(parts) - 1)
     base, rest = Location("/".join(parts[:fixed]) + "/"), "/".join(parts[fixed:])
     found = _below(base, rest.replace("[", "[[]")) if "[" in rest else []
-    return [base / name for name in sorted(found or _below(base, rest), key=_naturally)]
+    return [base / name for name in sorted(found or _below(base, rest), key=naturally)]
 
 
 def _below(base: Location, pattern: str) -> list[str]:
@@ -108,8 +108,3 @@ def _below(base: Location, pattern: str) -> list[str]:
     except re.error:
         raise InfoshapeError(f"{base / pattern} is not a valid pattern") from None
     return [name for name in base.files() if regex.fullmatch(name)]
-
-
-def _naturally(name: str) -> list[str]:
-    """Puts wing2 before wing10."""
-    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.lower()), name]
