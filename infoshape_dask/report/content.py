@@ -7,6 +7,7 @@ from typing import Any, Literal
 import xarray as xr
 
 from infoshape_dask import schema
+from infoshape_dask.analyses import ANALYSES
 from infoshape_dask.analyses.clustering.base import clustering_of
 from infoshape_dask.report.drawing.marks import Array, Key, Panel
 from infoshape_dask.report.figures.sample import Groups, Sample
@@ -39,6 +40,11 @@ class Step:
     def clusters(self) -> Groups:
         """The sample's groups in the job's first clustering of the same cohort."""
         return clusters_of(self.job.values(), self.sample)
+
+
+def prepares(kind: str) -> bool:
+    """Whether an analysis only makes the cohort ready, so that its summary is not what the job is for."""
+    return ANALYSES[kind][0] == "preparation"
 
 
 def cluster_labels(steps: Iterable[Step], sample: Sample) -> xr.DataArray | None:
