@@ -7,10 +7,11 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask.analyses.distances.distances import DISTANCE
-from infoshape_dask.report.content import Figure, Section, Step, cluster_labels
+from infoshape_dask.report.content import Figure, Section, Step, first_clustering
 from infoshape_dask.report.drawing.colours import shade, shades
 from infoshape_dask.report.drawing.marks import Array, Key, Mark, Panel, Raster, boxes
 from infoshape_dask.report.figures import charts
+from infoshape_dask.report.figures.clusters import groups_of
 from infoshape_dask.report.figures.sample import Groups, style, taken, thinned
 from infoshape_dask.report.wording import distance, number
 
@@ -77,15 +78,15 @@ def _spread(chunks: tuple[int, ...]) -> Array:
 
 
 def section(step: Step) -> Section:
-    matrix, labels = step.result[DISTANCE], cluster_labels(step.job.values(), step.sample)
+    matrix, clustering = step.result[DISTANCE], first_clustering(step.job.values(), step.sample)
     excerpt = Excerpt.of(matrix)
     method = f"Pairs of shapes were compared by {distance(step.options)}."
     if excerpt.values.size < 2:
         return Section("Distances", method=method)
     groups = Groups.one(len(excerpt.rows))
-    if labels is not None:
-        groups = Groups.clusters(taken(labels, excerpt.rows, len(matrix)))
-    order = "likeness" if labels is None else "cluster and then by likeness"
+    if clustering is not None:
+        groups = groups_of(clustering, excerpt.rows)
+    order = "likeness" if clustering is None else "cluster and then by likeness"
     caption = (
         f"Each row and column is a specimen, ordered by {order}. Dark is "
         "near, so distinct groups show as dark blocks. The histogram counts the same distances."
