@@ -13,20 +13,23 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from infoshape_dask import schema
+from infoshape_dask.analyses.clustering import gaps
 from infoshape_dask.analyses.clustering.base import (
     clustering_of,
     clusterings,
     labellers,
 )
+from infoshape_dask.analyses.clustering.numbering import by_position, numbers
+from infoshape_dask.analyses.clustering.separation import FEWEST
 from infoshape_dask.analyses.deformation.ends import pick, shape_of
 from infoshape_dask.analyses.preparation.align import aligned
-from infoshape_dask.analyses.statistics.pca import MEAN, SCORE
+from infoshape_dask.analyses.statistics.pca import MEAN
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.plane_map import PlaneMap
 from infoshape_dask.report.drawing.axes import draw
 from infoshape_dask.report.drawing.marks import Array
 from infoshape_dask.report.figures import relations, shapes
-from infoshape_dask.report.figures.gaps import Gap
+from infoshape_dask.report.figures.clusters import groups_of, titles, valley
 from infoshape_dask.report.figures.sample import MOST_POINTS, Groups, Sample, style, taken, thinned
 from infoshape_dask.report.figures.views import Views
 from infoshape_dask.report.sections import classify as classify_figures
@@ -40,7 +43,7 @@ from infoshape_dask.report.sections import pca as pca_figures
 from infoshape_dask.report.sections import silhouette as silhouette_figures
 from infoshape_dask.report.sections import validate as validate_figures
 from infoshape_dask.report.sections import warp as warp_figures
-from infoshape_dask.report.wording import times
+from infoshape_dask.report.wording import listed, times
 
 __all__ = [
     "candidates",
@@ -81,8 +84,8 @@ def _groups(labels: Any, rows: Array, count: int) -> Groups:
         return Groups.one(len(rows))
     if isinstance(labels, xr.Dataset):
         clustered = clustering_of(_result(labels, *labellers(), "predict"))
-        values = taken(labels[schema.LABEL.name], rows, count)
-        return Groups.clusters(values, labels.sizes["cluster"]) if clustered else Groups.of(values)
+        values = taken(labels[schema.LABEL.name], rows, count)  # also refuses another cohort's
+        return groups_of(labels, rows) if clustered else Groups.of(values)
     return Groups.of(taken(labels, rows, count))
 
 
@@ -91,10 +94,15 @@ def _clustered(cohort: xr.Dataset, clustering: xr.Dataset) -> tuple[Sample, Grou
     return sample, _groups(_result(clustering, *clusterings()), sample.rows, cohort.sizes["specimen"])
 
 
-def _centres(clustering: xr.Dataset, *numbers: int) -> tuple[Views, Array]:
+def _row(clustering: xr.Dataset, cluster: int | str) -> int:
+    names = numbers(_result(clustering, *clusterings())).tolist()
+    if cluster not in names:
+        raise InfoshapeError(f"the clusters are numbered or named {listed(names)}")
+    return int(names.index(cluster))
+
+
+def _centres(clustering: xr.Dataset) -> tuple[Views, Array]:
     centres = _result(clustering, *clusterings())[schema.CENTRE.name].values
-    if not all(0 <= number < len(centres) for number in numbers):
-        raise InfoshapeError(f"the clusters are numbered from 0 to {len(centres) - 1}")
     return Views(clustering[schema.MEAN_SHAPE.name].values, clustering), centres
 
 
@@ -135,32 +143,44 @@ def component(result: xr.Dataset, number: int = 1, *, deviations: float = 2, ax:
 def mean_shapes(clustering: xr.Dataset, *, magnify: float = 1, ax: Axes | None = None) -> Axes:
     """The clusters' mean shapes on top of each other, with their differences `magnify` times their size."""
     views, centres = _centres(clustering)
-    return draw(shapes.overlay(views, centres, Groups.clusters(np.arange(len(centres))), magnify), ax)
+    return draw(
+        shapes.overlay(views, centres, Groups(np.arange(len(centres)), titles(clustering)), magnify), ax
+    )
 
 
-def deformation(clustering: xr.Dataset, cluster: int, *, magnify: float = 1, ax: Axes | None = None) -> Axes:
+def deformation(
+    clustering: xr.Dataset, cluster: int | str, *, magnify: float = 1, ax: Axes | None = None
+) -> Axes:
     """The grid from the overall mean shape to a cluster's, with the three landmarks that move farthest named."""
-    views, centres = _centres(clustering, cluster)
+    (views, centres), row = _centres(clustering), _row(clustering, cluster)
     title = f"Cluster {cluster}{times(magnify)}"
-    return draw(shapes.deformation(views, centres[cluster], magnify, style(cluster)[0], title), ax)
+    return draw(shapes.deformation(views, centres[row], magnify, style(row)[0], title), ax)
 
 
-def members(cohort: xr.Dataset, clustering: xr.Dataset, cluster: int, *, ax: Axes | None = None) -> Axes:
+def members(
+    cohort: xr.Dataset, clustering: xr.Dataset, cluster: int | str, *, ax: Axes | None = None
+) -> Axes:
     """The landmarks of a cluster's members, about their mean shape."""
-    (sample, groups), (views, centres) = _clustered(cohort, clustering), _centres(clustering, cluster)
-    own = sample.shapes[groups.codes == cluster]
-    return draw(shapes.members(views, own, centres[cluster], cluster, f"Cluster {cluster}"), ax)
+    (sample, groups), (views, centres) = _clustered(cohort, clustering), _centres(clustering)
+    row = _row(clustering, cluster)
+    own = sample.shapes[groups.codes == row]
+    return draw(shapes.members(views, own, centres[row], row, f"Cluster {cluster}"), ax)
 
 
 def gap(
-    cohort: xr.Dataset, clustering: xr.Dataset, pair: tuple[int, int] = (0, 1), *, ax: Axes | None = None
+    cohort: xr.Dataset,
+    clustering: xr.Dataset,
+    pair: tuple[int | str, int | str] = (0, 1),
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
     """Two clusters on the cross-validated axis that best parts them."""
-    _centres(clustering, *pair)
-    sample, groups = _clustered(cohort, clustering)
-    if sample.components is None or pair[0] == pair[1] or groups.sizes[list(pair)].min() < Gap.FEWEST:
-        raise InfoshapeError(f"a gap needs two clusters of at least {Gap.FEWEST} specimens")
-    return draw(Gap.of(sample.components[SCORE.name].values, groups, pair).panel(groups), ax)
+    rows = _row(clustering, pair[0]), _row(clustering, pair[1])
+    space = clusterings()[clustering.attrs["kind"]].space(clustering)
+    found = gaps.between(by_position(clustering), _clustered(cohort, clustering)[0].cohort, rows, space)
+    if rows[0] == rows[1] or np.isnan(found.gap):
+        raise InfoshapeError(f"a gap needs two clusters of at least {FEWEST} individuals")
+    return draw(valley(clustering, rows, *found), ax)
 
 
 def relation(

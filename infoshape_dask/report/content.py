@@ -10,6 +10,7 @@ from infoshape_dask import schema
 from infoshape_dask.analyses import ANALYSES
 from infoshape_dask.analyses.clustering.base import clustering_of
 from infoshape_dask.report.drawing.marks import Array, Key, Panel
+from infoshape_dask.report.figures.clusters import groups_of
 from infoshape_dask.report.figures.sample import Groups, Sample
 
 MOST_ROWS = 25  # of a table
@@ -47,16 +48,15 @@ def prepares(kind: str) -> bool:
     return ANALYSES[kind][0] == "preparation"
 
 
-def cluster_labels(steps: Iterable[Step], sample: Sample) -> xr.DataArray | None:
-    """The labels of the first of `steps` that clusters the sample's cohort."""
-    found = (step.result[schema.LABEL.name] for step in steps if step.sample is sample and step.is_clustering)
-    return next(found, None)
+def first_clustering(steps: Iterable[Step], sample: Sample) -> xr.Dataset | None:
+    """The result of the first of `steps` that clusters the sample's cohort."""
+    return next((step.result for step in steps if step.sample is sample and step.is_clustering), None)
 
 
 def clusters_of(steps: Iterable[Step], sample: Sample) -> Groups:
-    """The sample's groups under those labels, or one group if there are none."""
-    labels = cluster_labels(steps, sample)
-    return Groups.one(len(sample.rows)) if labels is None else Groups.clusters(sample.take(labels))
+    """The sample's groups in that clustering, or one group if there is none."""
+    result = first_clustering(steps, sample)
+    return Groups.one(len(sample.rows)) if result is None else groups_of(result, sample.rows)
 
 
 @dataclass
