@@ -1,13 +1,10 @@
 """How well known groups are recovered in real cohorts: `python -m benchmarks.recovery [TABLE ...]`.
 
-The tables are clustering, others, number, classification and atypical. INFOSHAPE_DATA names the data's folder.
+The tables are the keys of `TABLES`. INFOSHAPE_DATA names the data's folder.
 """
 
 import logging
-import os
 import sys
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,11 +15,12 @@ from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import StratifiedKFold
 
 import infoshape_dask as isd
+from benchmarks import support
+from benchmarks.labelled import COLLECTIONS, labelled, tasks
 from benchmarks.timing import header, row
 from infoshape_dask.analyses.preparation.align import align_to
 
 SEEDS = range(5)
-LEAST_CLASS = 8
 # Further columns of known groups, as a check on the sixteen of recovery.csv.
 OTHERS = [
     ("apes", "species"),
@@ -36,27 +34,6 @@ OTHERS = [
     ("wild_bee_wings", "family"),
     ("wild_bee_wings", "species"),
 ]
-
-
-def folder():
-    return Path(os.environ["INFOSHAPE_DATA"])
-
-
-def tasks():
-    """The cohorts of recovery.csv, each with its column of known groups."""
-    return list(pd.read_csv(folder() / "reference/recovery.csv")[["cohort", "label"]].itertuples(index=False))
-
-
-@cache
-def labelled(name, column):
-    """The raw coordinates and labels of a cohort's complete specimens, in classes of eight or more."""
-    table = pd.read_csv(folder() / f"cohorts/{name}.csv", dtype={"specimen": str})
-    labels = table.groupby("specimen", sort=False)[column].first()
-    axes = [axis for axis in "xyz" if axis in table]
-    x = table[axes].to_numpy().reshape(len(labels), -1, len(axes))
-    labels = labels.where(~np.isnan(x).any(axis=(1, 2)))
-    kept = (labels.map(labels.value_counts()) >= LEAST_CLASS).to_numpy()
-    return x[kept], pd.factorize(labels[kept])[0]
 
 
 def flat(cohort):
@@ -130,17 +107,6 @@ def alarms(name, column):
     return false_alarms(name, column) | {"unknown class caught": np.mean(caught) if caught else np.nan}
 
 
-def chosen(name, column):
-    x, y = labelled(name, column)
-    results = [isd.cluster(isd.from_array(x), seed=seed) for seed in SEEDS]
-    numbers = np.array([result.sizes["cluster"] for result in results])
-    return {
-        "median number chosen": np.median(numbers),
-        "right": np.mean(numbers == y.max() + 1),
-        "adjusted Rand index": np.mean([adjusted_rand_score(y, result.label) for result in results]),
-    }
-
-
 def simulated_numbers(runs=10):
     header("simulated groups", "runs", "number right")
     for groups in range(1, 9):
@@ -161,6 +127,7 @@ def tabulate(measure, pairs):
         y = labelled(name, column)[1]
         row(name, column, len(y), y.max() + 1, *(f"{value:.3f}" for value in found[-1].values()))
     row("**mean**", "", "", "", *(f"**{value:.3f}**" for value in pd.DataFrame(found).mean()))
+    return pd.DataFrame(found)
 
 
 TABLES = {
@@ -168,7 +135,9 @@ TABLES = {
     "others": lambda: tabulate(
         lambda *task: recovered(*task, ["K-means, mirrors fixed", "`cluster`"]), OTHERS
     ),
-    "number": lambda: (tabulate(chosen, tasks()), simulated_numbers()),
+    "number": lambda: [support.verdict(tabulate(support.unaided, tasks(each))) for each in COLLECTIONS],
+    "simulated": simulated_numbers,
+    "continua": lambda: [support.false_groups(each) for each in COLLECTIONS],
     "classification": lambda: tabulate(classified, tasks()),
     "atypical": lambda: tabulate(alarms, tasks()),
 }

@@ -34,7 +34,7 @@ def section(step: Step) -> Section:
     if options.get("known"):
         method += f", started from the specimens whose {options['known']} was known and keeping their labels"
     elif options["clusters"]:
-        method += f", fitted from the consensus of many starts, with the number of clusters set to {options['clusters']}"
+        method += f", fitted from the consensus of many starts, with {options['clusters']} clusters asked for"
     else:
         method += (
             f", fitted from the consensus of many starts for up to {result.sizes['candidate']} clusters. In the three "

@@ -57,11 +57,8 @@ def section(
     result = kind.with_gaps(step.result, sample.cohort)  # an earlier release stored none
     sizes, groups = columns.sizes(by_position(result)[schema.LABEL.name].data), groups_of(result, sample.rows)
     chosen = step.options["clusters"] is None
-    replicates = [
-        Assessment("note", "Replicates count once.", how)
-        for how in [result.attrs.get(gaps.REPLICATES)]
-        if how
-    ]
+    how = result.attrs.get(gaps.REPLICATES)
+    replicates = [Assessment("note", "Replicates count once.", how)] if how else []
     if len(sizes) == 1 or sample.components is None:
         headline = "The cohort is one group: no division of it has a clear gap." if chosen else ""
         return Section(title, blocks, method, headline, checks=[*checks, *replicates])
