@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import xarray as xr
@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Cost, Size
-from infoshape_dask.analyses.clustering.base import Clustering, Trial, Verdict
+from infoshape_dask.analyses.clustering.base import Clustering, Like, Trial, Verdict
 from infoshape_dask.analyses.clustering.kmeans.assignment import Geometry, Members, Rule, unassigned
 from infoshape_dask.analyses.clustering.kmeans.lloyd import AllBlocks, Lloyd, too_few_shapes
 from infoshape_dask.analyses.clustering.kmeans.nearest import Assignment, joined, unmeasured
@@ -202,14 +202,17 @@ class KMeans(MetricOptions, Clustering):
             seconds, disk=size.specimens * 16, worker_memory=48 << 20, driver_memory=size.specimens * 32
         )
 
-    def summary(self, result: xr.Dataset) -> list[str]:
+    @property
+    def subject(self) -> str:
+        return f"K-means ({self.metric})"
+
+    def details(self, result: xr.Dataset) -> list[str]:
         ending = {
             "converged": "converged after",
             "cycle": "began to cycle after",
             "max_iter": "was stopped at",
         }
         lines = [
-            f"K-means ({self.metric}) found {schema.cluster_sizes(result)}.",
             f"It {ending[result.attrs['stopped']]} {schema.counted(int(result[ITERATIONS.name]), 'iteration')}.",
         ]
         if np.isfinite(agreement := float(result[AGREEMENT.name])):
@@ -253,6 +256,8 @@ def kmeans(
     max_iter: int = 300,
     tolerance: float = 0.0001,
     seed: int = 0,
+    individuals: Any = "auto",
+    like: Like = None,
 ) -> xr.Dataset:
     """Cluster a cohort by K-means.
 
@@ -276,11 +281,13 @@ def kmeans(
         Stop when no more than this share of the labels changes.
     seed
         The seed of the starts and of the sample.
+    individuals, like
+        Which specimens are replicates, and an earlier result whose numbers are kept, as for `cluster`.
 
     Returns
     -------
     Each specimen's `label` (from 0, largest cluster first; -1 if left out) and `distance`, each cluster's
-    `centre`, `iterations`, `objective`, the restarts' `agreement`, and all that `predict` needs.
+    `centre` and `gap`, `iterations`, `objective`, the restarts' `agreement`, and all that `predict` needs.
 
     Examples
     --------
@@ -289,8 +296,8 @@ def kmeans(
     (3, 8, 2)
     """
     if isinstance(init, str):
-        return KMeans.given(locals()).fit(cohort)
-    return KMeans.given(locals(), init=_SEEDINGS[0]).fit(cohort, init)
+        return KMeans.given(locals()).find(cohort, like, individuals)
+    return KMeans.given(locals(), init=_SEEDINGS[0]).find(cohort, like, individuals, start=init)
 
 
 def _geometry(record: MetricRecord, clusters: int, cohort: xr.Dataset) -> Geometry:
