@@ -16,6 +16,8 @@ _HOMES = {name: f"analyses.{package}.{name}" for name, (package, _, _) in ANALYS
     "align": "analyses.preparation.align",
     "export": "cohorts.exporting",
     "from_array": "cohorts.arrays",
+    "from_outlines": "cohorts.unlabelled",
+    "from_point_sets": "cohorts.unlabelled",
     "load": "io.store",
     "metric_tensor": "analyses.deformation.geodesic",
     "newick": "analyses.clustering.hierarchical.hierarchical",
@@ -55,6 +57,8 @@ if TYPE_CHECKING:  # for editors and type checkers, to which any name left out h
     from infoshape_dask.cohorts.exporting import export as export
     from infoshape_dask.cohorts.reading import read_landmarks as read_landmarks
     from infoshape_dask.cohorts.simulation import simulate as simulate
+    from infoshape_dask.cohorts.unlabelled import from_outlines as from_outlines
+    from infoshape_dask.cohorts.unlabelled import from_point_sets as from_point_sets
     from infoshape_dask.engine.saving import save as save
     from infoshape_dask.estimator import ShapeClassifier as ShapeClassifier
     from infoshape_dask.estimator import ShapeClusterer as ShapeClusterer
