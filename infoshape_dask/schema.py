@@ -65,6 +65,7 @@ FRAME_CHECK = Variable("frame_check", _EACH, "a check value, by which edits afte
 ASYMMETRY = Variable("asymmetry", _EACH, "distance from the specimen's symmetric component, at unit size")
 REPLICATES = Variable("replicates", _EACH, "how many specimens were averaged")
 DUPLICATE_OF = Variable("duplicate_of", _EACH, "the first specimen that has exactly these coordinates")
+OTHER_UNIT = Variable("other_unit", _EACH, "whose size seems to be in another unit than the rest")
 SWAPPED = Variable("swapped", _EACH, "the landmarks that were probably digitised out of order")
 
 # What the optional steps learn, so that they can be repeated on new specimens.

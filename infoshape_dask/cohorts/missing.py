@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from operator import add
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
@@ -29,8 +31,8 @@ def gap_patterns(coordinates: Array) -> tuple[Flags, list[NDArray[np.intp]]]:
     return missing[rows[order[starts]]], np.split(rows[order], starts)[1:]
 
 
-def require_complete(cohort: xr.Dataset, incomplete: Flags) -> None:
-    if incomplete.all():
+def require_complete(cohort: xr.Dataset, incomplete: columns.Column) -> None:
+    if columns.count(incomplete) == len(incomplete):
         raise InfoshapeError(
             " ".join(
                 [
@@ -41,20 +43,18 @@ def require_complete(cohort: xr.Dataset, incomplete: Flags) -> None:
         )
 
 
-def what_to_drop(cohort: xr.Dataset, incomplete: Flags) -> list[str]:
+def what_to_drop(cohort: xr.Dataset, incomplete: columns.Column) -> list[str]:
     """Sentences on the landmarks whose removal would keep `incomplete` specimens: the best few, and the most."""
-    if not incomplete.any():
+    found = columns.marked(incomplete)[0]
+    if not len(found):
         return []
     rows, landmarks = rows_of(cohort), cohort.sizes["landmark"]
     blocks = Blocks.of(cohort[schema.COORDINATES.name].data, rows)
-    parts = blocks.select(np.unique(np.flatnonzero(incomplete) // rows)).map(_counted)
-    totals: Counter[bytes] = Counter()
-    for part in parts:
-        totals.update(part)
+    totals = blocks.select(np.unique(found // rows)).map(_counted).fold(add)
     patterns = np.array([np.frombuffer(pattern, bool) for pattern in totals])
     most = min(landmarks // 2, landmarks - 3, _MOST_NAMED)
     steps = list(_greedy_drops(patterns, np.array(list(totals.values())), most))
-    left_out = schema.counted(int(incomplete.sum()), "specimen")
+    left_out = schema.counted(len(found), "specimen")
     return [
         f"Dropping landmark{'s' * (len(dropped) > 1)} {', '.join(map(str, cohort['landmark'].values[dropped]))} "
         f"(`drop_landmarks`) would keep {kept:,} of the {left_out} left out."

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, Self
 
 import dask.array as da
@@ -11,10 +10,11 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
+from infoshape_dask.cohorts.flags import INFINITE, MISSING, flagged, require_sound
 from infoshape_dask.cohorts.missing import require_complete, what_to_drop
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of
-from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.tallies import tally
 from infoshape_dask.io import seals
@@ -36,8 +36,16 @@ class Moments:
         # Offsets from one of the shapes keep the digits of a small spread far from the origin.
         origin = np.nan_to_num(coordinates[kept.argmax()].astype(float))
         counts, sums, products = tally(coordinates, origin, None, kept.astype(np.int32) - 1, 1, True)
-        shift = sums[0] / max(counts[0], 1)
-        return cls(int(counts[0]), origin + shift, products[0] - sums[0][:, :, None] * shift[:, None, :])
+        return cls.about(origin, int(counts[0]), sums[0], products[0])
+
+    @classmethod
+    def about(cls, origin: Array, count: int, sums: Array, products: Array) -> Self:
+        """From the sums of so many offsets from an `origin`, and of their outer products."""
+        shift = sums / max(count, 1)
+        return cls(count, origin + shift, products - sums[:, :, None] * shift[:, None, :])
+
+    def turned(self, axes: Array) -> Self:
+        return type(self)(self.count, self.mean @ axes, axes.T @ self.products @ axes)
 
     def merge(self, other: Self) -> Self:
         if not (self.count and other.count):
@@ -57,22 +65,14 @@ class Moments:
 
 
 def gaps(coordinates: Array) -> NDArray[np.int8]:
-    """For each specimen 0 if it is complete, 1 if landmarks are missing, and 2 if a value is infinite."""
+    """For each specimen 0 if it is complete, `MISSING` if landmarks are, and `INFINITE` if a value is."""
     flat = coordinates.reshape(len(coordinates), -1)
     with np.errstate(all="ignore"):
-        found = (~np.isfinite(flat @ np.ones(flat.shape[1], flat.dtype))).astype(np.int8)
-    suspects = np.flatnonzero(found)
-    found[suspects] += ~np.isnan(flat[suspects]).any(axis=1) | np.isinf(flat[suspects]).any(axis=1)
+        suspects = np.flatnonzero(~np.isfinite(flat @ np.ones(flat.shape[1], flat.dtype)))
+    found = np.zeros(len(flat), np.int8)
+    only_missing = np.isnan(flat[suspects]).any(axis=1) & ~np.isinf(flat[suspects]).any(axis=1)
+    found[suspects] = np.where(only_missing, MISSING, INFINITE)
     return found
-
-
-def incomplete_specimens(cohort: xr.Dataset, found: NDArray[np.int8]) -> NDArray[np.bool_]:
-    """Which specimens to leave out, given their `gaps`. Infinite values are refused."""
-    if (found == 2).any():
-        raise InfoshapeError(
-            f"specimen {schema.named(cohort, np.flatnonzero(found == 2))}: a coordinate is infinite"
-        )
-    return found.astype(bool)
 
 
 def with_own(cohort: xr.Dataset, variables: Mapping[str, Any]) -> xr.Dataset:
@@ -93,26 +93,29 @@ def mark_aligned(cohort: xr.Dataset, variables: dict[str, Any], attrs: Mapping[s
     marked = with_own(cohort, variables)
     marked.attrs = {key: value for key, value in cohort.attrs.items() if key != schema.ADJUSTMENTS}
     marked.attrs |= {"format_version": schema.FORMAT_VERSION, "aligned": True, **attrs}
-    return schema.flagged(seals.sealed(marked), schema.INCOMPLETE)
+    return flagged(seals.sealed(marked), schema.INCOMPLETE)
 
 
 def take_as_aligned(cohort: xr.Dataset, frame: dict[str, xr.Variable] | None = None) -> xr.Dataset:
     """`cohort` with its coordinates as they are, and its own mean and covariances unless a `frame` gives them."""
-    surveyed = list(coordinate_blocks(cohort).map(_survey).tracked("measuring variances"))
-    incomplete = incomplete_specimens(cohort, np.concatenate([found for found, _ in surveyed]))
-    none = np.zeros_like(incomplete)
+    count, blocks = cohort.sizes["specimen"], coordinate_blocks(cohort).map(_survey)
+    found, moments = columns.kept_and_folded(
+        blocks, Moments.merge, rows_of(cohort), count, "measuring variances"
+    )
+    if moments.count < count:
+        require_sound(cohort, found["gaps"])
+    incomplete, none = found[schema.INCOMPLETE.name], columns.scattered(count, [], [], False)
     variables = schema.INCOMPLETE(incomplete) | schema.MIRRORED(none) | schema.OUTLIER(none)
     if frame is not None:
         return mark_aligned(cohort, variables | frame, _AS_GIVEN)
     require_complete(cohort, incomplete)
-    moments = reduce(Moments.merge, (part for _, part in surveyed))
     variables |= schema.MEAN_SHAPE(moments.mean) | schema.LANDMARK_COVARIANCE(moments.covariance)
     return schema.noted(mark_aligned(cohort, variables, _AS_GIVEN), *what_to_drop(cohort, incomplete))
 
 
 def fitted_moments(cohort: xr.Dataset) -> Moments:
     """Those of an aligned cohort's specimens, less the incomplete ones and the outliers."""
-    blocks = coordinate_blocks(cohort).zip(Blocks.of(schema.fitted(cohort), rows_of(cohort)))
+    blocks = coordinate_blocks(cohort).zip(Blocks.of(columns.fitted(cohort), rows_of(cohort)))
     return blocks.map(_moments).fold(Moments.merge, "measuring variances")
 
 
@@ -133,6 +136,6 @@ def _moments(block: tuple[Any, ...]) -> Moments:
     return Moments.of(*block)
 
 
-def _survey(coordinates: Array) -> tuple[NDArray[np.int8], Moments]:
+def _survey(coordinates: Array) -> tuple[dict[str, NDArray[Any]], Moments]:
     found = gaps(coordinates)
-    return found, Moments.of(coordinates, found == 0)
+    return {"gaps": found, schema.INCOMPLETE.name: found != 0}, Moments.of(coordinates, found == 0)

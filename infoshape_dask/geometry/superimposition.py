@@ -13,6 +13,9 @@ from infoshape_dask.geometry.compiling import inline, kernel, read_only
 
 _PROMINENT = 0.37  # of the largest extent; no round number, so that regular figures do not sit on it
 
+Point = tuple[float, float, float]
+Pose = tuple[Point, Point, Point, Point]
+
 
 class Fit(NamedTuple):
     """How each specimen lies relative to a target. A specimen with a missing landmark has NaN throughout."""
@@ -22,28 +25,87 @@ class Fit(NamedTuple):
     rotation: Array  # (n, d, d), applied on the right; improper where the specimen is reflected
     cosine: Array  # (n,) of the shape distance to the target
 
+    def linear(self, scale: bool) -> Array:
+        """What places the centred specimens: with `scale`, their full Procrustes fit; otherwise their rotation."""
+        return self.rotation * (self.cosine / self.size)[:, None, None] if scale else self.rotation
+
+
+class Products(NamedTuple):
+    """All that a fit needs of the specimens' coordinates, so that both hands can be tried for one reading."""
+
+    centroid: Array  # (n, d)
+    size: Array  # (n,)
+    cross: Array  # (n, d, d) of each specimen with the target, both at unit size
+
+    def fit(self, reflect: NDArray[np.bool_] | None = None) -> Fit:
+        """The fit after mirroring the specimens that are marked in `reflect`."""
+        reflect = np.zeros(len(self.size), bool) if reflect is None else reflect
+        return Fit(self.centroid, self.size, *_rotations(self.cross, reflect))
+
+    def cosines(self) -> Array:
+        """The cosines (2, n) of the shape distances to the target: of the specimens, and of their mirror images."""
+        return np.stack([self.fit(np.full(len(self.size), flip)).cosine for flip in (False, True)])
+
+    def nearer_fit(self) -> Fit:
+        """The fit of each specimen or of its mirror image, whichever is nearer: the determinant's sign tells."""
+        return self.fit(_inverted(self.cross))
+
+
+def products(coordinates: NDArray[Any], target: Array) -> Products:
+    """Those of specimens (n, K, d) with a centred target."""
+    count, _, dim = coordinates.shape
+    found = Products(np.empty((count, dim)), np.empty(count), np.empty((count, dim, dim)))
+    direction = np.ascontiguousarray(target / np.linalg.norm(target), np.float64)
+    _kernels(dim).moments(read_only(coordinates, np.float64), direction, *found)
+    return found
+
 
 def fit(coordinates: NDArray[Any], target: Array, reflect: NDArray[np.bool_] | None = None) -> Fit:
     """Fit specimens (n, K, d) to a centred target, after mirroring those marked in `reflect`."""
-    centroid, size, cross = _moments(coordinates, target)
-    return Fit(centroid, size, *_rotations(cross, np.zeros(len(size), bool) if reflect is None else reflect))
+    return products(coordinates, target).fit(reflect)
 
 
 def cosines(coordinates: NDArray[Any], target: Array) -> Array:
     """The cosines (2, n) of the shape distances to a centred target: of the specimens, and of their mirror images."""
-    cross = _moments(coordinates, target)[2]
-    return np.stack([_rotations(cross, np.full(len(cross), flip))[1] for flip in (False, True)])
+    return products(coordinates, target).cosines()
 
 
 def centroid_sizes(coordinates: NDArray[Any]) -> Array:
-    return _moments(coordinates, np.ones(coordinates.shape[1:]))[1]
+    return products(coordinates, np.ones(coordinates.shape[1:])).size
 
 
 def place(coordinates: NDArray[Any], centroid: Array, linear: Array) -> Array:
     """Specimens centred and then multiplied by their matrices `linear` (n, d, d)."""
     placed = np.empty(coordinates.shape)
-    _kernels(coordinates.shape[2])[1](read_only(coordinates, np.float64), centroid, linear, placed)
+    _kernels(coordinates.shape[2]).transform(read_only(coordinates, np.float64), centroid, linear, placed)
     return placed
+
+
+def at_unit_size(coordinates: NDArray[Any], fit: Fit) -> Array:
+    """Specimens turned as they `fit`, at unit centroid size."""
+    return place(coordinates, fit.centroid, fit.rotation / fit.size[:, None, None])
+
+
+def summed(coordinates: NDArray[Any], centroid: Array, linear: Array) -> Array:
+    """The sum of what `place` gives, over the specimens whose matrix is not NaN."""
+    return _added(coordinates, centroid, linear, np.zeros(coordinates.shape[1:]), False)[0]
+
+
+def scatter(coordinates: NDArray[Any], centroid: Array, linear: Array, origin: Array) -> tuple[Array, Array]:
+    """As `summed`, of the offsets from `origin`; and each landmark's sum of their outer products (K, d, d)."""
+    return _added(coordinates, centroid, linear, origin, True)
+
+
+def _added(
+    x: NDArray[Any], centroid: Array, linear: Array, origin: Array, outer: bool
+) -> tuple[Array, Array]:
+    landmarks, dim = origin.shape
+    sums, squares = np.zeros((dim, landmarks)), np.zeros((dim, dim, landmarks * outer))
+    _kernels(dim).add(
+        read_only(x, np.float64), centroid, linear, read_only(origin.T, np.float64), sums, squares
+    )
+    squares[np.triu_indices(dim, 1)] = squares[np.tril_indices(dim, -1)]
+    return np.ascontiguousarray(sums.T), np.ascontiguousarray(squares.T)
 
 
 def unit(shapes: Array) -> Array:
@@ -53,7 +115,12 @@ def unit(shapes: Array) -> Array:
 
 
 def principal_frame(shape: Array, proper: bool = True) -> Array:
-    """A centred shape on its principal axes, longest first, the same however it lay.
+    """A centred shape on its `principal_axes`, the same however it lay."""
+    return shape @ principal_axes(shape, proper)
+
+
+def principal_axes(shape: Array, proper: bool = True) -> Array:
+    """A centred shape's principal axes as columns, longest first.
 
     Each axis points to the first landmark that lies far out along it. That also settles axes of equal length.
     Unless `proper`, the last axis follows the rule too, which fixes a handedness.
@@ -71,58 +138,105 @@ def principal_frame(shape: Array, proper: bool = True) -> Array:
     frame = np.stack(axes, axis=1)
     if proper and np.linalg.det(frame) < 0:
         frame[:, -1] *= -1
-    return shape @ frame
+    return frame
 
 
-def _moments(coordinates: NDArray[Any], target: Array) -> tuple[Array, Array, Array]:
-    count, _, dim = coordinates.shape
-    centroid, size, cross = np.empty((count, dim)), np.empty(count), np.empty((count, dim, dim))
-    _kernels(dim)[0](
-        read_only(coordinates, np.float64), target / np.linalg.norm(target), centroid, size, cross
-    )
-    return centroid, size, cross
+class _Kernels(NamedTuple):
+    moments: Callable[..., None]
+    transform: Callable[..., None]
+    add: Callable[..., None]
 
 
 @cache
-def _kernels(dim: int) -> tuple[Callable[..., None], Callable[..., None]]:
+def _kernels(dim: int) -> _Kernels:
     """Compiled for one dimension, so that the loops over axes unroll and the sums stay in registers."""
 
     @kernel
     def moments(x: Array, target: Array, centroid: Array, size: Array, cross: Array) -> None:
-        landmarks = x.shape[1]
+        landmarks, points, aims = x.shape[1], x.reshape(len(x), target.size), target.ravel()
         for i in range(len(x)):
+            # Offsets from the first landmark keep the digits of a small shape far from the origin.
+            origin = _point(points[i], 0, dim)
+            total = square = along_x = along_y = along_z = (0.0, 0.0, 0.0)
+            for k in range(landmarks):
+                offset, aim = _plus(_point(points[i], k, dim), -1.0, origin), _point(aims, k, dim)
+                total = _plus(total, 1.0, offset)
+                square = square[0] + offset[0] ** 2, square[1] + offset[1] ** 2, square[2] + offset[2] ** 2
+                along_x = _plus(along_x, offset[0], aim)
+                along_y = _plus(along_y, offset[1], aim)
+                along_z = _plus(along_z, offset[2], aim)
             squares = 0.0
             for a in range(dim):
-                # Offsets from the first landmark keep the digits of a small shape far from the origin.
-                origin = x[i, 0, a]
-                total = square = along_x = along_y = along_z = 0.0
-                for k in range(landmarks):
-                    offset = x[i, k, a] - origin
-                    total += offset
-                    square += offset * offset
-                    along_x += offset * target[k, 0]
-                    along_y += offset * target[k, 1]
-                    along_z += offset * target[k, dim - 1]
-                centroid[i, a] = origin + total / landmarks
-                squares += square - total * total / landmarks
-                cross[i, a, 0], cross[i, a, 1], cross[i, a, dim - 1] = along_x, along_y, along_z
+                centroid[i, a] = origin[a] + total[a] / landmarks
+                squares += square[a] - total[a] * total[a] / landmarks
             size[i] = math.sqrt(squares)
             inverse = 1 / size[i]
-            for a in range(dim):
-                for b in range(dim):
-                    cross[i, a, b] *= inverse
+            for b in range(dim):
+                cross[i, dim - 1, b] = along_z[b] * inverse  # in the plane, the next line replaces it
+                cross[i, 0, b], cross[i, 1, b] = along_x[b] * inverse, along_y[b] * inverse
 
     @kernel
     def transform(x: Array, centroid: Array, linear: Array, out: Array) -> None:
+        width = x.shape[1] * dim
+        points, placed = x.reshape(len(x), width), out.reshape(len(x), width)
         for i in range(len(x)):
+            pose = pose_of(centroid, linear, i, dim)
             for k in range(x.shape[1]):
+                point = moved(points[i], k, pose, dim)
                 for b in range(dim):
-                    value = 0.0
-                    for a in range(dim):
-                        value += (x[i, k, a] - centroid[i, a]) * linear[i, a, b]
-                    out[i, k, b] = value
+                    placed[i, k * dim + b] = point[b]
 
-    return moments, transform
+    @kernel
+    def add(x: Array, centroid: Array, linear: Array, origin: Array, sums: Array, squares: Array) -> None:
+        points, offsets = x.reshape(len(x), origin.size), np.empty_like(sums)
+        for i in range(len(x)):
+            if math.isnan(linear[i, 0, 0]):
+                continue
+            pose = pose_of(centroid, linear, i, dim)
+            for k in range(x.shape[1]):
+                point = moved(points[i], k, pose, dim)
+                for b in range(dim):
+                    offsets[b, k] = point[b] - origin[b, k]
+            for a in range(dim):
+                for k in range(x.shape[1]):
+                    sums[a, k] += offsets[a, k]
+                for b in range(a + 1):
+                    for k in range(squares.shape[2]):
+                        squares[a, b, k] += offsets[a, k] * offsets[b, k]
+
+    return _Kernels(moments, transform, add)
+
+
+@inline
+def _point(flat: Array, k: int, dim: int) -> Point:
+    """A landmark as three numbers in registers. In the plane the compiler drops all work on the third."""
+    return flat[k * dim], flat[k * dim + 1], flat[k * dim + 2] if dim == 3 else 0.0
+
+
+@inline
+def _plus(first: Point, factor: float, second: Point) -> Point:
+    return first[0] + factor * second[0], first[1] + factor * second[1], first[2] + factor * second[2]
+
+
+@inline
+def pose_of(centroid: Array, linear: Array, i: int, dim: int) -> Pose:
+    """In a kernel: one specimen's centroid and the rows of its matrix."""
+    rows = _point(linear[i, 0], 0, dim), _point(linear[i, 1], 0, dim), _point(linear[i, dim - 1], 0, dim)
+    return _point(centroid[i], 0, dim), rows[0], rows[1], rows[2]
+
+
+@inline
+def moved(flat: Array, k: int, pose: Pose, dim: int) -> Point:
+    """In a kernel: landmark `k` of one specimen's flattened coordinates, once it is placed."""
+    x, y, z = _plus(_point(flat, k, dim), -1.0, pose[0])
+    point = _plus((x * pose[1][0], x * pose[1][1], x * pose[1][2]), y, pose[2])
+    return _plus(point, z, pose[3]) if dim == 3 else point
+
+
+def _inverted(cross: Array) -> NDArray[np.bool_]:
+    if cross.shape[1] == 2:
+        return np.asarray(cross[:, 0, 0] * cross[:, 1, 1] < cross[:, 0, 1] * cross[:, 1, 0])
+    return np.asarray(np.vecdot(np.cross(cross[:, 0], cross[:, 1]), cross[:, 2]) < 0)
 
 
 def _rotations(cross: Array, reflect: NDArray[np.bool_]) -> tuple[Array, Array]:
@@ -155,15 +269,15 @@ def _planar(cross: Array, hand: Array, rotation: Array, cosine: Array) -> None:
 @kernel
 def _spatial(cross: Array, hand: Array, rotation: Array, cosine: Array, doubtful: NDArray[np.bool_]) -> None:
     """Newton's method on the quaternion quartic, whose largest root is the cosine; then Markley's (1993) rotation."""
-    cofactor = np.empty((3, 3))
+    cofactors = np.empty((3, 3))
     for i in range(len(cross)):
         norm = cofactor_norm = determinant = 0.0
         for a in range(3):
             for b in range(3):
-                cofactor[a, b] = _cofactor(cross, i, a, b)
+                cofactors[a, b] = cofactor(cross[i], a, b)
                 norm += cross[i, a, b] ** 2
-                cofactor_norm += cofactor[a, b] ** 2
-            determinant += hand[i] * cross[i, a, 0] * cofactor[a, 0]
+                cofactor_norm += cofactors[a, b] ** 2
+            determinant += hand[i] * cross[i, a, 0] * cofactors[a, 0]
         root = 1.0
         for _ in range(50):
             excess = root * root - norm
@@ -184,11 +298,12 @@ def _spatial(cross: Array, hand: Array, rotation: Array, cosine: Array, doubtful
                     for e in range(3):
                         cubic += cross[i, a, c] * cross[i, e, c] * cross[i, e, b]
                 rotation[i, a, b] = (
-                    (kappa + norm) * cross[i, a, b] + hand[i] * root * cofactor[a, b] - cubic
+                    (kappa + norm) * cross[i, a, b] + hand[i] * root * cofactors[a, b] - cubic
                 ) / zeta
 
 
 @inline
-def _cofactor(m: Array, i: int, a: int, b: int) -> Any:
+def cofactor(m: Array, a: int, b: int) -> Any:
+    """Of a 3 × 3 matrix."""
     p, q, r, s = (a + 1) % 3, (a + 2) % 3, (b + 1) % 3, (b + 2) % 3
-    return m[i, p, r] * m[i, q, s] - m[i, p, s] * m[i, q, r]
+    return m[p, r] * m[q, s] - m[p, s] * m[q, r]

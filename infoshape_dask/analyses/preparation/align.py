@@ -1,5 +1,7 @@
 """Generalised Procrustes analysis, chunk by chunk."""
 
+from dataclasses import asdict
+from operator import itemgetter
 from typing import Literal
 
 import numpy as np
@@ -7,25 +9,29 @@ import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Cost, Size
-from infoshape_dask.analyses.preparation.placing import place, repeat
+from infoshape_dask.analyses.preparation.placing import place, prepared, repeat
 from infoshape_dask.analyses.preparation.steps import adjustment
 from infoshape_dask.analyses.preparation.steps.base import Chain, Learnt
+from infoshape_dask.analyses.preparation.steps.conventions import learn_order, restartable
 from infoshape_dask.analyses.preparation.steps.landmarks import Landmarks
+from infoshape_dask.analyses.preparation.steps.ordering import ORDERING
 from infoshape_dask.analyses.preparation.steps.preparation import Preparation
-from infoshape_dask.analyses.preparation.steps.procrustes import (
-    Procrustes,
-    centroid_sizes,
-    sample_of,
-)
+from infoshape_dask.analyses.preparation.steps.procrustes import Procrustes, Reflection
 from infoshape_dask.analyses.preparation.steps.sliding import Criterion, unslid
+from infoshape_dask.analyses.preparation.steps.survey import complete_sample
+from infoshape_dask.analyses.preparation.steps.unmatched import require_corresponding
 from infoshape_dask.cohorts import moments
-from infoshape_dask.cohorts.frame import Frame, edit_of, is_aligned, superimposition_of
+from infoshape_dask.cohorts.frame import Frame, StepRecord, edit_of, is_aligned, superimposition_of
 from infoshape_dask.cohorts.missing import require_complete, what_to_drop
 from infoshape_dask.engine import checkpoints
 from infoshape_dask.engine.shape_blocks import bytes_of, rows_of, shape_blocks
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.io.migration import migrated
 from infoshape_dask.options import takes
+
+_NOTES = "notes"  # among what is learnt, so that a job that resumes has them too
 
 
 class Align(Preparation):
@@ -37,10 +43,13 @@ class Align(Preparation):
         if cohort.sizes["landmark"] < 2:
             raise InfoshapeError("a single landmark has no shape to align: take the coordinates as aligned")
         learnt = checkpoints.once(checkpoint, lambda: self._learn(cohort))
-        notes = what_to_drop(cohort, learnt[schema.INCOMPLETE.name])
+        notes = learnt[_NOTES].tolist() + what_to_drop(cohort, learnt[schema.INCOMPLETE.name])
         if not superimposition_of(cohort):
             notes += unslid(cohort, self.curves is not None)
-        attrs = {"alignment": self.model_dump(mode="json"), schema.STEPS: list(self.records())}
+        attrs = {
+            "alignment": self.model_dump(mode="json"),
+            schema.STEPS: [*_ordering(learnt), *self.records()],
+        }
         return schema.noted(place(cohort, learnt, attrs), *notes)
 
     def cost(self, size: Size) -> Cost:
@@ -55,14 +64,39 @@ class Align(Preparation):
 
     def _learn(self, cohort: xr.Dataset) -> Learnt:
         blocks = shape_blocks(cohort).cache(bytes_of(cohort))
-        size = centroid_sizes(cohort, blocks)
-        if self.missing != "estimate":
-            require_complete(cohort, np.isnan(size))
-        learnt = self.learn_steps(cohort, blocks, ~np.isnan(size)) if self.prepares else {}
-        blocks, measures = Chain.of(self.records(), learnt).measured(cohort, blocks, size)
-        size = measures[schema.CENTROID_SIZE.name]
-        sample = sample_of(cohort, blocks, ~np.isnan(size))
-        return learnt | measures | self.superimpose(blocks, rows_of(cohort), size, sample)
+        sample = complete_sample(cohort, blocks)
+        if not len(sample) and self.missing != "estimate":
+            require_complete(cohort, np.ones(cohort.sizes["specimen"], bool))
+        learnt, sample, notes = self._learn_order(cohort, sample)
+        if self.prepares:
+            ordered = Chain.of(_ordering(learnt), learnt).prepared(blocks)
+            learnt |= self.learn_steps(cohort, ordered, sample)
+        steps = [*_ordering(learnt), *self.records()]
+        measured = blocks.map(Chain.of(steps, learnt).apply)
+        if self.prepares:  # which costs too much to do again in each pass
+            measured = measured.cache(2 * bytes_of(cohort))
+            sample = complete_sample(cohort, measured.map(itemgetter(0)))
+        survey, left = self.survey(sample)
+        survey, found, totals = self.surveyed(cohort, measured, survey)
+        learnt |= found
+        blocks = measured.map(itemgetter(0)) if self.prepares else prepared(cohort, blocks, steps, learnt)
+        learnt |= self.superimpose(
+            blocks, rows_of(cohort), survey, found[schema.MIRRORED.name], totals, sample
+        )
+        return learnt | {_NOTES: np.array(notes + left, str)}
+
+    def _learn_order(self, cohort: xr.Dataset, sample: Array) -> tuple[Learnt, Array, list[str]]:
+        """What puts landmarks in order, the complete `sample` in that order, and any note on it."""
+        if self.order == "keep":
+            return {}, sample, []
+        if ordering := learn_order(sample, restartable(cohort)):
+            sample = ordering.apply(Shapes(sample), {}).coordinates
+        return asdict(ordering) if ordering else {}, sample, require_corresponding(sample)
+
+
+def _ordering(learnt: Learnt) -> list[StepRecord]:
+    """That step, if it was asked for and the cohort was large enough to learn it from."""
+    return [{"step": ORDERING}] if schema.ORDER_TEMPLATE.name in learnt else []
 
 
 @takes(Align)
@@ -70,8 +104,9 @@ def align(
     cohort: xr.Dataset,
     *,
     scale: bool = True,
-    reflection: Literal["auto", "never"] = "auto",
+    reflection: Reflection = "auto",
     outliers: Literal["flag", "keep"] = "flag",
+    order: Literal["auto", "keep"] = "auto",
     missing: Literal["leave-out", "estimate"] = "leave-out",
     curves: Landmarks | bool | None = None,
     sliding: Criterion = "bending-energy",
@@ -87,9 +122,13 @@ def align(
     scale
         Scale every specimen to unit centroid size. False keeps size.
     reflection
-        Reflect the mirror images of the majority (auto), or keep handedness (never).
+        Reflect the mirror images of the majority, unless shapes are too flat to tell (auto); even then (always);
+        or keep handedness (never).
     outliers
         Flag isolated specimens and keep them out of means, variances and centres, or keep them in.
+    order
+        Put landmarks back in order where that is beyond doubt, and refuse points that do not correspond (auto);
+        or take the order as it is (keep).
     missing
         Leave out the specimens with missing landmarks, or estimate those landmarks and flag the specimens.
     curves
@@ -106,9 +145,9 @@ def align(
 
     Returns
     -------
-    The cohort with `mean_shape`, `landmark_covariance`, `centroid_size` and the flags `mirrored`, `outlier` and
-    `incomplete`. A specimen with missing landmarks keeps its row, as NaN. Estimating them adds the flag
-    `estimated`, and `pairs` adds each specimen's `asymmetry`.
+    The cohort with `mean_shape`, `landmark_covariance`, `centroid_size` and the flags `relabelled`, `mirrored`,
+    `outlier` and `incomplete`. A specimen with missing landmarks keeps its row, as NaN. Estimating them adds the
+    flag `estimated`, and `pairs` adds each specimen's `asymmetry`.
 
     Examples
     --------
@@ -125,13 +164,16 @@ def aligned(cohort: xr.Dataset) -> xr.Dataset:
         return Align().apply(cohort)
     if (edit := edit_of(cohort)) is None:
         return cohort
-    done = [step["step"] for step in migrated(cohort).attrs.get(schema.STEPS, [])[:-1]]
+    done = [
+        step["step"] for step in migrated(cohort).attrs.get(schema.STEPS, [])[:-1] if step["step"] != ORDERING
+    ]
     if done := done + ["adjustment"] * (schema.ADJUSTMENTS in cohort.attrs):
         raise InfoshapeError(
             f"the cohort no longer fits its frame, since {edit}, and its {' and '.join(done)} cannot be done "
             "again: make the change before aligning"
         )
-    return schema.noted(_aligned_like(cohort, cohort), f"The cohort was aligned again, since {edit}.")
+    order = "auto" if schema.ORDER_TEMPLATE.name in cohort else "keep"  # joined specimens may have another
+    return schema.noted(_aligned_like(cohort, cohort, order), f"The cohort was aligned again, since {edit}.")
 
 
 def align_to(source: xr.Dataset, cohort: xr.Dataset) -> xr.Dataset:
@@ -160,8 +202,8 @@ def realign(cohort: xr.Dataset) -> xr.Dataset:
     return adjustment.relearnt(cohort, _aligned_like(cohort, plain), len(settled))
 
 
-def _aligned_like(source: xr.Dataset, cohort: xr.Dataset) -> xr.Dataset:
+def _aligned_like(source: xr.Dataset, cohort: xr.Dataset, order: str = "keep") -> xr.Dataset:
     """`cohort` superimposed on its own mean, with the settings that `source` had."""
     if settings := superimposition_of(source):
-        return Align.parse(Procrustes.options_of(settings)).apply(cohort)
+        return Align.parse(Procrustes.options_of(settings) | {"order": order}).apply(cohort)
     return moments.take_as_aligned(cohort)

@@ -159,7 +159,7 @@ def _columns(
             else name
         )
         columns[kept] = xr.Variable("specimen", shared, cohort[name].attrs)
-    for flag in (schema.MIRRORED, schema.ESTIMATED):
+    for flag in (schema.RELABELLED, schema.MIRRORED, schema.ESTIMATED):
         if flag.name in cohort:
             columns |= flag(group_sizes(members, len(counts), schema.column(cohort, flag.name)) > 0)
     return columns

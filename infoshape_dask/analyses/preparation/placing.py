@@ -1,6 +1,6 @@
 """Putting specimens into a frame: the one that was just learnt from them, or another cohort's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -9,13 +9,17 @@ import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.steps.base import Chain, Learnt
-from infoshape_dask.analyses.preparation.steps.mirrors import handedness
-from infoshape_dask.analyses.preparation.steps.procrustes import centroid_sizes, placed_block
+from infoshape_dask.analyses.preparation.steps.mean import placed_block
+from infoshape_dask.analyses.preparation.steps.ordering import ORDERING
+from infoshape_dask.analyses.preparation.steps.survey import Survey
 from infoshape_dask.cohorts import moments
-from infoshape_dask.cohorts.frame import Frame, superimposition_of
+from infoshape_dask.cohorts.flags import flagged
+from infoshape_dask.cohorts.frame import Frame, StepRecord, superimposition_of
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.engine.shape_blocks import bytes_of, rows_of, shape_blocks
+from infoshape_dask.engine.shape_blocks import rows_of, shape_blocks
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.metrics.base import Shapes
 
 
 def repeat(frame: Frame, cohort: xr.Dataset) -> xr.Dataset:
@@ -27,22 +31,27 @@ def repeat(frame: Frame, cohort: xr.Dataset) -> xr.Dataset:
         raise InfoshapeError(
             "these specimens were scaled, and those that they are compared with kept their size"
         )
-    blocks = shape_blocks(cohort).cache(bytes_of(cohort))
-    blocks, measures = Chain.of(frame.steps, learnt).measured(cohort, blocks, centroid_sizes(cohort, blocks))
-    incomplete = np.isnan(measures[schema.CENTROID_SIZE.name])
-    mirrored = none = np.zeros_like(incomplete)
-    if settings["reflect"]:
-        mirrored = np.concatenate(list(blocks.map(handedness, learnt[schema.HANDEDNESS.name]))) < 0
-    flags = {schema.INCOMPLETE.name: incomplete, schema.MIRRORED.name: mirrored, schema.OUTLIER.name: none}
-    return place(cohort, learnt | measures | flags, frame.attrs)
+    reference = learnt.get(schema.HANDEDNESS.name)
+    survey = Survey(frame.mean_shape if reference is None else reference, reference is not None, True)
+    measures, _ = survey.of(cohort, shape_blocks(cohort).map(Chain.of(frame.steps, learnt).apply))
+    none = columns.scattered(cohort.sizes["specimen"], [], [], False)
+    return place(cohort, learnt | measures | {schema.OUTLIER.name: none}, frame.attrs)
+
+
+def prepared(
+    cohort: xr.Dataset, blocks: Blocks[Shapes], steps: Sequence[StepRecord], learnt: Learnt
+) -> Blocks[Shapes]:
+    """A cohort's `blocks` after the `steps`, once its survey has told which specimens are out of order."""
+    relabelled = learnt[schema.RELABELLED.name]
+    if columns.count(relabelled):
+        return Chain.of(steps, learnt).prepared(blocks, Blocks.of(relabelled, rows_of(cohort)))
+    return Chain.of((step for step in steps if step["step"] != ORDERING), learnt).prepared(blocks)
 
 
 def place(cohort: xr.Dataset, learnt: Learnt, attrs: Mapping[str, Any]) -> xr.Dataset:
     """`cohort` on the mean shape that was `learnt`, by the steps in `attrs`: lazy if it was, or else in memory."""
     rows, mirrored, steps = rows_of(cohort), learnt[schema.MIRRORED.name], attrs[schema.STEPS]
-    blocks: Blocks[Any] = (
-        Chain.of(steps, learnt).prepared(shape_blocks(cohort)).zip(Blocks.of(mirrored, rows))
-    )
+    blocks: Blocks[Any] = prepared(cohort, shape_blocks(cohort), steps, learnt).zip(Blocks.of(mirrored, rows))
     blocks = blocks.map(placed_block, learnt[schema.MEAN_SHAPE.name], steps[-1]["scale"])
     values = learnt | (_as_first_read(cohort, learnt) if superimposition_of(cohort) else {})
     for name in (schema.COORDINATES.name, schema.COVARIANCE.name):
@@ -52,8 +61,8 @@ def place(cohort: xr.Dataset, learnt: Learnt, attrs: Mapping[str, Any]) -> xr.Da
     for variable in schema.COHORT:
         variables |= variable(values[variable.name]) if variable.name in values else {}
     result = moments.mark_aligned(cohort, variables, attrs)
-    for flag in (schema.ESTIMATED, schema.MIRRORED, schema.OUTLIER):
-        result = schema.flagged(result, flag) if flag.name in values else result
+    for flag in (schema.RELABELLED, schema.ESTIMATED, schema.MIRRORED, schema.OUTLIER):
+        result = flagged(result, flag) if flag.name in values else result
     return result
 
 
@@ -64,7 +73,8 @@ def _as_first_read(cohort: xr.Dataset, learnt: Learnt) -> Learnt:
         if name in cohort:  # specimens that were joined to it unaligned have NaN, even for a flag
             before = cohort[name].values
             kept[name] = np.where(np.isnan(before), learnt.get(name, np.nan), before)
-    for name, combine in ((schema.ESTIMATED.name, np.logical_or), (schema.MIRRORED.name, np.logical_xor)):
-        if name in cohort:
-            kept[name] = combine(cohort[name].values == 1, learnt.get(name, False))
+    for flag in (schema.RELABELLED, schema.ESTIMATED, schema.MIRRORED):
+        if flag.name in cohort:
+            combine = np.logical_xor if flag is schema.MIRRORED else np.logical_or
+            kept[flag.name] = combine(cohort[flag.name].values == 1, learnt.get(flag.name, False))
     return kept

@@ -1,15 +1,20 @@
 """The specimens: what was read, what became of it, and how it lies after alignment."""
 
+import re
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
+from infoshape_dask.analyses.preparation.mistakes import marks
+from infoshape_dask.cohorts.flags import captions
+from infoshape_dask.engine import columns
 from infoshape_dask.report.content import Assessment, Figure, Section, Table
-from infoshape_dask.report.drawing.marks import Array, on_one_scale
+from infoshape_dask.report.drawing.marks import on_one_scale
 from infoshape_dask.report.figures import charts, shapes
-from infoshape_dask.report.figures.sample import Sample, taken
+from infoshape_dask.report.figures.sample import Sample
 from infoshape_dask.report.wording import listed
 
 _MOST_ODD = 6
@@ -18,43 +23,75 @@ _MANY = 0.1  # of the specimens
 
 # flag: what was done, why, and the clause for the methods
 _FLAGS = {
-    schema.INCOMPLETE.name: (
+    schema.INCOMPLETE: (
         "left out",
         "Landmarks are missing, so there is no shape to compare. Their label is −1.",
         "left out for missing landmarks",
     ),
-    schema.ESTIMATED.name: (
+    schema.ESTIMATED: (
         "completed",
         "Their missing landmarks were estimated from the complete specimens.",
         "completed by estimating missing landmarks",
     ),
-    schema.MIRRORED.name: (
+    schema.RELABELLED: (
+        "put back in order",
+        "Their landmarks were digitised in another order than most. In the majority's, they are ordinary specimens.",
+        "relabelled to the majority's order of landmarks",
+    ),
+    schema.MIRRORED: (
         "reflected",
         "They are mirror images of the others, as a left wing is of a right one.",
         "reflected to match the others' handedness",
     ),
-    schema.OUTLIER.name: (
+    schema.OUTLIER: (
         "flagged as outliers",
         "No other shape is near them, which often means a slip in digitising. They get labels and distances, "
         "but stay out of means and variances.",
         "kept out of means and variances for being isolated",
     ),
-    schema.DUPLICATE_OF.name: (
+    schema.DUPLICATE_OF: (
         "found to be duplicates",
         "An earlier specimen has exactly the same coordinates. Both were used.",
         "kept despite duplicating another",
     ),
-    schema.SWAPPED.name: (
+    schema.SWAPPED: (
         "suspected of a swap",
-        "Two landmarks fit far better in each other's place. Nothing was changed.",
+        "Two landmarks fit far better in each other's place, but not beyond doubt. Nothing was changed.",
         "kept although two landmarks seemed swapped",
     ),
+    schema.OTHER_UNIT: (
+        "suspected of another unit",
+        "Their sizes lie far apart from the others'. Their shapes were used, and nobody's size.",
+        "of a size that suggested another unit",
+    ),
+}
+_UNDONE = (schema.MIRRORED, schema.RELABELLED)  # no reason for doubt, however many
+_DRAWN = {
+    schema.RELABELLED: "relabelled specimens",
+    schema.OUTLIER: "outliers",
+    schema.SWAPPED: "suspected swaps",
 }
 
 
-def marked(flags: Array) -> Array:
-    """The rows that a flag marks, whether it is true or false, or text that is mostly empty."""
-    return np.flatnonzero(flags if flags.dtype == bool else flags != "")
+class Flagged(NamedTuple):
+    """The specimens that have one flag."""
+
+    total: int
+    rows: columns.Rows  # the first few
+    captions: list[str]  # their ids, each with what the flag says of it
+
+
+Findings = dict[schema.Variable, Flagged]
+
+
+def _findings(cohort: xr.Dataset) -> Findings:
+    found = {}
+    for flag in (flag for flag in _FLAGS if flag.name in cohort):
+        column, details = marks(cohort, flag)
+        rows, total = columns.marked(column, _MOST_IDS)
+        if total:
+            found[flag] = Flagged(total, rows, captions(cohort, rows, details))
+    return found
 
 
 def extent(sample: Sample) -> str:
@@ -65,10 +102,8 @@ def extent(sample: Sample) -> str:
 
 def section(sample: Sample) -> Section:
     cohort = sample.cohort
-    flagged = {name: marked(cohort[name].values) for name in _FLAGS if name in cohort}
-    flagged = {name: rows for name, rows in flagged.items() if len(rows)}
-    columns = schema.user_columns(cohort)
-    text = [f"The job read {extent(sample)}" + (f", with the columns {listed(columns)}." if columns else ".")]
+    flagged, own = _findings(cohort), schema.user_columns(cohort)
+    text = [f"The job read {extent(sample)}" + (f", with the columns {listed(own)}." if own else ".")]
     variances = np.trace(cohort[schema.LANDMARK_COVARIANCE.name].values, axis1=1, axis2=2)
     if len(variances) > 3 and variances.any():
         share = np.sort(variances)[-3:].sum() / variances.sum()
@@ -85,20 +120,18 @@ def section(sample: Sample) -> Section:
     if flagged:
         rows = [
             (
-                _FLAGS[name][0].capitalize(),
-                len(at),
-                _FLAGS[name][1],
-                listed(_named(cohort, name, at[:_MOST_IDS]), _MOST_IDS, len(at)),
+                _FLAGS[flag][0].capitalize(),
+                found.total,
+                _FLAGS[flag][1],
+                listed(found.captions, _MOST_IDS, found.total),
             )
-            for name, at in flagged.items()
+            for flag, found in flagged.items()
         ]
         where = "Each has a column in specimens.csv."
         blocks.append(
             Table("Specimens that were treated differently", where, ("What", "Count", "Why", "Which"), rows)
         )
-    for flag, title in ((schema.OUTLIER, "outliers"), (schema.SWAPPED, "suspected swaps")):
-        if flag.name in flagged:
-            blocks.append(_odd(sample, flag.name, flagged[flag.name], title))
+    blocks += [_odd(sample, flag, flagged[flag]) for flag in _DRAWN if flag in flagged]
     if schema.ASYMMETRY.name in cohort:
         panel = charts.histogram(sample.take(schema.ASYMMETRY.name), "Asymmetry")
         caption = "Each specimen's distance from its own symmetric component, which is what was analysed."
@@ -108,37 +141,31 @@ def section(sample: Sample) -> Section:
     )
 
 
-def _named(cohort: xr.Dataset, flag: str, rows: Array) -> list[str]:
-    """The ids in `rows`, each with what the flag says of it."""
-    ids, details = (taken(cohort[name], rows, cohort.sizes["specimen"]) for name in ("specimen", flag))
-    return [
-        name if details.dtype == bool else f"{name} ({detail})"
-        for name, detail in zip(ids, details, strict=True)
-    ]
-
-
-def _odd(sample: Sample, flag: str, rows: Array, what: str) -> Figure:
-    shown = rows[:_MOST_ODD]
+def _odd(sample: Sample, flag: schema.Variable, found: Flagged) -> Figure:
+    shown, what = found.rows[:_MOST_ODD], _DRAWN[flag]
     panels, names = [], list(enumerate(sample.views.names))
-    for title, shape in zip(_named(sample.cohort, flag, shown), sample.shapes_at(shown), strict=True):
-        pair = [at for at, name in names if f"({name} and " in title or title.endswith(f" and {name})")]
+    for title, shape in zip(found.captions, sample.shapes_at(shown), strict=False):
+        told = re.search(r"\((.+?) (?:and|to) (.+?)(?: reversed.*| started at .+)?\)$", title)
+        pair = [at for at, name in names if told and name in told.groups()]
         panels.append(
             replace(shapes.against_mean(sample.views, shape, np.array(pair) if pair else None), title=title)
         )
-    which = "that seem swapped" if flag == schema.SWAPPED.name else "farthest from their place"
+    which = "farthest from their place" if flag is schema.OUTLIER else "that its title gives"
     caption = (
         f"Each specimen's landmarks (red) are tied to the mean shape's (grey). The two {which} are named."
     )
-    title = f"The {what}" if len(shown) == len(rows) else f"The first {len(shown)} of {len(rows):,} {what}"
+    title = (
+        f"The {what}" if len(shown) == found.total else f"The first {len(shown)} of {found.total:,} {what}"
+    )
     return Figure(title, caption, on_one_scale(panels), sample.views.across)
 
 
-def _checks(sample: Sample, flagged: dict[str, Array]) -> list[Assessment]:
+def _checks(sample: Sample, flagged: Findings) -> list[Assessment]:
     count, checks = sample.cohort.sizes["specimen"], []
-    for name, rows in flagged.items():
-        doubtful = name != schema.MIRRORED.name and len(rows) > _MANY * count
-        claim = f"{_FLAGS[name][0].capitalize()}: {len(rows):,} of {schema.counted(count, 'specimen')}."
-        checks.append(Assessment("caution" if doubtful else "note", claim, _FLAGS[name][1]))
+    for flag, found in flagged.items():
+        doubtful = flag is schema.OTHER_UNIT or (flag not in _UNDONE and found.total > _MANY * count)
+        claim = f"{_FLAGS[flag][0].capitalize()}: {found.total:,} of {schema.counted(count, 'specimen')}."
+        checks.append(Assessment("caution" if doubtful else "note", claim, _FLAGS[flag][1]))
     if not flagged:
         checks.append(
             Assessment(
@@ -146,7 +173,7 @@ def _checks(sample: Sample, flagged: dict[str, Array]) -> list[Assessment]:
             )
         )
     # A flag's own note ends with the ids that the table lists.
-    told = [f": {schema.named(sample.cohort, rows[:1])}" for rows in flagged.values()]
+    told = [f": {captions(sample.cohort, found.rows[:1])[0]}" for found in flagged.values()]
     notes = [
         note
         for note in sample.cohort.attrs.get("notes", [])
@@ -155,7 +182,7 @@ def _checks(sample: Sample, flagged: dict[str, Array]) -> list[Assessment]:
     return checks + [Assessment("note", "", note) for note in notes]
 
 
-def _method(sample: Sample, flagged: dict[str, Array]) -> str:
+def _method(sample: Sample, flagged: Findings) -> str:
     alignment = sample.cohort.attrs.get("alignment")
     sentences = [f"We analysed {extent(sample)}."]
     if not alignment:
@@ -172,8 +199,8 @@ def _method(sample: Sample, flagged: dict[str, Array]) -> str:
             sentences.append("Only the symmetric component of each shape was kept.")
     if flagged:
         clauses = (
-            f"{len(at):,} {'was' if len(at) == 1 else 'were'} {_FLAGS[name][2]}"
-            for name, at in flagged.items()
+            f"{found.total:,} {'was' if found.total == 1 else 'were'} {_FLAGS[flag][2]}"
+            for flag, found in flagged.items()
         )
         sentences.append(f"Of the specimens, {listed(clauses)}.")
     return " ".join(sentences)

@@ -84,6 +84,49 @@ def test_exactly_half_mirrored_gives_one_answer_in_any_order(dim):
     assert_allclose(aligned(x[::-1]).coordinates[::-1], result.coordinates, atol=1e-8)
 
 
+def domes(heights):
+    """A wide base, and a last landmark that stands so high above it."""
+    base = np.array([[1, 0.1, 0], [-0.2, 1, 0], [-1, 0, 0], [0.3, -0.9, 0], [0.1, 0.2, 0]])
+    x = base + np.random.default_rng(0).normal(0, 0.07, (len(heights), 5, 3))
+    x[:, -1, -1] += heights
+    return oracles.scattered(x)
+
+
+def test_a_nearly_flat_shape_is_not_reflected_where_its_mirror_image_is_ordinary():
+    inverted = np.arange(24) < 6
+    shallow, deep = (domes(np.where(inverted, -height, height)) for height in (0.28, 1.0))
+    result = aligned(shallow)
+    assert not result.mirrored.any()
+    assert "nearly flat" in " ".join(result.attrs["notes"])
+    assert not align_to(result, isd.from_array(shallow[:6])).mirrored.any()
+    assert aligned(shallow, reflection="always").mirrored[:6].any()
+    assert_array_equal(aligned(deep).mirrored, inverted)
+
+
+def test_a_bend_to_either_side_is_not_folded_over():
+    rng, along = np.random.default_rng(0), np.linspace(-1, 1, 9)
+    x = np.stack([np.tile(along, (200, 1)), rng.normal(0, 0.15, (200, 1)) * along**2], axis=2)
+    assert not aligned(x + rng.normal(0, 0.005, x.shape)).mirrored.any()
+
+
+def test_inverted_optic_nerves_are_left_alone(data):
+    x = isd.read_landmarks(data / "cohorts/optic_nerves.csv").coordinates.values.copy()
+    x[:6, :, 2] *= -1
+    assert not aligned(x).mirrored.any()
+
+
+def test_a_large_cohort_is_on_its_mean_and_in_its_majoritys_hand():
+    x = oracles.shapes(9001, noise=0.1)
+    for flipped in (np.arange(9001) > 0) & (
+        np.arange(9001) % 2 == [[0], [1]]
+    ):  # one of them misleads the sample
+        result = aligned(mirror(x, flipped), outliers="keep")
+        assert_array_equal(result.mirrored, flipped)
+        fits = result.coordinates.values
+        assert_allclose(oracles.unit(fits.mean(axis=0)), result.mean_shape, atol=1e-8)
+        assert_allclose(result.landmark_covariance[3], np.cov(fits[:, 3].T, bias=True), atol=1e-9)
+
+
 @pytest.mark.parametrize("extent", [[1, 1, 0], [1, 0, 0], [1, 1e-5, 1e-5]])
 def test_flat_and_needle_shapes_get_proper_rotations(extent):
     x = oracles.scattered(oracles.shapes(30, dim=3) * extent)
@@ -102,7 +145,7 @@ def test_flat_and_needle_shapes_get_proper_rotations(extent):
 def test_an_outlier_is_flagged_and_spoils_nothing(dim, n):
     x = oracles.shapes(n, dim=dim, noise=0.01)
     clean = aligned(x[1:])
-    x[0, [0, 1]] = x[0, [1, 0]]
+    x[0, 0] += 2
     result = aligned(x)
     assert np.flatnonzero(result.outlier).tolist() == [0]
     assert_allclose(result.landmark_covariance, clean.landmark_covariance, atol=1e-12)

@@ -95,7 +95,7 @@ def test_incomplete_blank_and_outlying_specimens_spoil_no_mean():
     x, names = raw.coordinates.values.copy(), raw.individual.values.astype(float)
     x[0, 0] = x[2:4, 0] = names[4] = names[7] = np.nan
     x[6, [0, 1]], x[8, [2, 5]] = x[6, [1, 0]], x[8, [5, 2]]
-    aligned = isd.align(cohort(x, individual=names))
+    aligned = isd.align(cohort(x, individual=names), order="keep")
     result = isd.average(aligned, by="individual")
     assert result.specimen.values[:3].tolist() == ["0", "1", "2"]
     assert result.member_of.values[:10].tolist() == [-1, 0, -1, -1, -1, 2, 3, -1, 4, 4]

@@ -1,3 +1,4 @@
+import dask
 import numpy as np
 import pytest
 import xarray as xr
@@ -5,7 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import infoshape_dask as isd
-from infoshape_dask.analyses.preparation.check import Check, with_mistakes
+from infoshape_dask.analyses.preparation.align import Align
+from infoshape_dask.analyses.preparation.check import Check
+from infoshape_dask.analyses.preparation.mistakes import with_mistakes
+from infoshape_dask.engine import checkpoints
+from infoshape_dask.io.location import Location
 from tests import oracles
 from tests.analyses.preparation.specimens import cohort, dims, integrated, lazy, mirror, notes, small_blocks
 
@@ -36,7 +41,7 @@ def test_each_kind_of_mistake_is_named(dim):
     assert result.outlier[30]
     assert not result.outlier[10]
     summary = " ".join(Check().summary(result))
-    assert "3 specimens with two landmarks probably swapped: 10 (4 and 5), 11 (1 and 9)" in summary
+    assert "11 (1 and 9), 12 (2 and 3)" in summary.partition("put back in order")[2]
     assert "50 (5)" in summary
 
 
@@ -47,12 +52,12 @@ def test_workers_and_blocks_give_the_same_flags(workers):
         xr.testing.assert_equal(result, isd.check(faulty()))
 
 
-def test_a_swap_is_never_undone():
+def test_a_swap_is_named_and_left_where_the_order_is_kept():
     raw = faulty()
-    plain = isd.align(raw)
+    plain = isd.align(raw, order="keep")
     flagged = with_mistakes(plain, raw)
     xr.testing.assert_identical(flagged.coordinates, plain.coordinates)
-    assert "10 (4 and 5)" in notes(flagged)
+    assert "3 specimens with two landmarks probably swapped: 10 (4 and 5), 11 (1 and 9)" in notes(flagged)
 
 
 @given(st.integers(0, 999), st.integers(1, 80), st.integers(3, 40), st.sampled_from([2, 3]))
@@ -77,7 +82,36 @@ def test_copies_that_differ_in_sign_order_or_the_last_digit_are_not_duplicates()
 
 
 def test_nothing_found_is_said():
-    assert "No mirror images" in Check().summary(isd.check(cohort(integrated(30))))[0]
+    sized = integrated(30) * np.linspace(5, 8, 30)[:, None, None]
+    assert Check().summary(isd.check(cohort(sized))) == [
+        "No mirror images, outliers, duplicates or swapped landmarks were found."
+    ]
+
+
+def test_sizes_in_another_unit_or_scaled_away_are_named():
+    x = integrated(30) * np.linspace(5, 8, 30)[:, None, None]
+    assert (
+        "were scaled before"
+        in Check().summary(isd.check(cohort(isd.align(cohort(x)).coordinates.values)))[-1]
+    )
+    x[::3] *= 10
+    result = isd.check(cohort(x))
+    assert list(found(result.other_unit)) == list(range(0, 30, 3))
+    assert "10 specimens may be in another unit" in Check().summary(result)[-1]
+    assert "another unit" in notes(result)
+
+
+def test_a_large_jobs_columns_stay_with_the_workers(workers, tmp_path):
+    expected = isd.check(faulty())
+    with (
+        small_blocks(),
+        dask.config.set({"infoshape.held-specimens": 0}),
+        checkpoints.kept_in(Location(tmp_path)),
+    ):
+        raw = lazy(faulty())
+        result = with_mistakes(Align().apply(raw, "alignment"), raw)
+        assert all(column.chunks for column in result.data_vars.values() if "specimen" in column.dims)
+        xr.testing.assert_equal(result[list(expected)].compute(), expected)
 
 
 @pytest.mark.parametrize("name", ["wild_bee_wings", "jadera_bugs"])

@@ -2,6 +2,7 @@
 
 # The name under which a step is stored: (module, class)
 STEPS = {
+    "ordering": ("ordering", "Ordering"),
     "estimation": ("estimation", "Estimation"),
     "sliding": ("sliding", "Sliding"),
     "symmetry": ("symmetry", "Symmetry"),

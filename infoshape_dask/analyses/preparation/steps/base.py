@@ -4,18 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from importlib import import_module
-from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
-import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.steps import STEPS
+from infoshape_dask.cohorts.flags import COLLAPSED, HUGE, MISSING
 from infoshape_dask.cohorts.frame import SUPERIMPOSITION, StepRecord
+from infoshape_dask.cohorts.moments import gaps
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.engine.shape_blocks import bytes_of
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Shapes
@@ -23,6 +22,7 @@ from infoshape_dask.geometry.superimposition import centroid_sizes
 
 # Arrays under the names of their variables in `schema`.
 Learnt = dict[str, NDArray[Any]]
+FAULT = "fault"  # the measure that says what is wrong with a specimen as it was read
 
 
 @dataclass(frozen=True)
@@ -47,27 +47,38 @@ class Chain:
     def of(cls, records: Iterable[StepRecord], learnt: Learnt) -> Self:
         return cls(tuple(_restored(each, learnt) for each in records if each["step"] != SUPERIMPOSITION))
 
-    def apply(self, shapes: Shapes) -> tuple[Shapes, Learnt]:
-        shapes = Shapes(shapes.coordinates.astype(float, copy=False), shapes.covariance)
-        measures = {schema.CENTROID_SIZE.name: centroid_sizes(shapes.coordinates)}
+    def apply(self, shapes: Shapes, relabelled: NDArray[np.bool_] | None = None) -> tuple[Shapes, Learnt]:
+        """The shapes after every step, and what the steps say of each. One with a `FAULT` counts as missing."""
+        coordinates = shapes.coordinates.astype(float, copy=False)
+        size = centroid_sizes(coordinates)
+        faults = _faults(coordinates, size)
+        if (unusable := faults > MISSING).any():
+            coordinates, size[unusable] = np.where(unusable[:, None, None], np.nan, coordinates), np.nan
+        shapes = Shapes(coordinates, shapes.covariance)
+        measures: Learnt = {schema.CENTROID_SIZE.name: size, FAULT: faults}
+        if relabelled is not None:
+            measures[schema.RELABELLED.name] = relabelled
         for step in self.steps:
             shapes = step.apply(shapes, measures)
         return shapes, measures
 
-    def prepared(self, blocks: Blocks[Shapes]) -> Blocks[Shapes]:
-        """`blocks` after the steps."""
-        return blocks.map(self.apply).map(itemgetter(0)) if self.steps else blocks
-
-    def measured(
-        self, cohort: xr.Dataset, blocks: Blocks[Shapes], size: Array
-    ) -> tuple[Blocks[Shapes], Learnt]:
-        """The `prepared` blocks, cached, and what they say of each specimen. `size` is NaN for the incomplete."""
+    def prepared(self, blocks: Blocks[Shapes], relabelled: Blocks[Any] | None = None) -> Blocks[Shapes]:
+        """`blocks` after the steps. It is quicker where an earlier pass told which specimens are `relabelled`."""
         if not self.steps:
-            return blocks, {schema.CENTROID_SIZE.name: size}
-        both = blocks.map(self.apply).cache(2 * bytes_of(cohort))
-        parts = list(both.map(itemgetter(1)).tracked("preparing specimens"))
-        measures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return both.map(itemgetter(0)), measures
+            return blocks
+        return (blocks.zip() if relabelled is None else blocks.zip(relabelled)).map(_prepared, self)
+
+
+def _prepared(block: tuple[Any, ...], chain: Chain) -> Shapes:
+    return chain.apply(*block)[0]
+
+
+def _faults(coordinates: Array, size: Array) -> NDArray[np.int8]:
+    faults, rows = np.zeros(len(size), np.int8), np.flatnonzero(~((size > 0) & (size < np.inf)))
+    if len(rows):
+        found = gaps(coordinates[rows])
+        faults[rows] = np.where(found, found, np.where(size[rows] == 0, COLLAPSED, HUGE))
+    return faults
 
 
 def _restored(record: StepRecord, learnt: Learnt) -> Step:

@@ -1,35 +1,40 @@
 """The full Procrustes mean of a cohort, and the placing of specimens on it."""
 
 from collections.abc import Callable
-from operator import add
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from infoshape_dask.cohorts.moments import Moments
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.geometry import superimposition
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Shapes
 
 Flags = NDArray[np.bool_]
-# Raw shapes, which of them are mirror images, and which take part in the mean.
-Block = tuple[Shapes, Flags, Flags]
 
-_MOST_ITERATIONS = 1000
-_MOST_FOR_EIGENVECTOR = 200  # landmarks; beyond, a few passes cost less than one that fills a K × K matrix
+_CANDIDATES = 128  # for the central specimen
+_MOST_ITERATIONS, _MOST_PASSES = 1000, 50  # only noise, which has no mean shape, needs so many
+# A pass cuts the mean's error by about the variance of the first component, so what is left is far under the last
+# step. In a large cohort, where passes cost much, it is then a thousandth of the sampling error or less.
+_EXACT, _ENOUGH, _LARGE = 1e-10, 1e-6, 4096
 
 
 def placed(shapes: Shapes, mirrored: Flags, mean: Array, scale: bool) -> Shapes:
     """The shapes superimposed on `mean`, their own covariances turned and scaled with them."""
     fit = superimposition.fit(shapes.coordinates, mean, mirrored)
-    linear = fit.rotation * (fit.cosine / fit.size)[:, None, None] if scale else fit.rotation
+    linear = fit.linear(scale)
     coordinates = superimposition.place(shapes.coordinates, fit.centroid, linear)
     if shapes.covariance is None:
         return Shapes(coordinates)
     turned = linear.swapaxes(1, 2)[:, None] @ shapes.covariance @ linear[:, None]
     # A specimen that is left out has no rotation, and NaN would stop the metrics' matrix roots.
     return Shapes(coordinates, np.where(np.isnan(turned), shapes.covariance, turned))
+
+
+def placed_block(block: tuple[Any, ...], mean: Array, scale: bool) -> Shapes:
+    return placed(block[0], block[1], mean, scale)
 
 
 def converge(step: Callable[[Array], Array], start: Array, tolerance: float) -> Array:
@@ -44,36 +49,49 @@ def converge(step: Callable[[Array], Array], start: Array, tolerance: float) -> 
 
 def central_specimen(sample: Array) -> Array:
     """The specimen whose landmarks lie at the most usual distances from its centroid, however it is turned."""
-    radii = np.linalg.norm(superimposition.unit(sample), axis=2)
-    return np.asarray(sample[np.abs(radii - np.median(radii, axis=0)).sum(axis=1).argmin()], float)
+    radii = np.linalg.norm(superimposition.unit(sample[:: len(sample) // _CANDIDATES + 1]), axis=2)
+    nearest = np.abs(radii - np.median(radii, axis=0)).sum(axis=1).argmin()
+    return np.asarray(sample[nearest * (len(sample) // _CANDIDATES + 1)], float)
 
 
-def procrustes_mean(blocks: Blocks[Block], start: Array, scale: bool) -> Array:
-    """The mean shape at unit size, on its principal axes."""
-    landmarks, dim = start.shape
-    if scale and dim == 2 and landmarks <= _MOST_FOR_EIGENVECTOR:
-        leading = np.linalg.eigh(blocks.map(_complex_products, start).fold(add, "aligning"))[1][:, -1]
-        mean = superimposition.unit(np.stack([leading.real, leading.imag], axis=1))
-    else:
-        mean = converge(lambda target: blocks.map(_sum, target, scale).fold(add, "aligning"), start, 1e-9)
-    return superimposition.principal_frame(mean)
+def sample_mean(sample: Array, either_hand: bool) -> Array:
+    """The rough mean of complete specimens, at unit size.
+
+    The ordinary mean of left and right wings collapses to a line, so each may take the nearer of `either_hand`.
+    """
+
+    def step(target: Array) -> Array:
+        products = superimposition.products(sample, target)
+        fit = products.nearer_fit() if either_hand else products.fit()
+        return superimposition.summed(sample, fit.centroid, fit.linear(True))
+
+    return converge(step, central_specimen(sample), 1e-4)
 
 
-def _members(block: Block) -> tuple[Shapes, Flags]:
-    shapes, mirrored, kept = block
-    rows: Any = slice(None) if kept.all() else kept
-    return Shapes(shapes.coordinates[rows]), mirrored[rows]
+def procrustes_moments(
+    blocks: Blocks[tuple[Any, ...]], start: Array, extent: float, scale: bool
+) -> tuple[Array, Moments]:
+    """The mean shape on its principal axes, and the moments of the specimens on it, by power iteration.
+
+    `blocks` hold shapes, their mirror images and their outliers. Each pass measures the variances too, since it may
+    be the last. `extent` is roughly the mean's size.
+    """
+    mean = superimposition.unit(start)
+    for _ in range(_MOST_PASSES):
+        moments = blocks.map(_moments, mean * extent, scale).fold(Moments.merge, "aligning")
+        mean, previous = superimposition.unit(moments.mean), mean
+        if np.linalg.norm(mean - previous) < (_ENOUGH if moments.count > _LARGE else _EXACT):
+            break
+    axes = superimposition.principal_axes(mean)
+    return (mean if scale else moments.mean) @ axes, moments.turned(axes)
 
 
-def _sum(block: Block, target: Array, scale: bool) -> Array:
-    return np.asarray(placed(*_members(block), target, scale).coordinates.sum(axis=0))
-
-
-def _complex_products(block: Block, target: Array) -> NDArray[np.complex128]:
-    """In the plane a rotation is a complex factor, which these products cancel."""
-    shapes, mirrored = _members(block)
+def _moments(block: tuple[Any, ...], target: Array, scale: bool) -> Moments:
+    shapes, mirrored, outlier = block
     fit = superimposition.fit(shapes.coordinates, target, mirrored)
-    unit = superimposition.place(shapes.coordinates, fit.centroid, fit.rotation / fit.size[:, None, None])
-    flat = unit.reshape(len(unit), target.size)
-    real = flat.T @ flat
-    return np.asarray(real[::2, ::2] + real[1::2, 1::2] + 1j * (real[1::2, ::2] - real[::2, 1::2]))
+    linear = fit.linear(scale)
+    linear[outlier] = np.nan
+    count = int(np.count_nonzero(~np.isnan(linear[:, 0, 0])))
+    return Moments.about(
+        target, count, *superimposition.scatter(shapes.coordinates, fit.centroid, linear, target)
+    )

@@ -1,7 +1,7 @@
 """Finding isolated specimens. Being far from the mean is not enough: so is every member of a small real group."""
 
-from functools import reduce
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,41 +21,65 @@ _TIMES_USUAL = 3.0  # ... is over this many times as far as the median specimen'
 _MOST_SHARE = 0.1  # more isolated specimens than this are a diffuse group, not mistakes
 _PAIRS = 1 << 20  # every specimen is tested while that takes no more pairs
 _FEWEST_TESTED, _MOST_TESTED = 64, 4096
+_TESTED_VALUES = 1 << 21  # coordinates that go to every task of one pass
 
 # For each tested shape: the distances to its nearest distinct shapes, and how many copies of it there are.
 Nearest = tuple[NDArray[np.float32], NDArray[np.int64]]
 
 
-def find_outliers(blocks: Blocks[Shapes], rows: int, mean: Array, remoteness: Array) -> Flags:
-    """The isolated ones among aligned `blocks` of `rows`, given each specimen's distance from the `mean`.
+class Remotest(NamedTuple):
+    """The specimens that are farthest from the mean, from the farthest down."""
 
-    In a large cohort the usual spacing comes from specimens at even ranks of that distance, and only the
-    remotest are tested. Ranks, unlike a random sample, do not depend on the specimens' order.
+    rows: NDArray[np.intp]
+    remoteness: Array
+
+    @classmethod
+    def of(cls, rows: NDArray[np.intp], remoteness: Array) -> Self:
+        """Those among `rows` that are complete."""
+        least = np.sort(-remoteness)[:_MOST_TESTED][-1] if len(rows) else np.nan
+        kept = np.flatnonzero(~(-remoteness > least) & ~np.isnan(remoteness))
+        kept = kept[np.argsort(-remoteness[kept], kind="stable")[:_MOST_TESTED]]
+        return cls(rows[kept], remoteness[kept])
+
+    def merge(self, other: Self) -> Self:
+        return self.of(*map(np.concatenate, zip(self, other, strict=True)))
+
+
+def find_outliers(
+    blocks: Blocks[Shapes], rows: int, count: int, mean: Array, sample: Array, ranked: NDArray[np.intp]
+) -> NDArray[np.intp]:
+    """The rows of the isolated ones among `count` complete specimens, which lie on the `mean` in `blocks` of `rows`.
+
+    In a large cohort only the `ranked` remotest are tested, and the usual spacing is that of specimens at even
+    ranks of remoteness in a `sample`, which lies on the mean too.
     """
-    outliers = np.zeros(len(remoteness), bool)
-    count = int(np.isfinite(remoteness).sum())
-    ranked = np.argsort(-remoteness)[:count]
     metric = Euclidean(Setting(mean, np.empty(0), CovarianceModel(), np.dtype(np.float32)))
-    tolerance = np.float32(max(1e-5 * remoteness[ranked[count // 2]], 1e-10 * np.linalg.norm(mean)))
+    offsets = (sample - mean).reshape(len(sample), -1)
+    remoteness = np.sqrt(np.vecdot(offsets, offsets))
+    tolerance = np.float32(max(1e-5 * np.median(remoteness), 1e-10 * np.linalg.norm(mean)))
 
-    def spacing(tested: NDArray[np.intp]) -> tuple[NDArray[np.float32], Flags]:
-        distinct, position = np.unique(tested, return_inverse=True)
-        features = metric.features(gather(blocks, rows, distinct))
-        parts = blocks.map(_nearest, features, metric, tolerance).tracked("finding outliers")
-        nearest, copies = reduce(lambda a, b: _merged(a, b, tolerance), parts)
-        return nearest[position, -1], copies[position] <= _NEIGHBOUR
+    def spacing(tested: NDArray[np.intp], probes: Array = sample[:0]) -> tuple[NDArray[np.float32], Flags]:
+        parts, room = [], max(_TESTED_VALUES // mean.size, 1)
+        for start in range(0, len(tested), room):
+            distinct, position = np.unique(tested[start : start + room], return_inverse=True)
+            shapes = gather(blocks, rows, distinct).coordinates[position]
+            features = metric.features(Shapes(shapes if start else np.concatenate([probes, shapes])))
+            nearest = blocks.map(_nearest, features, metric, tolerance)
+            parts.append(nearest.fold(partial(_merged, tolerance=tolerance), "finding outliers"))
+        distances, copies = map(np.concatenate, zip(*parts, strict=True))
+        return distances[:, -1], copies <= _NEIGHBOUR
 
-    batch = min(max(_PAIRS // count, _FEWEST_TESTED), count)
-    probes = ranked[((np.arange(batch) + 0.5) * count / batch).astype(np.intp)]
-    third, alone = spacing(np.concatenate([probes, ranked[:batch]]))
-    bar = _bar(third[:batch], count)
-    isolated, tested = ((third > bar) & alone)[batch:], batch
-    outliers[ranked[:batch]] = isolated
-    while isolated[len(isolated) // 2 :].any() and tested < min(count, _MOST_TESTED):
+    tested = min(max(_PAIRS // count, _FEWEST_TESTED), count)
+    probes = min(tested, len(sample)) * (tested < count)
+    even = np.argsort(remoteness)[((np.arange(probes) + 0.5) * len(sample) / max(probes, 1)).astype(np.intp)]
+    third, alone = spacing(ranked[:tested], sample[even])
+    bar = _bar(third[:probes] if probes else third, count)
+    isolated = latest = ((third > bar) & alone)[probes:]
+    while latest[len(latest) // 2 :].any() and tested < len(ranked):
         third, alone = spacing(ranked[tested : 2 * tested])
-        outliers[ranked[tested : 2 * tested]] = isolated = (third > bar) & alone
-        tested *= 2
-    return outliers
+        latest = (third > bar) & alone
+        isolated, tested = np.concatenate([isolated, latest]), 2 * tested
+    return np.sort(ranked[: len(isolated)][isolated])
 
 
 def _bar(third: NDArray[np.float32], count: int) -> float:

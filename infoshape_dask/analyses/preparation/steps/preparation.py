@@ -12,14 +12,14 @@ from infoshape_dask.analyses.base import Cost, Size
 from infoshape_dask.analyses.preparation.steps import estimation, symmetry
 from infoshape_dask.analyses.preparation.steps.base import Learnt
 from infoshape_dask.analyses.preparation.steps.landmarks import PLAIN, Rows
-from infoshape_dask.analyses.preparation.steps.mean import Flags
-from infoshape_dask.analyses.preparation.steps.procrustes import Procrustes, sample_of
+from infoshape_dask.analyses.preparation.steps.procrustes import Procrustes
 from infoshape_dask.analyses.preparation.steps.sliding import (
     FROM_FILE,
     Criterion,
     sliders_of,
     sliding_means,
 )
+from infoshape_dask.analyses.preparation.steps.survey import sample_of
 from infoshape_dask.cohorts.frame import StepRecord
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.errors import InfoshapeError
@@ -36,6 +36,9 @@ _REFILLS = 5
 class Preparation(Procrustes):
     """The options of the steps, which run in this order."""
 
+    order: Literal["auto", "keep"] = "auto"
+    """Put landmarks back in order where that is beyond doubt, and refuse points that do not correspond (auto); or
+    take the order as it is (keep)."""
     missing: Literal["leave-out", "estimate"] = "leave-out"
     """Leave out the specimens with missing landmarks, or estimate those landmarks and flag the specimens."""
     curves: Annotated[Literal["file"] | Annotated[str, Source] | Rows | None, PLAIN] = None
@@ -62,8 +65,8 @@ class Preparation(Procrustes):
         return self
 
     def records(self) -> Iterator[StepRecord]:
-        """The steps that these options ask for, as a frame stores them."""
-        reflect = self.reflection == "auto"
+        """The steps that these options ask for after the ordering, as a frame stores them."""
+        reflect = self.reflection != "never"
         if self.missing == "estimate":
             yield {"step": "estimation", "reflect": reflect}
         if self.curves is not None:
@@ -94,8 +97,8 @@ class Preparation(Procrustes):
         seconds = self.prepares * size.values * 5e-8 + (self.curves is not None) * self.rounds * slide
         return Cost(2 * seconds, worker_memory=self._bends * 64 * size.landmarks**2)
 
-    def learn_steps(self, cohort: xr.Dataset, blocks: Blocks[Shapes], complete: Flags) -> Learnt:
-        """What the steps need, from a sample of the cohort's `blocks`."""
+    def learn_steps(self, cohort: xr.Dataset, blocks: Blocks[Shapes], complete: Array) -> Learnt:
+        """What the steps need, from a sample of the `complete` specimens in the cohort's `blocks`."""
         self._require_few_landmarks(cohort.sizes["landmark"])
         counterpart = None if self.pairs is None else symmetry.counterparts(cohort, self.pairs)
         sliders = None if self.curves is None else sliders_of(cohort, self.curves)
@@ -104,7 +107,7 @@ class Preparation(Procrustes):
             sample = self._refilled(cohort, blocks, complete)
             learnt |= estimation.learn(sample)
         else:
-            sample = self.typical(sample_of(cohort, blocks, complete))
+            sample = self.typical(complete)
         if counterpart is not None:
             symmetry.require_symmetric(cohort, superimposition.unit(sample.mean(axis=0)), counterpart)
             learnt[schema.COUNTERPART.name] = counterpart
@@ -113,18 +116,14 @@ class Preparation(Procrustes):
             learnt |= {schema.SLIDERS.name: sliders, schema.SLIDING_MEAN.name: means}
         return learnt
 
-    def _refilled(self, cohort: xr.Dataset, blocks: Blocks[Shapes], complete: Flags) -> Array:
+    def _refilled(self, cohort: xr.Dataset, blocks: Blocks[Shapes], complete: Array) -> Array:
         """A superimposed sample to estimate from."""
-        anyone = sample_of(cohort, blocks, np.ones_like(complete))
-        whole = (
-            sample_of(cohort, blocks, complete)
-            if complete.any()
-            else estimation.composite(cohort, anyone)[None]
-        )
+        anyone = sample_of(cohort, blocks)
+        whole = complete if len(complete) else estimation.composite(cohort, anyone)[None]
         sample = self.typical(whole)
         # A few complete specimens say less than all of them do, once their gaps are roughly filled.
         for _ in range(_REFILLS if len(whole) < min(len(anyone), estimation.MANY) else 0):
-            filled = estimation.filled(anyone, estimation.learn(sample), self.reflection == "auto")
+            filled = estimation.filled(anyone, estimation.learn(sample), self.reflection != "never")
             filled = filled[np.isfinite(filled).all(axis=(1, 2))]
             sample = self.typical(filled) if len(filled) > len(whole) else sample
         return sample

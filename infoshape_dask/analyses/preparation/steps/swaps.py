@@ -10,9 +10,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.analyses.preparation.steps.mirrors import find_mirror_images, handedness
+from infoshape_dask.analyses.preparation.steps.mirrors import hands, majority_hand
 from infoshape_dask.analyses.preparation.steps.modes import ShapeModel
-from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.geometry import superimposition
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Shapes
@@ -33,7 +32,7 @@ class SwapFinder:
     @classmethod
     def of(cls, sample: Array) -> Self:
         """From complete specimens as they lie, some of which may be faulty."""
-        mean = find_mirror_images(Blocks.holding([Shapes(sample)]), sample)[0]
+        mean = majority_hand(sample)
         shapes = _superimposed(sample, mean)
         remoteness = np.linalg.norm(shapes - mean, axis=(1, 2))
         for _ in range(3):
@@ -48,6 +47,8 @@ class SwapFinder:
         remoteness = self.model.remoteness(fits)
         # No swap makes a specimen much more usual than the median one, which spares nearly all of them the trials.
         suspects = np.flatnonzero(_CUT * remoteness > self.usual)
+        if not len(suspects):
+            return swaps
         fits, least, rows = fits[suspects], _CUT * remoteness[suspects], np.arange(len(suspects))[:, None]
         for pairs in self._candidates(fits):
             trial = fits.copy()
@@ -80,5 +81,5 @@ def _spans(shapes: Array) -> Array:
 
 def _superimposed(coordinates: Array, mean: Array) -> Array:
     """At unit size, which a swap does not change."""
-    fit = superimposition.fit(coordinates, mean, handedness(Shapes(coordinates), mean) < 0)
-    return superimposition.place(coordinates, fit.centroid, fit.rotation / fit.size[:, None, None])
+    products = superimposition.products(coordinates, mean)
+    return superimposition.at_unit_size(coordinates, products.fit(hands(products.cosines()) < 0))

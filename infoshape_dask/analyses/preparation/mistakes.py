@@ -1,0 +1,150 @@
+"""The digitising mistakes that are named beside a cohort: landmarks out of order, duplicates and other units."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.preparation.steps.base import Chain, Learnt
+from infoshape_dask.analyses.preparation.steps.ordering import ORDERING, Ordering
+from infoshape_dask.analyses.preparation.steps.survey import complete_sample
+from infoshape_dask.analyses.preparation.steps.swaps import FEWEST_LANDMARKS, FEWEST_SPECIMENS, SwapFinder
+from infoshape_dask.cohorts.flags import named
+from infoshape_dask.cohorts.frame import Frame, superimposition_of
+from infoshape_dask.cohorts.moments import with_own
+from infoshape_dask.engine import columns
+from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.shape_blocks import bytes_of, rows_of, shape_blocks
+from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.compiling import kernel, read_only
+from infoshape_dask.geometry.metrics.base import Shapes
+from infoshape_dask.stats.sizes import Sizes
+
+FINDINGS = {
+    schema.INCOMPLETE: "with missing landmarks",
+    schema.ESTIMATED: "with estimated landmarks",
+    schema.RELABELLED: "with landmarks put back in order",
+    schema.MIRRORED: "mirrored",
+    schema.OUTLIER: "isolated from the others",
+    schema.DUPLICATE_OF: "with exactly the coordinates of an earlier one",
+    schema.SWAPPED: "with two landmarks probably swapped",
+}
+_MOST_NAMED = 10
+
+
+def with_mistakes(cohort: xr.Dataset, raw: xr.Dataset) -> xr.Dataset:
+    """An aligned `cohort` with the mistakes that are found in the `raw` cohort that it came from."""
+    raw = schema.require_cohort(raw).drop_vars(schema.COVARIANCE.name, errors="ignore")
+    # Coordinates that are taken as they are need not be shapes at all.
+    has_landmarks = superimposition_of(cohort) is not None
+    raw = Frame.of(cohort).matched(raw) if has_landmarks else raw
+    blocks, rows, count = shape_blocks(raw).cache(bytes_of(raw)), rows_of(raw), raw.sizes["specimen"]
+    search = _Search.of(cohort, complete_sample(raw, blocks)) if has_landmarks else _Search()
+    if search.ordering:
+        blocks = blocks.zip(Blocks.of(cohort.variables[schema.RELABELLED.name].data, rows))
+    else:
+        blocks = blocks.zip()
+    found = columns.kept(blocks.map(search.block), rows, count, "looking for mistakes")
+    copies, firsts = columns.repeats(found["digest"])
+    originals = columns.take(raw.variables["specimen"].data, firsts)
+    swapped = columns.derived(partial(_described, schema.landmark_names(raw)), object, found["move"])
+    variables = schema.DUPLICATE_OF(columns.scattered(count, copies, originals, "")) | schema.SWAPPED(swapped)
+    cohort = with_own(cohort, variables)
+    notes = [*finding(cohort, schema.DUPLICATE_OF), *finding(cohort, schema.SWAPPED)]
+    if (sizes := Sizes.of(cohort)).other_unit:
+        cohort = with_own(cohort, schema.OTHER_UNIT(columns.scattered(count, sizes.other_unit, True, False)))
+        notes.append(f"{sizes.fault}. Size is not used until that is settled.")
+    return schema.noted(cohort, *notes)
+
+
+def marks(source: xr.Dataset, flag: schema.Variable) -> tuple[columns.Column, columns.Column]:
+    """The column that marks a finding's specimens, and the one that says more of each, or None.
+
+    `swapped` tells what was out of order whether or not it was put back, so it is a finding only where it was not.
+    """
+    column = source.variables[flag.name].data
+    if flag is schema.SWAPPED and schema.RELABELLED.name in source:
+        return columns.derived(_left, bool, column, source.variables[schema.RELABELLED.name].data), column
+    if flag is schema.RELABELLED and schema.SWAPPED.name in source:
+        return column, source.variables[schema.SWAPPED.name].data
+    return column, None if column.dtype == bool else column
+
+
+def finding(source: xr.Dataset, flag: schema.Variable) -> list[str]:
+    """A sentence on the specimens that have one of the `FINDINGS`, if any do."""
+    column, details = marks(source, flag)
+    ids, count = named(source, column, _MOST_NAMED, details)
+    return [f"{schema.counted(count, 'specimen')} {FINDINGS[flag]}: {ids}."] if count else []
+
+
+def _left(swapped: NDArray[Any], relabelled: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return np.asarray((swapped != "") & ~relabelled)
+
+
+@dataclass(frozen=True)
+class _Search:
+    """Gives each specimen a digest, and the move that restores its order as one number, which is 0 for none."""
+
+    ordering: Ordering | None = None
+    swaps: SwapFinder | None = None
+
+    @staticmethod
+    def of(cohort: xr.Dataset, sample: Array) -> "_Search":
+        frame = Frame.of(cohort)
+        chain = Chain.of((step for step in frame.steps if step["step"] == ORDERING), frame.learnt)
+        ordering = next((step for step in chain.steps if isinstance(step, Ordering)), None)
+        if len(sample) < FEWEST_SPECIMENS or sample.shape[1] < FEWEST_LANDMARKS:
+            return _Search(ordering)
+        return _Search(ordering, SwapFinder.of(chain.apply(Shapes(sample))[0].coordinates))
+
+    def block(self, block: tuple[Any, ...]) -> Learnt:
+        coordinates, landmarks = block[0].coordinates, block[0].coordinates.shape[1]
+        moves = np.zeros((len(coordinates), 4), np.intp)
+        if self.swaps:
+            moves[:, :2] = self.swaps.find(block[0]).clip(0)
+        if self.ordering:
+            rows, undone = self.ordering.corrections(coordinates, block[1])
+            moves[block[1]], moves[rows] = 0, undone
+        digests = np.empty(len(coordinates), np.uint64)
+        _digest(read_only(coordinates, np.float64).reshape(len(coordinates), -1), digests)
+        return {"digest": digests, "move": np.ravel_multi_index(tuple(moves.T), _radices(landmarks), "wrap")}
+
+
+def _radices(landmarks: int) -> tuple[int, ...]:
+    return landmarks, landmarks, landmarks, 3
+
+
+def _described(names: list[str], codes: NDArray[np.intp]) -> NDArray[np.object_]:
+    texts, rows = np.full(len(codes), "", object), np.flatnonzero(codes)
+    distinct, which = np.unique(codes[rows], return_inverse=True)
+    moves = np.transpose(np.unravel_index(distinct, _radices(len(names))))
+    texts[rows] = np.array([_in_words(names, *move) for move in moves.tolist()], object)[which]
+    return texts
+
+
+def _in_words(names: list[str], first: int, last: int, start: int, step: int) -> str:
+    """Such as "3 and 7", "5 to 12 reversed" or "1 to 50 started at 9". A step of -1 comes as 2."""
+    if not step or ((step, start) == (2, last - first) and start < 3):
+        return f"{names[first]} and {names[last]}"
+    run, length = f"{names[first]} to {names[last]}", last - first + 1
+    if step == 1:
+        return f"{run} started at {names[first + -start % length]}"
+    return f"{run} reversed" + f" from {names[first + start]}" * (start != length - 1)
+
+
+@kernel
+def _digest(rows: Array, digests: NDArray[np.uint64]) -> None:
+    """64 bits for each specimen's coordinates, by the mixing step of SplitMix64; 0 for one that has none."""
+    for i in range(len(rows)):
+        total = np.uint64(0)
+        for j in range(rows.shape[1]):
+            bits = np.float64(rows[i, j] + 0.0).view(np.uint64)  # -0.0 becomes 0.0
+            bits += np.uint64(j + 1) * np.uint64(0x9E3779B97F4A7C15)
+            bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            total += np.uint64(0) if np.isnan(rows[i, j]) else bits ^ (bits >> np.uint64(31))
+        digests[i] = total

@@ -1,0 +1,187 @@
+"""Putting landmarks back in order: an exchanged pair, or a curve that was reversed or started elsewhere.
+
+A better fit is no proof, since real forms differ too. So every move is judged along the displacement that it would
+cause, on which a specimen in order lies at 0 and one out of order at 1. The cohort must keep close to 0 there.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infoshape_dask import schema
+from infoshape_dask.analyses.preparation.steps.base import Learnt, Step
+from infoshape_dask.analyses.preparation.steps.mean import Flags
+from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.compiling import kernel, read_only
+from infoshape_dask.geometry.metrics.base import Shapes
+from infoshape_dask.geometry.reordering import Moves, Orders, best_moves, orders, reordered
+from infoshape_dask.geometry.superimposition import at_unit_size, moved, pose_of, products, unit
+
+_GAIN, _GAIN_OF_ALL = 1.1, 2.0  # by which a move must cut the distance; the second if most landmarks move
+_REACH, _ORDINARY = (
+    3.5,
+    0.95,
+)  # to within this many times the cohort's lower quartile, or within this share of it
+_LEAST_USUAL = 1e-3  # that quartile, for a cohort of copies
+# Along a displacement: the cohort's greatest robust deviation, and the share of it that may lie beyond _NEAR.
+_DEVIATION, _NEAR, _STRAYS = 1 / 8, 0.25, 0.02
+_DEVIATIONS, _LEAST_DEVIATION = 4.0, 0.02  # the specimen lies within so many
+# The search costs K², so it needs a sign: a distance of so many lower quartiles, or one landmark that is so many
+# times as far out as usual and holds this share of the squared distance (under half of what the least gain removes).
+_FAR, _STRAYED, _SHARE = 2.5, 3.0, 0.08
+
+ORDERING = "ordering"
+
+
+@dataclass(frozen=True)
+class Ordering(Step):
+    """Undoes at most one move in each complete specimen."""
+
+    order_template: Array  # (K, d), at unit size
+    order_offsets: Array  # (m, K, d), of specimens that are in order
+    order_curves: NDArray[np.intp]
+    order_conventions: Moves
+
+    def apply(self, shapes: Shapes, measures: Learnt) -> Shapes:
+        rows, moves = self.corrections(shapes.coordinates, measures.get(schema.RELABELLED.name))
+        measures[schema.RELABELLED.name] = np.zeros(len(shapes), bool)
+        measures[schema.RELABELLED.name][rows] = True
+        order = orders(moves, len(self.order_template))
+        covariance = None if shapes.covariance is None else corrected(shapes.covariance, rows, order)
+        return Shapes(corrected(shapes.coordinates, rows, order), covariance)
+
+    def corrections(self, coordinates: Array, among: Flags | None = None) -> tuple[NDArray[np.intp], Moves]:
+        """The rows that are surely out of order, and the move that restores each. Look only `among` some, if known."""
+        rows = self.suspects(coordinates) if among is None else np.flatnonzero(among)
+        shapes, moves = unit(coordinates[rows]), np.zeros((len(rows), 4), np.int32)
+        for convention in self.order_conventions:
+            left = np.flatnonzero(~moves.any(axis=1))
+            moves[left[self.follow(shapes[left], convention)]] = convention
+        if len(left := np.flatnonzero(~moves.any(axis=1))):
+            best, rival = best_moves(shapes[left], self.order_template, self.order_curves)
+            sure = self.plausible(shapes[left], best)
+            sure[sure] = self._stand_out(shapes[left[sure]], best[sure], rival[sure])
+            moves[left[sure]] = best[sure]
+        return rows[moves.any(axis=1)], moves[moves.any(axis=1)]
+
+    def suspects(self, coordinates: Array) -> NDArray[np.intp]:
+        """The rows that are worth the search."""
+        fit = products(coordinates, self.order_template).nearer_fit()
+        squares, strayed = 2 - 2 * fit.cosine, np.zeros(len(coordinates), bool)
+        pose = fit.centroid, fit.rotation / fit.size[:, None, None]
+        given = read_only(coordinates, float), read_only(self.order_template, float)
+        _strays(coordinates.shape[2])(*given, *pose, read_only(self._leeway), _SHARE * squares, strayed)
+        return np.flatnonzero(strayed | (squares > (_FAR * self.usual) ** 2))
+
+    def gain(self, shapes: Array, moves: Moves) -> tuple[Flags, Array]:
+        """Whether each move cuts its specimen's distance enough, and the offsets that it leaves."""
+        order = orders(moves, len(self.order_template))
+        before, after = self.offsets(shapes), self.offsets(reordered(shapes, order))
+        return lengths(before) > np.where(_moves_most(order), _GAIN_OF_ALL, _GAIN) * lengths(after), after
+
+    def plausible(self, shapes: Array, moves: Moves) -> Flags:
+        """Whether each move makes an ordinary specimen of one that no ordinary variation explains."""
+        passed, after = self.gain(shapes, moves)
+        passed &= lengths(after) <= self._reach
+        place, spread = self._along(after[passed], orders(moves[passed], len(self.order_template)))
+        passed[passed] = np.abs(place) < np.minimum(_NEAR, spread)
+        return passed
+
+    def follow(self, shapes: Array, convention: Moves) -> Flags:
+        """Whether each specimen follows a convention. That others do is evidence, so it need not be as ordinary."""
+        moves = np.broadcast_to(convention, (len(shapes), 4))
+        passed, after = self.gain(shapes, moves)
+        passed &= lengths(after) <= 2 * self._reach
+        place, _ = self._along(after[passed], orders(moves[passed], len(self.order_template)))
+        passed[passed] = np.abs(place) < _NEAR
+        return passed
+
+    def offsets(self, shapes: Array) -> Array:
+        """The specimens' offsets from the template, in their nearer hand."""
+        return at_unit_size(shapes, products(shapes, self.order_template).nearer_fit()) - self.order_template
+
+    @cached_property
+    def usual(self) -> float:
+        """The lower quartile of the distances from the template."""
+        return max(float(np.sort(lengths(self.order_offsets))[len(self.order_offsets) // 4]), _LEAST_USUAL)
+
+    @cached_property
+    def _reach(self) -> float:
+        """The distance within which a specimen is ordinary, even one of a small distant group."""
+        distances = np.sort(lengths(self.order_offsets))
+        return max(_REACH * self.usual, float(distances[int(_ORDINARY * len(distances)) - 1]))
+
+    @cached_property
+    def _leeway(self) -> Array:
+        """The square of how far each landmark strays before it might be another."""
+        spans = np.square(self.order_template[:, None] - self.order_template).sum(axis=2)
+        np.fill_diagonal(spans, np.inf)
+        squares = np.sort(np.einsum("nkd,nkd->kn", self.order_offsets, self.order_offsets, order="C"))
+        return np.asarray(np.maximum(spans.min(axis=1) / 4, _STRAYED**2 * squares[:, squares.shape[1] // 2]))
+
+    def _stand_out(self, shapes: Array, best: Moves, rival: Moves) -> Flags:
+        """Whether the `best` moves are as surely right against the next best, and against a start one place along."""
+        order, other = (orders(moves, len(self.order_template)) for moves in (best, rival))
+        after, whole = self.offsets(reordered(shapes, order)), _moves_most(order)
+        sure = self._along(after, reordered(np.argsort(other), order))[0] < _NEAR
+        for step in (-1, 1):
+            along = np.roll(np.arange(order.shape[1]), step)
+            sure[whole] &= self._along(after[whole], np.tile(along, (whole.sum(), 1)))[0] < _NEAR
+        return np.asarray(sure)
+
+    def _along(self, offsets: Array, order: Orders) -> tuple[Array, Array]:
+        """Where `offsets` lie along the displacements to the template in each `order`, and how far the cohort's do.
+
+        The place is NaN where the cohort itself varies too much in that direction.
+        """
+        if not len(order):
+            return np.empty(0), np.empty(0)
+        keys = np.ascontiguousarray(order).view(f"V{order.itemsize * order.shape[1]}").ravel()
+        _, distinct, which = np.unique(keys, return_index=True, return_inverse=True)
+        shifts = self.offsets(self.order_template[order[distinct]]).reshape(len(distinct), -1)
+        shifts /= np.maximum(np.vecdot(shifts, shifts), 1e-18)[:, None]
+        cohort = shifts @ self.order_offsets.reshape(len(self.order_offsets), -1).T
+        ranked = np.sort(np.abs(cohort))
+        deviation = np.maximum(1.4826 * ranked[:, ranked.shape[1] // 2], _LEAST_DEVIATION)
+        spread = np.maximum(_DEVIATIONS * deviation, ranked[:, int((1 - _STRAYS) * ranked.shape[1]) - 1])
+        narrow = (deviation <= _DEVIATION) & ((cohort > _NEAR).mean(axis=1) <= _STRAYS)
+        place = np.vecdot(offsets.reshape(len(offsets), -1), shifts[which])
+        return np.where(narrow[which], place, np.nan), spread[which]
+
+
+def corrected(values: Array, rows: NDArray[np.intp], order: Orders) -> Array:
+    """`values` (n, K, ...) with each of `rows` in its `order`."""
+    if len(rows):
+        values = values.copy()
+        values[rows] = reordered(values[rows], order)
+    return values
+
+
+def _moves_most(order: Orders) -> Flags:
+    return np.asarray((order != np.arange(order.shape[1])).mean(axis=1) > 0.75)
+
+
+def lengths(offsets: Array) -> Array:
+    return np.asarray(np.sqrt(np.einsum("nkd,nkd->n", offsets, offsets)))
+
+
+@cache
+def _strays(dim: int) -> Callable[..., None]:
+    @kernel
+    def strays(
+        x: Array, template: Array, centroid: Array, linear: Array, leeway: Array, least: Array, found: Flags
+    ) -> None:
+        points, aims = x.reshape(len(x), template.size), template.ravel()
+        for i in range(len(x)):
+            pose, count = pose_of(centroid, linear, i, dim), 0
+            for k in range(len(leeway)):
+                point, square = moved(points[i], k, pose, dim), 0.0
+                for b in range(dim):
+                    square += (point[b] - aims[k * dim + b]) ** 2
+                count += (square > leeway[k]) & (square > least[i])
+            found[i] = count > 0
+
+    return strays

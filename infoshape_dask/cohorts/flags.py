@@ -1,0 +1,51 @@
+"""Naming the specimens that have a flag or a fault, without bringing a whole column to the driver."""
+
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from infoshape_dask import schema
+from infoshape_dask.engine import columns
+from infoshape_dask.errors import InfoshapeError
+
+# What can be wrong with a specimen's coordinates; 0 is nothing. Only the first leaves the cohort usable.
+MISSING, INFINITE, COLLAPSED, HUGE = 1, 2, 3, 4
+_CAUSES = {
+    INFINITE: "a coordinate is infinite",
+    COLLAPSED: "all its landmarks are in one place",
+    HUGE: "its coordinates are too large to square",
+}
+
+
+def named(
+    cohort: xr.Dataset, column: columns.Column, most: int = 5, details: columns.Column = None
+) -> tuple[str, int]:
+    """The ids of the first few specimens that a `column` marks, for a message, and how many it marks."""
+    rows, count = columns.marked(column, most)
+    return ", ".join(captions(cohort, rows, details)) + f" and {count - most:,} more" * (count > most), count
+
+
+def captions(cohort: xr.Dataset, rows: columns.Rows, details: columns.Column = None) -> list[str]:
+    """The ids in `rows`, each with its text among the `details` if it has any."""
+    ids = columns.take(cohort.variables["specimen"].data, rows)
+    texts = [""] * len(rows) if details is None else columns.take(details, rows)
+    return [f"{name} ({text})" if text else str(name) for name, text in zip(ids, texts, strict=True)]
+
+
+def flagged(cohort: xr.Dataset, flag: schema.Variable) -> xr.Dataset:
+    """`cohort` with a note that names the specimens with this flag, if there are any."""
+    ids, count = named(cohort, cohort.variables[flag.name].data)
+    return (
+        schema.noted(cohort, f"{schema.counted(count, 'specimen')} {flag.meaning}: {ids}.")
+        if count
+        else cohort
+    )
+
+
+def require_sound(cohort: xr.Dataset, faults: columns.Column) -> None:
+    """Refuse the specimens whose `faults` are worse than missing landmarks."""
+    for fault, cause in _CAUSES.items():
+        ids, count = named(cohort, columns.derived(partial(np.equal, fault), bool, faults))
+        if count:
+            raise InfoshapeError(f"specimen {ids}: {cause}")
