@@ -23,6 +23,8 @@ STEPS = "steps"  # the attribute that lists the steps of a frame
 DIGITISED = "digitised_landmarks"  # the attribute that names the landmarks before any were dropped
 CURVE_LANDMARKS = "curve_landmarks"  # the attribute that names the landmarks which `curves` counts
 MEASURE = "measure"  # the attribute that says how a model measures distances
+OUTLINE = "outline"  # the attribute that says whether a cohort's outlines are closed or open
+POINT_SET = "point_set"  # the attribute of a cohort that was read as points in no order
 AXES = ("x", "y", "z")
 MAX_LANDMARKS = 100_000
 MAX_SPECIMENS = 1_000_000_000
@@ -63,6 +65,11 @@ RELABELLED = Variable("relabelled", _EACH, "whose landmarks were put back in ord
 OUTLIER = Variable("outlier", _EACH, "kept out of means, variances and centres as isolated outliers")
 FRAME_CHECK = Variable("frame_check", _EACH, "a check value, by which edits after alignment are noticed")
 ASYMMETRY = Variable("asymmetry", _EACH, "distance from the specimen's symmetric component, at unit size")
+FIT_RESIDUAL = Variable(
+    "fit_residual", _EACH, "distance between a point set and the fitted template, in radii"
+)
+FIT_SIGMA = Variable("fit_sigma", _EACH, "σ of the mixture that was fitted to a point set, in radii")
+BAD_FIT = Variable("bad_fit", _EACH, "that the template fits badly, so their points may not correspond")
 REPLICATES = Variable("replicates", _EACH, "how many specimens were averaged")
 DUPLICATE_OF = Variable("duplicate_of", _EACH, "the first specimen that has exactly these coordinates")
 OTHER_UNIT = Variable("other_unit", _EACH, "whose size seems to be in another unit than the rest")
@@ -84,6 +91,12 @@ COMPLETE_MEAN = Variable("complete_mean", _SHAPE, "the complete specimens' mean,
 SHAPE_MODES = Variable("shape_modes", ("shape_mode", *_SHAPE), "how the complete specimens vary")
 SLIDERS = Variable("sliders", ("slider", "slider_part"), "each semilandmark between its neighbours, from 0")
 SLIDING_MEAN = Variable("sliding_mean", ("sliding_round", *_SHAPE), "what each round of sliding aims at")
+SURFACE_SLIDERS = Variable("surface_sliders", ("surface_slider",), "the semilandmarks of surfaces, from 0")
+TEMPLATE_SHAPE = Variable("template_shape", _SHAPE, "what outlines or point sets are matched to")
+ANCHOR_PLACE = Variable(
+    "anchor_place", ("landmark",), "how far along the outline a landmark lies, from 0 to 1"
+)
+FIT_LIMIT = Variable("fit_limit", (), "the residual above which a point set is badly fitted")
 COUNTERPART = Variable("counterpart", ("landmark",), "the same landmark on the other side, from 0")
 COVARIATE_EFFECT = Variable("covariate_effect", ("covariate_term", *_SHAPE), "the slopes that were removed")
 
