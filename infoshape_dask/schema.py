@@ -25,6 +25,8 @@ CURVE_LANDMARKS = "curve_landmarks"  # the attribute that names the landmarks wh
 MEASURE = "measure"  # the attribute that says how a model measures distances
 OUTLINE = "outline"  # the attribute that says whether a cohort's outlines are closed or open
 POINT_SET = "point_set"  # the attribute of a cohort that was read as points in no order
+LINKS, UPRIGHT, TURN = "links", "upright", "turn"  # the attributes that say how shapes are drawn
+_DRAWING = (LINKS, UPRIGHT, TURN, "curves", CURVE_LANDMARKS, OUTLINE, POINT_SET)
 AXES = ("x", "y", "z")
 MAX_LANDMARKS = 100_000
 MAX_SPECIMENS = 1_000_000_000
@@ -78,15 +80,6 @@ SWAPPED = Variable("swapped", _EACH, "the landmarks that were probably digitised
 # What the optional steps learn, so that they can be repeated on new specimens.
 _SHAPE = ("landmark", "axis")
 ORDER_TEMPLATE = Variable("order_template", _SHAPE, "the median shape, in the majority's order of landmarks")
-ORDER_OFFSETS = Variable(
-    "order_offsets", ("order_offset", *_SHAPE), "how specimens in that order differ from it"
-)
-ORDER_CURVES = Variable(
-    "order_curves", ("order_curve", "curve_end"), "runs of landmarks that may start anywhere"
-)
-ORDER_CONVENTIONS = Variable(
-    "order_conventions", ("order_convention", "move_part"), "other orders in common use"
-)
 COMPLETE_MEAN = Variable("complete_mean", _SHAPE, "the complete specimens' mean, for estimating landmarks")
 SHAPE_MODES = Variable("shape_modes", ("shape_mode", *_SHAPE), "how the complete specimens vary")
 SLIDERS = Variable("sliders", ("slider", "slider_part"), "each semilandmark between its neighbours, from 0")
@@ -141,6 +134,8 @@ def dataset(
     """A cohort or a result, with the given labels or those that a dataset `like` it has along its dimensions."""
     if isinstance(like, xr.Dataset):
         dims = set(xr.Dataset(variables).dims)
+        if "landmark" in dims:  # a result that has shapes is drawn as its cohort is
+            attrs = {name: like.attrs[name] for name in _DRAWING if name in like.attrs} | attrs
         kept = [
             name
             for name in like.coords
@@ -266,7 +261,7 @@ def named(cohort: xr.Dataset, rows: Sequence[int] | NDArray[np.intp], most: int 
 def noted(dataset: xr.Dataset, *notes: str) -> xr.Dataset:
     """Tell the user something about their data now, and keep it in `attrs["notes"]` for the report."""
     for note in notes:
-        log.warning(note)
+        log.warning(note, extra={"note": True})
     return dataset.assign_attrs(notes=[*dataset.attrs.get("notes", []), *notes]) if notes else dataset
 
 

@@ -19,7 +19,7 @@ _CAUSES = {
 
 
 def named(
-    cohort: xr.Dataset, column: columns.Column, most: int = 5, details: columns.Column = None
+    cohort: xr.Dataset, column: columns.Column, most: int = 10, details: columns.Column = None
 ) -> tuple[str, int]:
     """The ids of the first few specimens that a `column` marks, for a message, and how many it marks."""
     rows, count = columns.marked(column, most)
@@ -33,14 +33,15 @@ def captions(cohort: xr.Dataset, rows: columns.Rows, details: columns.Column = N
     return [f"{name} ({text})" if text else str(name) for name, text in zip(ids, texts, strict=True)]
 
 
+def told(cohort: xr.Dataset, column: columns.Column, what: str, details: columns.Column = None) -> list[str]:
+    """A sentence such as "2 specimens `what`: a, b.", if the `column` marks any."""
+    ids, count = named(cohort, column, details=details)
+    return [f"{schema.counted(count, 'specimen')} {what}: {ids}."] if count else []
+
+
 def flagged(cohort: xr.Dataset, flag: schema.Variable) -> xr.Dataset:
     """`cohort` with a note that names the specimens with this flag, if there are any."""
-    ids, count = named(cohort, cohort.variables[flag.name].data)
-    return (
-        schema.noted(cohort, f"{schema.counted(count, 'specimen')} {flag.meaning}: {ids}.")
-        if count
-        else cohort
-    )
+    return schema.noted(cohort, *told(cohort, cohort.variables[flag.name].data, flag.meaning))
 
 
 def require_sound(cohort: xr.Dataset, faults: columns.Column) -> None:

@@ -19,7 +19,7 @@ from infoshape_dask.io.migration import migrated
 StepRecord = Mapping[str, Any]
 
 SUPERIMPOSITION = "superimposition"
-_ATTRS = ("alignment", schema.STEPS)
+_ATTRS = ("alignment", schema.STEPS, schema.UPRIGHT)
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,11 @@ def superimposition_of(source: xr.Dataset) -> StepRecord | None:
     """The settings with which a cohort or a model was superimposed, even if it has been edited since."""
     steps: list[StepRecord] = migrated(source).attrs.get(schema.STEPS, [])
     return next((step for step in steps if step["step"] == SUPERIMPOSITION), None)
+
+
+def has_landmarks(cohort: xr.Dataset) -> bool:
+    """Whether the points were read as landmarks, which correspond, and not as outlines or point sets."""
+    return not {schema.OUTLINE, schema.POINT_SET} & cohort.attrs.keys()
 
 
 def is_aligned(cohort: xr.Dataset) -> bool:

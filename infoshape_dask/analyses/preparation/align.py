@@ -1,6 +1,6 @@
 """Generalised Procrustes analysis, chunk by chunk."""
 
-from dataclasses import asdict
+import json
 from operator import itemgetter
 from typing import Literal
 
@@ -20,8 +20,16 @@ from infoshape_dask.analyses.preparation.steps.procrustes import Procrustes, Ref
 from infoshape_dask.analyses.preparation.steps.sliding import Criterion, unslid
 from infoshape_dask.analyses.preparation.steps.survey import complete_sample
 from infoshape_dask.analyses.preparation.steps.unmatched import require_corresponding
+from infoshape_dask.analyses.preparation.upright import upright_turn
 from infoshape_dask.cohorts import moments
-from infoshape_dask.cohorts.frame import Frame, StepRecord, edit_of, is_aligned, superimposition_of
+from infoshape_dask.cohorts.frame import (
+    Frame,
+    StepRecord,
+    edit_of,
+    has_landmarks,
+    is_aligned,
+    superimposition_of,
+)
 from infoshape_dask.cohorts.missing import require_complete, what_to_drop
 from infoshape_dask.engine import checkpoints
 from infoshape_dask.engine.shape_blocks import bytes_of, rows_of, shape_blocks
@@ -31,7 +39,7 @@ from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.io.migration import migrated
 from infoshape_dask.options import takes
 
-_NOTES = "notes"  # among what is learnt, so that a job that resumes has them too
+_NOTES = "notes"  # which, as the ordering's record, are among what is learnt, so that a resumed job has them
 
 
 class Align(Preparation):
@@ -49,6 +57,7 @@ class Align(Preparation):
         attrs = {
             "alignment": self.model_dump(mode="json"),
             schema.STEPS: [*_ordering(learnt), *self.records()],
+            schema.UPRIGHT: learnt[schema.UPRIGHT].tolist(),
         }
         return schema.noted(place(cohort, learnt, attrs), *notes)
 
@@ -83,20 +92,29 @@ class Align(Preparation):
         learnt |= self.superimpose(
             blocks, rows_of(cohort), survey, found[schema.MIRRORED.name], totals, sample
         )
+        as_digitised = (
+            sample @ np.array(cohort.attrs[schema.UPRIGHT]) if schema.UPRIGHT in cohort.attrs else sample
+        )
+        learnt[schema.UPRIGHT] = upright_turn(as_digitised, learnt[schema.MEAN_SHAPE.name])
         return learnt | {_NOTES: np.array(notes + left, str)}
 
     def _learn_order(self, cohort: xr.Dataset, sample: Array) -> tuple[Learnt, Array, list[str]]:
         """What puts landmarks in order, the complete `sample` in that order, and any note on it."""
-        if self.order == "keep":
+        if self.order == "keep" or not has_landmarks(cohort):
             return {}, sample, []
+        learnt: Learnt = {}
         if ordering := learn_order(sample, restartable(cohort)):
+            learnt = {
+                schema.ORDER_TEMPLATE.name: ordering.template,
+                ORDERING: np.array(json.dumps(ordering.record()), bytes),
+            }
             sample = ordering.apply(Shapes(sample), {}).coordinates
-        return asdict(ordering) if ordering else {}, sample, require_corresponding(sample)
+        return learnt, sample, require_corresponding(sample)
 
 
 def _ordering(learnt: Learnt) -> list[StepRecord]:
     """That step, if it was asked for and the cohort was large enough to learn it from."""
-    return [{"step": ORDERING}] if schema.ORDER_TEMPLATE.name in learnt else []
+    return [json.loads(learnt[ORDERING].item())] if ORDERING in learnt else []
 
 
 @takes(Align)

@@ -7,10 +7,20 @@ import xarray as xr
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
 from infoshape_dask.analyses.preparation.align import aligned
-from infoshape_dask.analyses.preparation.mistakes import FINDINGS, finding, with_mistakes
+from infoshape_dask.analyses.preparation.mistakes import findings, unusable, with_mistakes
+from infoshape_dask.cohorts.flags import told
 from infoshape_dask.cohorts.frame import is_aligned, superimposition_of
 from infoshape_dask.stats.sizes import Sizes
 
+_OF_ALIGNMENT = (
+    schema.INCOMPLETE,
+    schema.ESTIMATED,
+    schema.BAD_FIT,
+    schema.MIRRORED,
+    schema.OUTLIER,
+    schema.RELABELLED,
+)
+_MISTAKES = (schema.DUPLICATE_OF, schema.SWAPPED, schema.OTHER_UNIT)
 SIZE_FAULT = "size_fault"  # the attribute that says why size cannot be used; empty if it can
 
 
@@ -26,8 +36,12 @@ class Check(Analysis):
         return Cost(size.specimens * 2e-7, disk=size.specimens * 16)  # a job has looked already, in aligning
 
     def summary(self, result: xr.Dataset) -> list[str]:
-        found = [line for flag in FINDINGS if flag.name in result for line in finding(result, flag)]
-        sizes = [f"Size cannot be used: {fault}."] if (fault := result.attrs.get(SIZE_FAULT)) else []
+        flags = [flag for flag in _OF_ALIGNMENT if flag.name in result]
+        found = [
+            line for flag in flags for line in told(result, result.variables[flag.name].data, flag.meaning)
+        ]
+        found += findings(result)
+        sizes = [unusable(fault)] if (fault := result.attrs.get(SIZE_FAULT)) else []
         return (found or ["No mirror images, outliers, duplicates or swapped landmarks were found."]) + sizes
 
 
@@ -56,7 +70,7 @@ def check(cohort: xr.Dataset) -> xr.Dataset:
     flagged = aligned(cohort)
     if not (is_aligned(cohort) and schema.SWAPPED.name in cohort):
         flagged = with_mistakes(flagged, cohort)
-    names = [flag.name for flag in (*FINDINGS, schema.OTHER_UNIT) if flag.name in flagged]
+    names = [flag.name for flag in (*_OF_ALIGNMENT, *_MISTAKES) if flag.name in flagged]
     variables = {name: flagged.variables[name] for name in names}
     fault = Sizes.of(flagged).fault if superimposition_of(flagged) else ""
     return schema.dataset(

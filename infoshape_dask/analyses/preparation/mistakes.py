@@ -13,8 +13,8 @@ from infoshape_dask.analyses.preparation.steps.base import Chain, Learnt
 from infoshape_dask.analyses.preparation.steps.ordering import ORDERING, Ordering
 from infoshape_dask.analyses.preparation.steps.survey import complete_sample
 from infoshape_dask.analyses.preparation.steps.swaps import FEWEST_LANDMARKS, FEWEST_SPECIMENS, SwapFinder
-from infoshape_dask.cohorts.flags import named
-from infoshape_dask.cohorts.frame import Frame, superimposition_of
+from infoshape_dask.cohorts.flags import named, told
+from infoshape_dask.cohorts.frame import Frame, has_landmarks, superimposition_of
 from infoshape_dask.cohorts.moments import with_own
 from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
@@ -24,26 +24,20 @@ from infoshape_dask.geometry.compiling import kernel, read_only
 from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.stats.sizes import Sizes
 
-FINDINGS = {
-    schema.INCOMPLETE: "with missing landmarks",
-    schema.ESTIMATED: "with estimated landmarks",
-    schema.RELABELLED: "with landmarks put back in order",
-    schema.MIRRORED: "mirrored",
-    schema.OUTLIER: "isolated from the others",
+_PHRASES = {
     schema.DUPLICATE_OF: "with exactly the coordinates of an earlier one",
     schema.SWAPPED: "with two landmarks probably swapped",
 }
-_MOST_NAMED = 10
 
 
 def with_mistakes(cohort: xr.Dataset, raw: xr.Dataset) -> xr.Dataset:
     """An aligned `cohort` with the mistakes that are found in the `raw` cohort that it came from."""
     raw = schema.require_cohort(raw).drop_vars(schema.COVARIANCE.name, errors="ignore")
     # Coordinates that are taken as they are need not be shapes at all.
-    has_landmarks = superimposition_of(cohort) is not None
-    raw = Frame.of(cohort).matched(raw) if has_landmarks else raw
+    searched = superimposition_of(cohort) is not None and has_landmarks(raw)
+    raw = Frame.of(cohort).matched(raw) if searched else raw
     blocks, rows, count = shape_blocks(raw).cache(bytes_of(raw)), rows_of(raw), raw.sizes["specimen"]
-    search = _Search.of(cohort, complete_sample(raw, blocks)) if has_landmarks else _Search()
+    search = _Search.of(cohort, complete_sample(raw, blocks)) if searched else _Search()
     if search.ordering:
         blocks = blocks.zip(Blocks.of(cohort.variables[schema.RELABELLED.name].data, rows))
     else:
@@ -54,10 +48,10 @@ def with_mistakes(cohort: xr.Dataset, raw: xr.Dataset) -> xr.Dataset:
     swapped = columns.derived(partial(_described, schema.landmark_names(raw)), object, found["move"])
     variables = schema.DUPLICATE_OF(columns.scattered(count, copies, originals, "")) | schema.SWAPPED(swapped)
     cohort = with_own(cohort, variables)
-    notes = [*finding(cohort, schema.DUPLICATE_OF), *finding(cohort, schema.SWAPPED)]
+    notes = findings(cohort)
     if (sizes := Sizes.of(cohort)).other_unit:
         cohort = with_own(cohort, schema.OTHER_UNIT(columns.scattered(count, sizes.other_unit, True, False)))
-        notes.append(f"{sizes.fault}. Size is not used until that is settled.")
+        notes.append(unusable(sizes.fault))
     return schema.noted(cohort, *notes)
 
 
@@ -74,11 +68,25 @@ def marks(source: xr.Dataset, flag: schema.Variable) -> tuple[columns.Column, co
     return column, None if column.dtype == bool else column
 
 
-def finding(source: xr.Dataset, flag: schema.Variable) -> list[str]:
-    """A sentence on the specimens that have one of the `FINDINGS`, if any do."""
-    column, details = marks(source, flag)
-    ids, count = named(source, column, _MOST_NAMED, details)
-    return [f"{schema.counted(count, 'specimen')} {FINDINGS[flag]}: {ids}."] if count else []
+def findings(source: xr.Dataset) -> list[str]:
+    """Sentences on what was out of order, the duplicates and the suspected swaps, where there are any."""
+    lines = []
+    if schema.RELABELLED.name in source:
+        relabelled, swapped = marks(source, schema.RELABELLED)
+        ids, count = named(source, columns.derived(_undone, bool, swapped, relabelled), details=swapped)
+        lines += [f"The landmarks that were out of order: {ids}."] * bool(count)
+    for flag, phrase in _PHRASES.items():
+        column, details = marks(source, flag)
+        lines += told(source, column, phrase, details)
+    return lines
+
+
+def unusable(fault: str) -> str:
+    return f"Size cannot be used: {fault}."
+
+
+def _undone(swapped: NDArray[Any], relabelled: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return np.asarray((swapped != "") & relabelled)
 
 
 def _left(swapped: NDArray[Any], relabelled: NDArray[np.bool_]) -> NDArray[np.bool_]:

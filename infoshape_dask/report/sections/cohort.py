@@ -177,7 +177,7 @@ def _checks(sample: Sample, flagged: Findings) -> list[Assessment]:
     notes = [
         note
         for note in sample.cohort.attrs.get("notes", [])
-        if not (note[0].isdigit() and any(part in note for part in told))
+        if not (re.match(r"\d|The landmarks that|Size cannot", note) and any(part in note for part in told))
     ]
     return checks + [Assessment("note", "", note) for note in notes]
 

@@ -41,7 +41,7 @@ def test_each_kind_of_mistake_is_named(dim):
     assert result.outlier[30]
     assert not result.outlier[10]
     summary = " ".join(Check().summary(result))
-    assert "11 (1 and 9), 12 (2 and 3)" in summary.partition("put back in order")[2]
+    assert "11 (1 and 9), 12 (2 and 3)" in summary.partition("out of order")[2]
     assert "50 (5)" in summary
 
 

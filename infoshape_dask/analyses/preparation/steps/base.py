@@ -1,7 +1,7 @@
 """What a step of a frame is, and a chain of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from importlib import import_module
 from typing import Any, Self
@@ -31,6 +31,11 @@ class Step(ABC):
 
     Each field is either a setting in the step's record or, by its name, one of the frame's variables.
     """
+
+    @classmethod
+    def restored(cls, known: Mapping[str, Any]) -> Self:
+        """The step, from its record and the frame's variables together."""
+        return cls(**{field.name: known[field.name] for field in fields(cls) if field.name in known})
 
     @abstractmethod
     def apply(self, shapes: Shapes, measures: Learnt) -> Shapes:
@@ -86,5 +91,4 @@ def _restored(record: StepRecord, learnt: Learnt) -> Step:
         raise InfoshapeError(f"this frame has the unknown step {record['step']!r}: upgrade infoshape-dask")
     module, name = STEPS[record["step"]]
     kind: type[Step] = getattr(import_module(f"{__package__}.{module}"), name)
-    known = {**learnt, **record}
-    return kind(**{field.name: known[field.name] for field in fields(kind) if field.name in known})
+    return kind.restored({**learnt, **record})

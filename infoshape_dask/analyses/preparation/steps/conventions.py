@@ -37,7 +37,7 @@ def learn_order(sample: Array, curves: NDArray[np.intp]) -> Ordering | None:
     wanted = np.clip(_SEARCHED // landmarks**2, _FEWEST_KEPT, _MOST_KEPT)
     shapes = unit(sample[np.random.default_rng(0).permutation(count)[:wanted]])
     found = _around(core(shapes, shapes), shapes, curves)
-    for convention in found.order_conventions:
+    for convention in found.conventions:
         followers = found.follow(shapes, convention)
         if followers.mean() > _CONTESTED and _outvotes(sample, core(shapes[followers], shapes), found):
             return _around(core(shapes[followers], shapes), shapes, curves)
@@ -60,7 +60,7 @@ def core(seeds: Array, shapes: Array) -> Array:
 
 def _outvotes(sample: Array, rival: Array, ordering: Ordering) -> bool:
     """Whether most specimens are nearer the `rival` template. The first one settles a tie."""
-    ours, theirs = (products(sample, each).nearer_fit().cosine for each in (ordering.order_template, rival))
+    ours, theirs = (products(sample, each).nearer_fit().cosine for each in (ordering.template, rival))
     votes = np.sign(theirs - ours)
     return bool((votes[0] if abs(votes.mean()) < _TIE else votes.mean()) > 0)
 
@@ -69,23 +69,23 @@ def _around(template: Array, shapes: Array, curves: NDArray[np.intp]) -> Orderin
     """The step whose order is the `template`'s. Its offsets are measured after every move that gains, sure or not."""
     found = _fitted(template, shapes, curves)
     # As many as half may be out of order, so at first only the nearest show what is usual.
-    nearest = np.argsort(lengths(found.order_offsets))[: len(shapes) * 2 // 5]
-    found = replace(found, order_offsets=found.order_offsets[nearest])
+    nearest = np.argsort(lengths(found.offsets))[: len(shapes) * 2 // 5]
+    found = replace(found, offsets=found.offsets[nearest])
     for _ in range(2):
         rows = found.suspects(shapes)
-        moves = best_moves(shapes[rows], found.order_template, curves)[0]
+        moves = best_moves(shapes[rows], found.template, curves)[0]
         gained, _ = found.gain(shapes[rows], moves)
         rows, moves = rows[gained], moves[gained]
         ordered = corrected(shapes, rows, orders(moves, len(template)))
-        median = found.order_template + np.sort(found.offsets(ordered), axis=0)[len(shapes) // 2]
+        median = found.template + np.sort(found.offsets_of(ordered), axis=0)[len(shapes) // 2]
         found = _fitted(principal_frame(unit(median), proper=False), ordered, curves)
     plausible = found.plausible(shapes[rows], moves)
-    return replace(found, order_conventions=_conventions(found, shapes[rows[plausible]], moves[plausible]))
+    return replace(found, conventions=_conventions(found, shapes[rows[plausible]], moves[plausible]))
 
 
 def _fitted(template: Array, shapes: Array, curves: NDArray[np.intp]) -> Ordering:
     found = Ordering(template, np.empty((0, *template.shape)), curves, _NO_MOVES)
-    return replace(found, order_offsets=found.offsets(shapes))
+    return replace(found, offsets=found.offsets_of(shapes))
 
 
 def _conventions(ordering: Ordering, shapes: Array, moves: Moves) -> Moves:
@@ -102,7 +102,7 @@ def _conventions(ordering: Ordering, shapes: Array, moves: Moves) -> Moves:
             break
         followers = at_unit_size(shapes[rows], products(shapes[rows], shapes[rows][0]).nearer_fit())
         halves = unit(np.stack([followers[::2].mean(axis=0), followers[1::2].mean(axis=0)]))
-        first, second = best_moves(halves, ordering.order_template, ordering.order_curves)[0]
+        first, second = best_moves(halves, ordering.template, ordering.curves)[0]
         if np.array_equal(first, second) and (moves[rows] == first).all(axis=1).mean() >= 0.5:
             found = np.vstack([found, first])
         shapes, moves = shapes[~rows], moves[~rows]

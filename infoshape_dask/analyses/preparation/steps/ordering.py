@@ -4,9 +4,11 @@ A better fit is no proof, since real forms differ too. So every move is judged a
 cause, on which a specimen in order lies at 0 and one out of order at 1. The cohort must keep close to 0 there.
 """
 
-from collections.abc import Callable
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,16 +42,35 @@ ORDERING = "ordering"
 class Ordering(Step):
     """Undoes at most one move in each complete specimen."""
 
-    order_template: Array  # (K, d), at unit size
-    order_offsets: Array  # (m, K, d), of specimens that are in order
-    order_curves: NDArray[np.intp]
-    order_conventions: Moves
+    template: Array  # (K, d), at unit size
+    offsets: Array  # (m, K, d), of specimens that are in order
+    curves: NDArray[np.intp]
+    conventions: Moves
+
+    def record(self) -> dict[str, Any]:
+        """The step as a frame stores it beside the template.
+
+        The offsets are text, and no variable, since joining two cohorts would copy them for every specimen.
+        """
+        return {
+            "step": ORDERING,
+            "curves": self.curves.tolist(),
+            "conventions": self.conventions.tolist(),
+            "offsets": b64encode(self.offsets.astype("<f2").tobytes()).decode(),
+        }
+
+    @classmethod
+    def restored(cls, known: Mapping[str, Any]) -> Self:
+        template = known[schema.ORDER_TEMPLATE.name]
+        offsets = np.frombuffer(b64decode(known["offsets"]), "<f2").astype(float).reshape(-1, *template.shape)
+        conventions = np.array(known["conventions"], np.int32).reshape(-1, 4)
+        return cls(template, offsets, np.array(known["curves"]), conventions)
 
     def apply(self, shapes: Shapes, measures: Learnt) -> Shapes:
         rows, moves = self.corrections(shapes.coordinates, measures.get(schema.RELABELLED.name))
         measures[schema.RELABELLED.name] = np.zeros(len(shapes), bool)
         measures[schema.RELABELLED.name][rows] = True
-        order = orders(moves, len(self.order_template))
+        order = orders(moves, len(self.template))
         covariance = None if shapes.covariance is None else corrected(shapes.covariance, rows, order)
         return Shapes(corrected(shapes.coordinates, rows, order), covariance)
 
@@ -57,11 +78,11 @@ class Ordering(Step):
         """The rows that are surely out of order, and the move that restores each. Look only `among` some, if known."""
         rows = self.suspects(coordinates) if among is None else np.flatnonzero(among)
         shapes, moves = unit(coordinates[rows]), np.zeros((len(rows), 4), np.int32)
-        for convention in self.order_conventions:
+        for convention in self.conventions:
             left = np.flatnonzero(~moves.any(axis=1))
             moves[left[self.follow(shapes[left], convention)]] = convention
         if len(left := np.flatnonzero(~moves.any(axis=1))):
-            best, rival = best_moves(shapes[left], self.order_template, self.order_curves)
+            best, rival = best_moves(shapes[left], self.template, self.curves)
             sure = self.plausible(shapes[left], best)
             sure[sure] = self._stand_out(shapes[left[sure]], best[sure], rival[sure])
             moves[left[sure]] = best[sure]
@@ -69,24 +90,24 @@ class Ordering(Step):
 
     def suspects(self, coordinates: Array) -> NDArray[np.intp]:
         """The rows that are worth the search."""
-        fit = products(coordinates, self.order_template).nearer_fit()
+        fit = products(coordinates, self.template).nearer_fit()
         squares, strayed = 2 - 2 * fit.cosine, np.zeros(len(coordinates), bool)
         pose = fit.centroid, fit.rotation / fit.size[:, None, None]
-        given = read_only(coordinates, float), read_only(self.order_template, float)
+        given = read_only(coordinates, float), read_only(self.template, float)
         _strays(coordinates.shape[2])(*given, *pose, read_only(self._leeway), _SHARE * squares, strayed)
         return np.flatnonzero(strayed | (squares > (_FAR * self.usual) ** 2))
 
     def gain(self, shapes: Array, moves: Moves) -> tuple[Flags, Array]:
         """Whether each move cuts its specimen's distance enough, and the offsets that it leaves."""
-        order = orders(moves, len(self.order_template))
-        before, after = self.offsets(shapes), self.offsets(reordered(shapes, order))
+        order = orders(moves, len(self.template))
+        before, after = self.offsets_of(shapes), self.offsets_of(reordered(shapes, order))
         return lengths(before) > np.where(_moves_most(order), _GAIN_OF_ALL, _GAIN) * lengths(after), after
 
     def plausible(self, shapes: Array, moves: Moves) -> Flags:
         """Whether each move makes an ordinary specimen of one that no ordinary variation explains."""
         passed, after = self.gain(shapes, moves)
         passed &= lengths(after) <= self._reach
-        place, spread = self._along(after[passed], orders(moves[passed], len(self.order_template)))
+        place, spread = self._along(after[passed], orders(moves[passed], len(self.template)))
         passed[passed] = np.abs(place) < np.minimum(_NEAR, spread)
         return passed
 
@@ -95,37 +116,37 @@ class Ordering(Step):
         moves = np.broadcast_to(convention, (len(shapes), 4))
         passed, after = self.gain(shapes, moves)
         passed &= lengths(after) <= 2 * self._reach
-        place, _ = self._along(after[passed], orders(moves[passed], len(self.order_template)))
+        place, _ = self._along(after[passed], orders(moves[passed], len(self.template)))
         passed[passed] = np.abs(place) < _NEAR
         return passed
 
-    def offsets(self, shapes: Array) -> Array:
+    def offsets_of(self, shapes: Array) -> Array:
         """The specimens' offsets from the template, in their nearer hand."""
-        return at_unit_size(shapes, products(shapes, self.order_template).nearer_fit()) - self.order_template
+        return at_unit_size(shapes, products(shapes, self.template).nearer_fit()) - self.template
 
     @cached_property
     def usual(self) -> float:
         """The lower quartile of the distances from the template."""
-        return max(float(np.sort(lengths(self.order_offsets))[len(self.order_offsets) // 4]), _LEAST_USUAL)
+        return max(float(np.sort(lengths(self.offsets))[len(self.offsets) // 4]), _LEAST_USUAL)
 
     @cached_property
     def _reach(self) -> float:
         """The distance within which a specimen is ordinary, even one of a small distant group."""
-        distances = np.sort(lengths(self.order_offsets))
+        distances = np.sort(lengths(self.offsets))
         return max(_REACH * self.usual, float(distances[int(_ORDINARY * len(distances)) - 1]))
 
     @cached_property
     def _leeway(self) -> Array:
         """The square of how far each landmark strays before it might be another."""
-        spans = np.square(self.order_template[:, None] - self.order_template).sum(axis=2)
+        spans = np.square(self.template[:, None] - self.template).sum(axis=2)
         np.fill_diagonal(spans, np.inf)
-        squares = np.sort(np.einsum("nkd,nkd->kn", self.order_offsets, self.order_offsets, order="C"))
+        squares = np.sort(np.einsum("nkd,nkd->kn", self.offsets, self.offsets, order="C"))
         return np.asarray(np.maximum(spans.min(axis=1) / 4, _STRAYED**2 * squares[:, squares.shape[1] // 2]))
 
     def _stand_out(self, shapes: Array, best: Moves, rival: Moves) -> Flags:
         """Whether the `best` moves are as surely right against the next best, and against a start one place along."""
-        order, other = (orders(moves, len(self.order_template)) for moves in (best, rival))
-        after, whole = self.offsets(reordered(shapes, order)), _moves_most(order)
+        order, other = (orders(moves, len(self.template)) for moves in (best, rival))
+        after, whole = self.offsets_of(reordered(shapes, order)), _moves_most(order)
         sure = self._along(after, reordered(np.argsort(other), order))[0] < _NEAR
         for step in (-1, 1):
             along = np.roll(np.arange(order.shape[1]), step)
@@ -141,9 +162,9 @@ class Ordering(Step):
             return np.empty(0), np.empty(0)
         keys = np.ascontiguousarray(order).view(f"V{order.itemsize * order.shape[1]}").ravel()
         _, distinct, which = np.unique(keys, return_index=True, return_inverse=True)
-        shifts = self.offsets(self.order_template[order[distinct]]).reshape(len(distinct), -1)
+        shifts = self.offsets_of(self.template[order[distinct]]).reshape(len(distinct), -1)
         shifts /= np.maximum(np.vecdot(shifts, shifts), 1e-18)[:, None]
-        cohort = shifts @ self.order_offsets.reshape(len(self.order_offsets), -1).T
+        cohort = shifts @ self.offsets.reshape(len(self.offsets), -1).T
         ranked = np.sort(np.abs(cohort))
         deviation = np.maximum(1.4826 * ranked[:, ranked.shape[1] // 2], _LEAST_DEVIATION)
         spread = np.maximum(_DEVIATIONS * deviation, ranked[:, int((1 - _STRAYS) * ranked.shape[1]) - 1])
