@@ -1,7 +1,7 @@
 """Coherent point drift (Myronenko and Song 2010): a mixture of round Gaussians, bent smoothly to fit a point set."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,11 +9,20 @@ from infoshape_dask.geometry.arrays import Array
 
 _WIDTH = 0.8  # of the kernel that keeps displacements smooth, in root-mean-square radii
 _MODES = 40
-_STIFFNESS = 2.0
-_MOST_STEPS, _SETTLED = 25, 1e-4
+_STIFFNESS = 60.0
+_AFFINE = 2.0  # the weight of a linear kernel beside that one: shapes stretch more readily than they bend
+_START = 3.0  # times the pose's error: from a wide σ, the gross form is fitted before the details
+_MOST_STEPS, _SETTLED = 20, 1e-4
 _LEAST_VARIANCE = 1e-5  # float32 distances cannot resolve less
-_START = 1.0
-_AFFINE = 0.1
+
+
+class Drift(NamedTuple):
+    """A mixture, fitted to a point set."""
+
+    centres: Array  # (K, d)
+    sigma: float
+    strains: Array  # (K, d): each centre's points, less the centre, summed by their shares in it
+    weights: Array  # (K, 1): the sum of those shares
 
 
 @dataclass(frozen=True)
@@ -29,9 +38,9 @@ class Mixture:
         values, vectors = np.linalg.eigh(np.exp(-squares / (2 * _WIDTH**2)) + _AFFINE * centres @ centres.T)
         return cls(centres, vectors[:, -_MODES:] * np.sqrt(np.maximum(values[-_MODES:], 0) / _STIFFNESS))
 
-    def fitted(self, points: Array, sigma: float) -> tuple[Array, float]:
-        """The centres and σ that fit posed `points`, by expectation-maximisation from a first `sigma`."""
-        (count, dim), centres, variance = points.shape, self.centres, max(_START * sigma**2, _LEAST_VARIANCE)
+    def fitted(self, points: Array, error: float) -> Drift:
+        """The mixture that fits `points`, which were posed with that `error`, by expectation-maximisation."""
+        (count, dim), centres, variance = points.shape, self.centres, max((_START * error) ** 2, _LEAST_VARIANCE)
         # With these, one product gives all squared distances, and another all the weighted sums.
         data = np.column_stack([points, np.ones(count), np.square(points).sum(axis=1)]).astype(np.float32)
         terms, ridge = np.ones((len(centres), dim + 2)), np.eye(self.modes.shape[1])
@@ -49,4 +58,4 @@ class Mixture:
             variance = max(scatter / (dim * weights.sum()), _LEAST_VARIANCE)
             if np.square(centres - before).mean() < _SETTLED**2:
                 break
-        return centres, float(np.sqrt(variance))
+        return Drift(centres, float(np.sqrt(variance)), pulls - weights * centres, weights)
