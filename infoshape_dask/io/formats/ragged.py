@@ -37,7 +37,7 @@ def as_asked(origin: Origin, scratch: Scratch, points: Array, counts: Counts, na
 def finished(origin: Origin, scratch: Scratch, found: Specimens) -> Specimens:
     """What any format read, with its points resampled if the options ask for that and the format has not."""
     options = origin.options
-    if found.sampling or not found.coordinates.size:
+    if found.sampling or 0 in found.coordinates.shape:
         if found.sampling and (options.outlines if found.sampling == "points" else options.point_sets):
             raise origin.fault(
                 "holds point sets, not outlines" if options.outlines else "holds outlines, not point sets"
