@@ -109,7 +109,7 @@ class ShapeClusterer(ClusterMixin, _ShapeEstimator):  # type: ignore[misc]
             raise InfoshapeError(f"method must be one of {', '.join(clusterings())}, not {self.method!r}")
         seed = {"seed": self._seed()} if "seed" in method.model_fields else {}
         options = {"clusters": self.n_clusters, **seed, **(self.options or {})}
-        self.model_ = method.parse(options).fit(self._training(x)[1])
+        self.model_ = method.parse(options).find(self._training(x)[1])
         self.labels_ = self.model_[schema.LABEL.name].values
         self.cluster_centers_ = self.model_[schema.CENTRE.name].values
         self.n_clusters_ = len(self.cluster_centers_)
@@ -134,13 +134,18 @@ class ShapeClassifier(ClassifierMixin, _ShapeEstimator):  # type: ignore[misc]
         The coordinates of one landmark, where `x` is flat.
     align
         Options of the alignment, or False for coordinates that are already registered.
+    size
+        Use log centroid size as well as shape.
     random_state
-        The seed of the folds on which `atypical` is calibrated.
+        The seed of the folds on which the probabilities and `atypical` are calibrated.
     """
 
-    def __init__(self, *, dim: int = 2, align: bool | dict[str, Any] = True, random_state: Any = 0) -> None:
+    def __init__(
+        self, *, dim: int = 2, align: bool | dict[str, Any] = True, size: bool = False, random_state: Any = 0
+    ) -> None:
         self.dim = dim
         self.align = align
+        self.size = size
         self.random_state = random_state
 
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
@@ -150,7 +155,8 @@ class ShapeClassifier(ClassifierMixin, _ShapeEstimator):  # type: ignore[misc]
         # As numbers, because -1 and "" are classes like any other to scikit-learn.
         classes, codes = np.unique(y, return_inverse=True)
         raw, cohort = self._training(x)
-        self.model_ = Classify.parse({"labels": "y", "seed": self._seed()}).fit(cohort, codes, None, raw)
+        analysis = Classify.parse({"labels": "y", "size": self.size, "seed": self._seed()})
+        self.model_ = analysis.fit(cohort, codes, analysis.individuals, raw)
         self.classes_: NDArray[Any] = classes[self.model_["cluster"].values]
         return self
 

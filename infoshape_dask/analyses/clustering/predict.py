@@ -1,28 +1,33 @@
 """Labelling new specimens with a stored model, and marking those unlike any of its groups."""
 
 import os
-from typing import Annotated
+from collections import Counter
+from functools import partial
+from operator import add
+from typing import Annotated, Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
 from infoshape_dask.analyses.clustering.base import Labeller, labeller_of, labellers
-from infoshape_dask.analyses.clustering.labels import by_name
-from infoshape_dask.analyses.clustering.student_mixture.classify import NAME
+from infoshape_dask.analyses.clustering.novelty import CHANCE, NOVEL, novel
+from infoshape_dask.analyses.clustering.student_mixture.classify import NAME, named
 from infoshape_dask.analyses.clustering.student_mixture.model import (
     CUT,
     PROBABILITY,
     with_probability,
 )
 from infoshape_dask.analyses.preparation.align import align_to
+from infoshape_dask.engine import columns
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.io.folder import RESULT
 from infoshape_dask.io.location import Location, Place
 from infoshape_dask.io.store import is_whole, load
 from infoshape_dask.options import Source
+from infoshape_dask.stats import circular
 
 ATYPICAL = schema.Variable("atypical", ("specimen",), "marked as unlike any of the model's groups")
 
@@ -50,19 +55,24 @@ class Predict(Analysis):
         )
 
     def summary(self, result: xr.Dataset) -> list[str]:
-        codes, names = schema.codes(result[NAME.name].values)
-        sizes = group_sizes(codes)
-        listed = [f"{sizes[group]:,} as {names[group]}" for group in np.argsort(-sizes, kind="stable")[:12]]
-        more = " and others" if len(names) > len(listed) else ""
-        atypical = int(result[ATYPICAL.name].values.sum())
-        return [
-            f"Labelled {schema.counted(int(sizes.sum()), 'specimen')}: {', '.join(listed) or 'none'}{more}.",
+        counts = columns.folded(_label_counts, add, result[NAME.name].data)
+        listed = [f"{size:,} as {name}" for name, size in counts.most_common(12)]
+        more = " and others" if len(counts) > len(listed) else ""
+        atypical = columns.count(result[ATYPICAL.name].data)
+        lines = [
+            f"Labelled {schema.counted(counts.total(), 'specimen')}: {', '.join(listed) or 'none'}{more}.",
             f"{atypical:,} of them {'is' if atypical == 1 else 'are'} atypical of every group.",
         ]
+        if NOVEL.name in result and (kindred := columns.count(result[NOVEL.name].data)):
+            lines.append(
+                f"{kindred:,} {'is' if kindred == 1 else 'are'} novel, lying among other new specimens more than "
+                f"among the model's; chance alone marks about {CHANCE:.0%}."
+            )
+        return lines
 
     def columns(self, result: xr.Dataset) -> dict[str, xr.DataArray]:
         return with_probability(result) | {
-            item.name: result[item.name] for item in (schema.DISTANCE, ATYPICAL)
+            item.name: result[item.name] for item in (schema.DISTANCE, ATYPICAL, NOVEL) if item.name in result
         }
 
 
@@ -81,7 +91,8 @@ def predict(model: xr.Dataset | Place, cohort: xr.Dataset) -> xr.Dataset:
     Returns
     -------
     Each specimen's `label` (the user's names, after `classify`), its `distance` to that group's centre, whether
-    that is `atypical` and, after `classify` or `cluster`, its `probability` for every group.
+    that is `atypical` and, after `classify` or `cluster`, its `probability` for every group. `novel` marks those
+    that resemble each other more than the model's specimens; it alone depends on the rest of the batch.
 
     Examples
     --------
@@ -95,18 +106,25 @@ def predict(model: xr.Dataset | Place, cohort: xr.Dataset) -> xr.Dataset:
     labeller = _labeller(model)
     cohort = align_to(model, cohort)
     verdict, cut = labeller.assign(model, cohort), labeller.atypical_cut(model)
-    named = "cluster" in model.coords
+    has_names = "cluster" in model.coords
+    labels = named(model["cluster"].values, verdict.labels) if has_names else verdict.labels
     variables = (
-        NAME(by_name(model["cluster"].values, verdict.labels) if named else verdict.labels)
+        circular.marked(NAME(labels))
         | schema.DISTANCE(verdict.distances)
-        | ATYPICAL(verdict.distances > cut)
+        | ATYPICAL(columns.derived(partial(np.less, cut), bool, verdict.distances))
         | CUT(cut)
+        | novel(model, cohort, labels)
         | ({} if verdict.probabilities is None else PROBABILITY(verdict.probabilities))
     )
     result = schema.dataset("predict", variables, cohort, model=model.attrs["kind"])
-    if named:
+    if has_names:
         result = result.assign_coords(schema.labels(cluster=model["cluster"].values))
     return schema.flagged(result, ATYPICAL)
+
+
+def _label_counts(labels: NDArray[Any]) -> Counter[Any]:
+    codes, names = schema.codes(labels)
+    return Counter(dict(zip(names.tolist(), np.bincount(codes[codes >= 0]).tolist(), strict=True)))
 
 
 def open_model(store: Place) -> xr.Dataset:

@@ -4,48 +4,70 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
+from infoshape_dask.analyses.clustering.student_mixture import findings
 from infoshape_dask.analyses.clustering.student_mixture.classify import (
-    CONFUSION,
     VARIATE_EFFECT,
     VARIATE_SHARE,
     VARIATES,
 )
+from infoshape_dask.engine import columns
 from infoshape_dask.report.content import Assessment, Figure, Section, Step
 from infoshape_dask.report.drawing.colours import INK
 from infoshape_dask.report.drawing.marks import Array, Panel, on_one_scale, shortened
 from infoshape_dask.report.figures import charts, shapes
-from infoshape_dask.report.figures.sample import Groups, style, taken
+from infoshape_dask.report.figures.sample import MOST_POINTS, Groups, caveat, style, taken, thinned
 from infoshape_dask.report.wording import JOINT_MODEL, listed
 
 _MOST_DRAWN = 6  # groups
 _POOR = 0.7  # of a group's held-out specimens
 
 
-def variates(model: xr.Dataset, groups: Groups, rows: Array, ids: Array | None = None) -> Panel:
-    """The specimens in `rows` on the first two canonical variates."""
+def drawn_rows(model: xr.Dataset) -> Array:
+    """The specimens that `variates` can show: those that were held out, if the model stored their scores."""
+    rows = model[findings.TESTED.name].values if _has_held_out(model) else np.arange(model.sizes["specimen"])
+    return rows[thinned(len(rows), MOST_POINTS)]
+
+
+def _has_held_out(model: xr.Dataset) -> bool:
+    return bool(model.sizes.get("tested"))
+
+
+def variates(model: xr.Dataset, rows: Array, groups: Groups | None = None, ids: Array | None = None) -> Panel:
+    """Some `drawn_rows` on the first two canonical variates, by default in their known groups."""
     count = model.sizes["specimen"]
-    shares, scores = model[VARIATE_SHARE.name].values[:2], taken(model[VARIATES.name][:, :2], rows, count)
-    labels = [f"Variate {number} ({share:.0%} between groups)" for number, share in enumerate(shares, 1)]
+    if _has_held_out(model):
+        at = model[findings.TESTED.name].values.searchsorted(rows)
+        scores, kind = model[findings.HELD_OUT_VARIATES.name].values[at, :2], "Held-out variate"
+        groups = groups or Groups(model[findings.TESTED_GROUP.name].values[at], _names(model))
+    else:
+        scores, kind = taken(model[VARIATES.name][:, :2], rows, count), "Variate"
+        groups = groups or Groups.of(taken(model[schema.LABEL.name], rows, count))
+    shares = model[VARIATE_SHARE.name].values[:2]
+    labels = [f"{kind} {number} ({share:.0%} between groups)" for number, share in enumerate(shares, 1)]
     return charts.ordination(scores, labels, groups, ids)
+
+
+def _names(model: xr.Dataset) -> list[str]:
+    return Groups.of(model["cluster"].values).names
 
 
 def confusion(model: xr.Dataset) -> Panel:
     """The held-out specimens' known groups against those that they were given."""
     names = [str(name) for name in model["cluster"].values]
-    return charts.confusion(model[CONFUSION.name].values, names, names, "Known group", "Group given")
+    return charts.confusion(model[findings.CONFUSION.name].values, names, names, "Known group", "Group given")
 
 
-def _shapes(step: Step, groups: Groups) -> list[Figure]:
+def _shapes(step: Step) -> list[Figure]:
     views, model = step.sample.views, step.result
-    centres, names = model[schema.CENTRE.name].values[:_MOST_DRAWN], Groups.of(model["cluster"].values).names
+    centres, names = model[schema.CENTRE.name].values[:_MOST_DRAWN], _names(model)
     factor = shapes.magnification(views, centres)
-    colours = {name: style(group)[0] for group, name in enumerate(groups.names)}
     grids = [
-        shapes.deformation(views, centre, factor, colours.get(name, INK), shortened(name))
-        for name, centre in zip(names, centres, strict=False)
+        shapes.deformation(views, centre, factor, style(group)[0], shortened(name))
+        for group, (name, centre) in enumerate(zip(names, centres, strict=False))
     ]
     which = f" These are the first {len(grids)} of {len(names):,}." * (len(grids) < len(names))
     caption = f"Each grid bends the overall mean shape into a group's. {shapes.enlarged(factor)}{which}"
+    caption += " Differences like these can come by chance." * (findings.p_value(model) > findings.LEVEL)
     figures = [Figure("The groups' mean shapes", caption, on_one_scale(grids), views.for_panels(len(grids)))]
     if len(names) > 2:  # between two groups, the variate is the difference that has just been drawn
         scores = step.sample.take(model[VARIATES.name][:, :2])
@@ -60,13 +82,22 @@ def _shapes(step: Step, groups: Groups) -> list[Figure]:
 
 
 def _checks(step: Step) -> list[Assessment]:
-    counts, names = step.result[CONFUSION.name].values, step.result["cluster"].values
+    model = step.result
+    counts, names = model[findings.CONFUSION.name].values, model["cluster"].values
+    if reason := model.attrs.get(findings.UNTESTABLE):
+        return [Assessment("note", "The accuracy is no evidence that the groups are real.", reason)]
     evidence = f"Specimens were labelled by fits that never saw them, in {step.options['folds']} folds. "
-    if individuals := step.options["individuals"]:
-        evidence += f"Those of one {individuals} were held out together."
+    if how := model.attrs.get(findings.REPLICATES):
+        evidence += f"{how} Those of one individual were held out together."
     else:
-        evidence += "If several come from one individual, set individuals, or the accuracy will be too high."
-    checks = [Assessment("good", "The accuracy is cross-validated.", evidence)]
+        evidence += "Each was taken as an individual of its own."
+    if np.isnan(findings.p_value(model)):
+        return [Assessment("note", "The accuracy is cross-validated, but was not tested.", evidence)]
+    if not findings.beats_chance(model):
+        return [
+            Assessment("caution", "The model does no better than always naming the largest group.", evidence)
+        ]
+    checks = [Assessment("good", "The accuracy is cross-validated, and better than chance.", evidence)]
     poor = np.flatnonzero(counts.diagonal() < _POOR * counts.sum(axis=1))
     if len(poor):
         which = listed((f"{names[at]} ({counts[at, at]:,} of {counts[at].sum():,})" for at in poor), 5)
@@ -75,28 +106,26 @@ def _checks(step: Step) -> list[Assessment]:
 
 
 def section(step: Step) -> Section:
-    model, column = step.result, step.options["labels"]
-    groups, counts = Groups.of(step.labels(column)), model[CONFUSION.name].values
-    caption = (
-        "Canonical variates are the axes that best part the known groups; fitted to these same specimens, they "
-        "exaggerate the gaps. The table is the fair test: it counts held-out specimens, with the right answers "
-        "on its diagonal."
+    model, column, cohort = step.result, step.options["labels"], step.sample.cohort
+    rows, tested = drawn_rows(model), int(model[findings.CONFUSION.name].sum())
+    caption = "Canonical variates are the axes that best part the known groups. " + (
+        "Each specimen is placed by a fit that never saw it. "
+        if _has_held_out(model)
+        else "Fitted to these same specimens, they exaggerate the gaps. "
     )
-    panels = [variates(model, groups, step.sample.rows, step.sample.ids), confusion(model)]
+    caption += "The table counts held-out specimens, with the right answers on its diagonal."
+    caption += caveat(len(rows), tested)
+    rows = rows[~columns.take(cohort.variables[schema.OUTLIER.name].data, rows)]
+    ids = None if step.sample.ids is None else columns.take(cohort.variables["specimen"].data, rows)
+    panels = [variates(model, rows, ids=ids), confusion(model)]
     across = 1 if model.sizes["cluster"] > 8 else 2
-    right, tested = int(counts.trace()), int(counts.sum())
-    guess = counts.sum(axis=1).max() / max(tested, 1)
+    size = " and log centroid size" * bool(step.options.get("size"))
     return Section(
         "Known groups",
-        [
-            Figure(f"How shape tells {column} apart", caption + step.sample.caveat(), panels, across),
-            *_shapes(step, groups),
-        ],
-        f"The groups of {column} were modelled by {JOINT_MODEL}, and tested by {step.options['folds']}-fold "
-        "cross-validation.",
-        f"Shape gives the right “{column}” for {right:,} of {tested:,} held-out specimens." if tested else "",
-        [f"That is {right / tested:.1%}; always naming the largest group would give {guess:.1%}."]
-        if tested
-        else [],
+        [Figure(f"The groups of {column}, by shape{size}", caption, panels, across), *_shapes(step)],
+        f"The groups of {column} were modelled by {JOINT_MODEL}{size}, and tested by {step.options['folds']}-fold "
+        "cross-validation, on which the probabilities were calibrated.",
+        findings.headline(model, column) if tested and not np.isnan(findings.p_value(model)) else "",
+        findings.figures(model),
         _checks(step) if tested else [],
     )

@@ -3,15 +3,33 @@
 import numpy as np
 
 from infoshape_dask import schema
+from infoshape_dask.analyses.clustering.novelty import CHANCE, NOVEL
 from infoshape_dask.analyses.clustering.predict import ATYPICAL
 from infoshape_dask.analyses.clustering.student_mixture.model import CUT
+from infoshape_dask.engine import columns
 from infoshape_dask.report.content import MOST_ROWS, Assessment, Figure, Section, Step, Table
 from infoshape_dask.report.drawing.colours import INK
 from infoshape_dask.report.drawing.marks import pairs, segments
 from infoshape_dask.report.figures import charts
 from infoshape_dask.report.figures.sample import Groups, taken
+from infoshape_dask.report.wording import listed
 
 _MANY = 0.1  # of the specimens
+
+
+def _novelty(step: Step, count: int) -> list[Assessment]:
+    if NOVEL.name not in step.result:
+        return []
+    rows, novel = columns.marked(step.result[NOVEL.name].data, 5)
+    if not novel:
+        return []
+    claim = f"{novel:,} of {count:,} specimens {'is' if novel == 1 else 'are'} novel."
+    names = listed(columns.take(step.result.variables["specimen"].data, rows), 5, novel)
+    evidence = (
+        f"Their neighbours are other new specimens rather than the model's: {names}. That shows a new kind, or "
+        f"another way of digitising; chance alone marks about {CHANCE:.0%}."
+    )
+    return [Assessment("caution" if novel > max(_MANY * count, 2) else "note", claim, evidence)]
 
 
 def section(step: Step) -> Section:
@@ -64,5 +82,5 @@ def section(step: Step) -> Section:
         f"Specimens were put into the frame of a stored {kind} model, and labelled by it.",
         f"The model labelled {schema.counted(count, 'specimen')}, and found {atypical or 'none'} atypical.",
         step.summary[:1],
-        [check],
+        [check, *_novelty(step, count)],
     )

@@ -52,7 +52,7 @@ def judged(monkeypatch):
 
 
 def assert_folds_are_separate_studies(model, judged, cohort, prepare):
-    in_folds, fold = judged[1:3], folds_of(cohort.group.values, np.arange(cohort.sizes["specimen"]), 2, 0)
+    in_folds, fold = judged[:2], folds_of(cohort.group.values, np.arange(cohort.sizes["specimen"]), 2, 0)
     for number, distances in enumerate(in_folds):
         others = isd.classify(prepare(cohort.isel(specimen=fold != number)), "species", folds=2)
         answer = isd.predict(others, cohort.isel(specimen=fold == number))
@@ -89,8 +89,12 @@ def test_replicates_cannot_vouch_for_each_other():
     rng = np.random.default_rng(0)
     x = np.repeat(oracles.shapes(18, 40), 5, axis=0) + 0.002 * rng.normal(size=(90, 40, 2))
     cohort, animal = isd.from_array(x), np.arange(90) // 5
-    assert isd.classify(cohort, animal % 2).accuracy > 0.85
+    assert isd.classify(cohort, animal % 2, individuals=None).accuracy > 0.85
     assert isd.classify(cohort, animal % 2, individuals=animal).accuracy < 0.7
+    unaided = isd.classify(cohort, animal % 2)
+    assert unaided.accuracy < 0.7
+    assert unaided.p_value > 0.05
+    assert "come from 18 individuals, by shapes" in unaided.attrs["individuals"]
 
 
 @given(st.integers(2, 60), st.integers(1, 4), st.integers(2, 7), st.integers(0, 9))

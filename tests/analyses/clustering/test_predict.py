@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import infoshape_dask as isd
 from benchmarks import recovery
 from infoshape_dask.analyses.clustering.student_mixture.held_out import atypical_cut
+from infoshape_dask.analyses.clustering.predict import Predict
+from infoshape_dask.engine import checkpoints
+from infoshape_dask.io.location import Location
 from tests import oracles
 
 FITS = {
@@ -143,7 +147,7 @@ def test_a_job_labels_the_days_specimens_with_another_jobs_model(tmp_path):
     table = pd.read_csv(tmp_path / "today/specimens.csv")
     assert list(table.predict[:3]) == ["a", "b", "c"]
     assert list(table.predict_atypical) == [False, False, False, True]
-    assert (table.predict_probability[:3] > 0.99).all()
+    assert (table.predict_probability[:3] > 0.95).all()
 
     job("known.zarr", "two", cluster={}, kmeans={"clusters": 3})
     with pytest.raises(isd.InfoshapeError, match=r"several models.*result\.zarr/kmeans"):
@@ -155,3 +159,39 @@ def test_a_job_labels_the_days_specimens_with_another_jobs_model(tmp_path):
 @pytest.mark.slow
 def test_few_ordinary_real_specimens_are_atypical(data):
     assert (pd.DataFrame([recovery.false_alarms(*task) for task in recovery.tasks()]).mean() < 0.05).all()
+
+
+def batch(*cohorts):
+    return isd.from_array(np.concatenate([cohort.coordinates.values for cohort in cohorts]))
+
+
+def test_several_specimens_of_a_near_kind_are_novel_where_none_alone_is_atypical():
+    training, ordinary, unknown = split(300, separation=5)
+    model = FITS["classify"](training)
+    found = isd.predict(model, batch(unknown.isel(specimen=slice(10)), ordinary.isel(specimen=slice(60))))
+    assert found.novel[:10].mean() >= 0.6 > found.atypical[:10].mean()
+    assert found.novel[10:].mean() < 0.05
+    assert not isd.predict(model, unknown.isel(specimen=[0])).novel
+
+
+def test_a_large_batch_one_group_or_replicates_are_not_novel():
+    training, ordinary, _ = split(300)
+    model, few = FITS["classify"](training), ordinary.coordinates.values[:30]
+    twice = np.repeat(few, 4, axis=0) + 1e-4 * few.std() * np.random.default_rng(0).normal(size=(120, 9, 2))
+    for new in (ordinary, ordinary.isel(specimen=ordinary.group.values == 1), isd.from_array(twice)):
+        assert isd.predict(model, new).novel.mean() < 0.07
+
+
+def test_a_large_job_predicts_the_same_from_lazy_columns(tmp_path):
+    training, ordinary, unknown = split(90, separation=15)
+    model, new = (
+        FITS["classify"](training),
+        batch(ordinary.isel(specimen=slice(50)), unknown[{"specimen": slice(9)}]),
+    )
+    expected = isd.predict(model, new)
+    with dask.config.set({"infoshape.held-specimens": 0}), checkpoints.kept_in(Location(tmp_path)):
+        found = isd.predict(model, new)
+        assert found.label.chunks
+        assert found.novel.chunks
+        assert Predict(model="m").summary(found) == Predict(model="m").summary(expected)
+        assert found.compute().equals(expected)

@@ -1,10 +1,13 @@
 """Probabilities that mean what they say, by temperature scaling (Guo and others 2017)."""
 
+import math
+
 import numpy as np
 
 from infoshape_dask.geometry.arrays import Array
 
 _COOLEST, _HOTTEST = 0.1, 30.0
+_HALVINGS = 12
 _TINY = 1e-300
 
 
@@ -19,20 +22,16 @@ def fitted_temperature(probabilities: Array, targets: Array) -> float:
 
     The targets are smoothed by 1 / (n + 1), since n specimens without an error do not show that none can occur.
     """
-    from scipy.optimize import minimize_scalar
-
     count, groups = probabilities.shape
     if not count or groups < 2:
         return 1.0
     logs = np.log(np.maximum(probabilities, _TINY))
     logs -= logs.max(axis=1, keepdims=True)
     expected = ((count * targets + 1 / groups) / (count + 1) * logs).sum()
-
-    def loss(log_temperature: float) -> float:
-        cold = np.exp(-log_temperature)
-        return float(np.log(np.exp(cold * logs).sum(axis=1)).sum() - cold * expected)
-
-    best = minimize_scalar(
-        loss, bounds=np.log([_COOLEST, _HOTTEST]), method="bounded", options={"xatol": 1e-3}
-    )
-    return float(np.exp(best.x))
+    low, high = _COOLEST, _HOTTEST
+    for _ in range(_HALVINGS):  # the loss is convex in 1 / temperature, and this is the sign of its slope
+        middle = math.sqrt(low * high)
+        odds = np.exp(logs / middle)
+        too_sure = ((odds * logs).sum(axis=1) / odds.sum(axis=1)).sum() > expected
+        low, high = (middle, high) if too_sure else (low, middle)
+    return math.sqrt(low * high)

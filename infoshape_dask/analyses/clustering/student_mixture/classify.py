@@ -1,5 +1,6 @@
 """A model of known groups: the one behind `cluster`, fitted to the user's labels."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,16 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.base import Context, Cost, Size
+from infoshape_dask.analyses.base import Context, Cost, OneGroupError, Size
 from infoshape_dask.analyses.clustering.centres import mean_shapes
 from infoshape_dask.analyses.clustering.labels import Grouping, by_name, cross_table, grouping
+from infoshape_dask.analyses.clustering.novelty import reference
+from infoshape_dask.analyses.clustering.student_mixture import findings
+from infoshape_dask.analyses.clustering.student_mixture.calibration import fitted_temperature, tempered
+from infoshape_dask.analyses.clustering.student_mixture.cross_validation import cross_validate
 from infoshape_dask.analyses.clustering.student_mixture.held_out import folds_of
-from infoshape_dask.analyses.clustering.student_mixture.known import (
-    Variates,
-    cross_validate,
-    fit_known,
-    known_cut,
-)
+from infoshape_dask.analyses.clustering.student_mixture.known import Teaching, Variates, fit_known, known_cut
 from infoshape_dask.analyses.clustering.student_mixture.model import (
     CUT,
     PROBABILITY,
@@ -27,20 +27,22 @@ from infoshape_dask.analyses.clustering.student_mixture.model import (
     table,
     with_probability,
 )
+from infoshape_dask.analyses.clustering.student_mixture.points import indicators
 from infoshape_dask.analyses.clustering.student_mixture.sampling import POOL, sampled
+from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
 from infoshape_dask.analyses.preparation.align import Align, aligned, realign
 from infoshape_dask.analyses.preparation.steps import adjustment
 from infoshape_dask.cohorts.frame import is_aligned, superimposition_of
-from infoshape_dask.cohorts.moments import coordinate_blocks
+from infoshape_dask.engine import columns
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.options import takes
+from infoshape_dask.stats import circular
+from infoshape_dask.stats.replicates import AUTO, Individuals, Replicates, find_replicates, recorded
+from infoshape_dask.stats.sizes import usable_sizes
+from infoshape_dask.stats.skill import Skill, area_under_curve
 
 NAME = schema.Variable("label", ("specimen",), "the likeliest group; blank or -1 if left out")
-HELD_OUT = schema.Variable("held_out_label", ("specimen",), "the group given by a fit that never saw it")
-CONFUSION = schema.Variable(
-    "confusion", ("cluster", "predicted"), "held-out specimens, by known and given group"
-)
-ACCURACY = schema.Variable("accuracy", (), "the share of held-out specimens that were given their own group")
 VARIATES = schema.Variable(
     "variates", ("specimen", "variate"), "canonical variates, in units of the groups' spread"
 )
@@ -52,6 +54,14 @@ VARIATE_EFFECT = schema.Variable(
 )
 
 MAX_GROUPS = 500
+_LEAST_PROBABILITY = 1e-9  # as which a group counts that a fold lacks
+_CIRCULAR = (
+    "These groups were found in the same shapes, so their being told apart is no finding, and has no p-value."
+)
+_ONE_EACH = (
+    "Each group seems to be one individual, so replicates were held out one by one. If that is so, the accuracy "
+    "says how well these individuals are recognised, and nothing about others of their kinds."
+)
 
 
 class Classify(StudentLabeller):
@@ -59,8 +69,11 @@ class Classify(StudentLabeller):
 
     labels: str
     """The known groups: a column, or the name of an earlier clustering of the job. Blanks are not used."""
-    individuals: str | None = None
-    """A column that names each specimen's individual, whose replicates then share a fold."""
+    individuals: Individuals = AUTO
+    """The column that names each specimen's individual, whose replicates then share a fold. By default they are
+    recognised from a column called individual, the ids and the shapes; None turns that off."""
+    size: bool = False
+    """Use log centroid size as well as shape. All specimens, new ones too, must be at one scale."""
     folds: int = Field(default=5, ge=2, le=1000)
     """Parts into which cross-validation divides the cohort."""
     seed: int = Field(default=0, ge=0)
@@ -69,48 +82,82 @@ class Classify(StudentLabeller):
     def fit(self, cohort: xr.Dataset, labels: Any, individuals: Any, raw: xr.Dataset) -> xr.Dataset:
         """The model of an aligned `cohort`. `raw` has the same specimens, as near to their first state as is known."""
         known = grouping(cohort, labels, "labels", MAX_GROUPS)
-        if len(known.names) < 2 or known.sizes.max() < 2:
+        if len(known.names) < 2:
+            raise OneGroupError("labels must name at least 2 groups")
+        if known.sizes.max() < 2:
             raise InfoshapeError("labels must name at least 2 groups, and one of them at least 2 specimens")
-        units = np.arange(len(known.codes))
-        if individuals is not None:
-            named = grouping(cohort, individuals, "individuals").codes
-            units = np.where(named >= 0, len(units) + named, units)
-        model = fit_known(cohort, known.codes, self.seed)
+        replicates, untestable, notes = find_replicates(cohort, individuals), "", []
+        if recorded(individuals) == AUTO and replicates.how and _one_each(known, replicates):
+            # Shapes alone cannot tell a few specimens of each species from a few of each individual.
+            untestable, replicates = _ONE_EACH * (not replicates.inferred), find_replicates(cohort, None)
+            notes += [] if untestable else [_ONE_EACH]
+        untestable = _CIRCULAR if circular.found_in_shapes(cohort, labels) else untestable
+        sizes = usable_sizes(cohort, "use size") if self.size else None
+        teaching = Teaching(known.codes, replicates.codes, sizes and SizeAxis.of(sizes), self.seed)
+
+        model = fit_known(cohort, teaching)
+        variates = Variates.of(model.groups, known.sizes)
+        tested, temperature, faults = self._tested(cohort, raw, known, teaching, variates.places)
+        model = replace(model, temperature=model.temperature * temperature)
         verdict = model.judge_all(cohort)
-        tested, notes = self._tested(cohort, raw, known, units)
         variables = (
-            NAME(by_name(known.names, verdict.labels))
+            circular.marked(NAME(named(known.names, verdict.labels)))
             | schema.DISTANCE(verdict.distances)
             | PROBABILITY(verdict.probabilities)
-            | CUT(known_cut(model, cohort, known.codes, units, self.seed))
+            | CUT(known_cut(model, cohort, teaching))
             | tested
-            | _described(model, cohort, known)
+            | (findings.P_VALUE(np.nan) if untestable else {})
+            | _described(model, cohort, known, variates)
             | model.variables()
+            | reference(cohort, known.codes >= 0, replicates.codes)
         )
-        result = schema.model("classify", variables, cohort, options=self.model_dump(mode="json"))
-        return schema.noted(
-            result.assign_coords(schema.labels(cluster=known.names, predicted=known.names)), *notes
-        )
+        attrs = {findings.REPLICATES: replicates.how, findings.UNTESTABLE: untestable}
+        result = schema.model("classify", variables, cohort, options=self.model_dump(mode="json"), **attrs)
+        result = result.assign_coords(schema.labels(cluster=known.names, predicted=known.names))
+        return schema.noted(result, *notes, *(sizes.notes if sizes else []), *faults)
 
     def _tested(
-        self, cohort: xr.Dataset, raw: xr.Dataset, known: Grouping, units: NDArray[np.intp]
-    ) -> tuple[dict[str, xr.Variable], list[str]]:
-        """The results of cross-validation, and what went wrong in it."""
+        self, cohort: xr.Dataset, raw: xr.Dataset, known: Grouping, teaching: Teaching, places: Array
+    ) -> tuple[dict[str, xr.Variable], float, list[str]]:
+        """The results of cross-validation, the temperature that its probabilities still need, and its faults."""
         count = len(known.names)
         rows = sampled(cohort, known.codes >= 0, POOL, count, self.seed)
-        fold = folds_of(known.codes[rows], units[rows], self.folds, self.seed)
+        own, units = known.codes[rows], teaching.units[rows]
+        fold = folds_of(own, units, self.folds, self.seed)
         if not fold.any():
             raise InfoshapeError("individuals has one value, so no specimen can be held out")
         source, learn = cohort, realign
         if superimposition_of(cohort) and not is_aligned(raw):
             source = raw.assign({name: cohort.variables[name] for name in schema.user_columns(cohort)})
             learn = partial(_prepared_like, cohort)
-        given = np.full(len(known.codes), schema.LEFT_OUT, np.int32)
         source = source.isel(specimen=rows).compute()
-        given[rows], faults = cross_validate(source, known.codes[rows], fold, learn, self.seed)
-        confusion = cross_table(known.codes, given, (count, count))
-        accuracy = np.trace(confusion) / confusion.sum() if confusion.any() else np.nan
-        return HELD_OUT(by_name(known.names, given)) | CONFUSION(confusion) | ACCURACY(accuracy), faults
+        held = cross_validate(source, teaching._replace(labels=own, units=units), fold, learn, places)
+
+        done = held.labels >= 0
+        rows, own, units, given, probabilities = (
+            item[done] for item in (rows, own, units, held.labels, held.probabilities)
+        )
+        taught = probabilities[np.arange(len(own)), own] > 0
+        temperature = fitted_temperature(
+            probabilities[taught].clip(_LEAST_PROBABILITY), indicators(own[taught], count)
+        )
+        skill, everyone = Skill.of(own, given, units), np.full(len(known.codes), schema.LEFT_OUT, np.int32)
+        everyone[rows] = given
+        variables = (
+            circular.marked(findings.HELD_OUT(by_name(known.names, everyone)))
+            | findings.CONFUSION(cross_table(own, given, (count, count)))
+            | findings.ACCURACY(skill.accuracy)
+            | findings.INTERVAL(np.array([skill.low, skill.high]))
+            | findings.BASELINE(skill.baseline)
+            | findings.P_VALUE(skill.p_value)
+            | findings.TESTED(rows)
+            | findings.TESTED_GROUP(own)
+            | findings.HELD_OUT_PROBABILITY(tempered(probabilities, temperature).astype(np.float32))
+            | findings.HELD_OUT_VARIATES(held.variates[done].astype(np.float32))
+        )
+        if count == 2:
+            variables |= findings.AUC(area_under_curve(own == 1, probabilities[:, 1]))
+        return variables, temperature, held.faults
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
         return self.fit(cohort, self.labels, self.individuals, job.as_read(cohort))
@@ -125,17 +172,21 @@ class Classify(StudentLabeller):
         )
 
     def summary(self, result: xr.Dataset) -> list[str]:
-        confusion = result[CONFUSION.name].values
-        lines = [f"The model tells {len(confusion)} groups of {self.labels} apart."]
-        if confusion.any():
-            lines.append(
-                f"It gave {float(result[ACCURACY.name]):.1%} of {confusion.sum():,} held-out specimens their own "
-                f"group; always naming the largest would give {confusion.sum(axis=1).max() / confusion.sum():.1%}."
-            )
-        return lines
+        return [findings.headline(result, self.labels), *findings.figures(result)]
 
     def columns(self, result: xr.Dataset) -> dict[str, xr.DataArray]:
-        return with_probability(result) | {"held_out": result[HELD_OUT.name]}
+        return with_probability(result) | {"held_out": result[findings.HELD_OUT.name]}
+
+
+def named(names: NDArray[Any], labels: columns.Column) -> columns.Column:
+    """The groups' names in place of their numbers."""
+    return columns.derived(partial(by_name, names), names.dtype, labels)
+
+
+def _one_each(known: Grouping, replicates: Replicates) -> bool:
+    """Whether nearly every group is a single individual, which could not be held out and still be learnt."""
+    pairs = np.unique(known.codes.astype(np.int64) * replicates.count + replicates.codes)
+    return bool((np.bincount(pairs[pairs >= 0] // replicates.count) == 1).mean() >= 0.9)
 
 
 def _prepared_like(model: xr.Dataset, raw: xr.Dataset) -> xr.Dataset:
@@ -143,15 +194,15 @@ def _prepared_like(model: xr.Dataset, raw: xr.Dataset) -> xr.Dataset:
     return adjustment.relearnt(model, Align.restored(model.attrs["alignment"]).apply(raw), 0)
 
 
-def _described(model: Model, cohort: xr.Dataset, known: Grouping) -> dict[str, xr.Variable]:
+def _described(
+    model: Model, cohort: xr.Dataset, known: Grouping, variates: Variates
+) -> dict[str, xr.Variable]:
     """The groups' mean shapes and canonical variates."""
     centres = mean_shapes(cohort, known.codes, len(known.names)).coordinates
-    variates = Variates.of(model.groups, known.sizes)
     weight = np.sqrt(known.sizes)[:, None]
-    places = (model.groups.means - variates.origin) @ variates.axes
     offsets = (centres - np.average(centres, axis=0, weights=known.sizes)).reshape(len(centres), -1)
-    effect = np.linalg.lstsq(weight * places, weight * offsets)[0].reshape(-1, *centres.shape[1:])
-    blocks = coordinate_blocks(cohort).map(variates.of_shapes, model.space)
+    effect = np.linalg.lstsq(weight * variates.places, weight * offsets)[0].reshape(-1, *centres.shape[1:])
+    blocks = model.space.blocks(cohort).map(variates.of_block, model.space)
     return (
         schema.CENTRE(centres)
         | VARIATES(table(cohort, blocks, len(effect)))
@@ -165,7 +216,8 @@ def classify(
     cohort: xr.Dataset,
     labels: Any,
     *,
-    individuals: str | ArrayLike | None = None,
+    individuals: str | ArrayLike | None = AUTO,
+    size: bool = False,
     folds: int = 5,
     seed: int = 0,
 ) -> xr.Dataset:
@@ -178,7 +230,10 @@ def classify(
     labels
         The known groups: a column's name or an array. Blanks are not used.
     individuals
-        A column that names each specimen's individual, whose replicates then share a fold.
+        The column that names each specimen's individual, whose replicates then share a fold. By default they are
+        recognised from a column called individual, the ids and the shapes; None turns that off.
+    size
+        Use log centroid size as well as shape. All specimens, new ones too, must be at one scale.
     folds
         Parts into which cross-validation divides the cohort.
     seed
@@ -187,8 +242,9 @@ def classify(
     Returns
     -------
     The groups, named along `cluster`, with their `centre`, the canonical `variates`, and from cross-validation
-    the `confusion` matrix, the `accuracy` and each specimen's `held_out_label`. Its `label` and `probability`
-    come from the fit to all specimens, and so flatter the model.
+    the `confusion` matrix, the `accuracy` with its `accuracy_interval`, `baseline` and `p_value`, the `auc` of two
+    groups and each specimen's `held_out_label`. Its `label` and `probability` come from the fit to all specimens,
+    and so flatter the model.
 
     Examples
     --------
@@ -196,9 +252,7 @@ def classify(
     >>> float(isd.classify(cohort, "group")["accuracy"])
     1.0
     """
-    given = {"labels": labels, "individuals": individuals}
-    analysis = Classify.given(
-        locals(), **{key: key for key, value in given.items() if not isinstance(value, str | None)}
-    )
+    name = labels if isinstance(labels, str | None) else "labels"
+    analysis = Classify.given(locals(), labels=name, individuals=recorded(individuals))
     cohort = schema.require_cohort(cohort)
     return analysis.fit(aligned(cohort), labels, individuals, cohort)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from typing import Any, ClassVar, Self
 
@@ -15,6 +16,7 @@ from infoshape_dask.analyses.clustering.student_mixture.calibration import tempe
 from infoshape_dask.analyses.clustering.student_mixture.groups import StudentMixture
 from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.geometry.arrays import Array
@@ -89,17 +91,21 @@ class Model:
             tempered(probabilities, self.temperature).astype(np.float32),
         )
 
-    def _judge_block(self, block: tuple[Array, ...]) -> Verdict:
-        return self.judge(*block)
+    def _judge_block(self, block: tuple[Array, ...]) -> dict[str, NDArray[Any]]:
+        return self.judge(*block)._asdict()
 
     def judge_all(self, cohort: xr.Dataset) -> Verdict:
-        """For a cohort in the model's frame."""
-        verdicts = self.space.blocks(cohort).map(self._judge_block)
-        if cohort.sizes["specimen"] * len(self.groups.means) <= _MOST_HELD:
-            return Verdict(*map(np.concatenate, zip(*verdicts.tracked("assigning"), strict=True)))
-        parts = verdicts.map(itemgetter(0, 1)).tracked("assigning")
-        labels, distances = map(np.concatenate, zip(*parts, strict=True))
-        return Verdict(labels, distances, table(cohort, verdicts.map(itemgetter(2)), len(self.groups.means)))
+        """For a cohort in the model's frame. In a large job the answers stay with the workers."""
+        verdicts, rows = self.space.blocks(cohort).map(self._judge_block), rows_of(cohort)
+        count, groups = cohort.sizes["specimen"], len(self.groups.means)
+        if columns.room(count) or count * groups <= _MOST_HELD:
+            return Verdict(**columns.kept(verdicts, rows, count, "assigning"))
+        held = columns.kept(verdicts.map(_without_probabilities), rows, count, "assigning")
+        return Verdict(**held, probabilities=table(cohort, verdicts.map(itemgetter("probabilities")), groups))
+
+
+def _without_probabilities(verdict: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    return {name: values for name, values in verdict.items() if name != "probabilities"}
 
 
 class StudentLabeller(Labeller):
@@ -116,17 +122,18 @@ class StudentLabeller(Labeller):
         return float(model[CUT.name])
 
 
-def table(cohort: xr.Dataset, blocks: Blocks[NDArray[np.float32]], columns: int) -> Any:
+def table(cohort: xr.Dataset, blocks: Blocks[NDArray[np.float32]], width: int) -> Any:
     """Blocks of values for each specimen as one array, which is lazy if it is large."""
-    shape = cohort.sizes["specimen"], columns
-    if shape[0] * columns <= _MOST_HELD:
+    shape = cohort.sizes["specimen"], width
+    if shape[0] * width <= _MOST_HELD:
         return np.concatenate(list(blocks))
     return blocks.to_dask(rows_of(cohort), shape, np.float32)
 
 
 def with_probability(result: xr.Dataset) -> dict[str, xr.DataArray]:
     """A result's columns for the table of specimens: the label, and its probability if there is one."""
-    columns = {"": result[schema.LABEL.name]}
+    found = {"": result[schema.LABEL.name]}
     if PROBABILITY.name in result:
-        columns["probability"] = result[PROBABILITY.name].max("cluster", skipna=False)
-    return columns
+        greatest = columns.derived(partial(np.max, axis=1), np.float32, result[PROBABILITY.name].data)
+        found["probability"] = xr.DataArray(greatest, dims="specimen")
+    return found
