@@ -35,12 +35,12 @@ REFERENCE = schema.Variable(
 )
 REFERENCE_ROW = schema.Variable("reference_row", ("reference",), "their rows")
 
-CHANCE = 0.02  # the p-value at which a specimen is marked
+CHANCE = 0.04  # the greatest share of an ordinary batch that is marked, on average
 
 _MOST_REFERENCES, _FEWEST_REFERENCES, _MOST_VALUES = 1000, 100, 500_000
 _LEAST_BATCH = 100  # that is tested whole
 _COMPONENTS = 60
-_NEIGHBOURS, _DECAY = 24, 4  # a neighbour counts by exp(-rank / decay)
+_NEIGHBOURS, _DECAY = 24, 4  # a neighbour counts by exp(-rank / decay), in either's list
 _PERMUTATIONS = 499
 _SLAB = 1024  # specimens matched at a time
 
@@ -99,12 +99,14 @@ class _Tested(NamedTuple):
         shapes = np.concatenate([old, new])
         space = Space.learn(shapes, groups, _COMPONENTS)
         scores = space.project(shapes)[0]
-        values, vectors = np.linalg.eigh(
-            StudentMixture.of(scores, indicators(groups, groups.max() + 1)).covariance
-        )
+        mixture = StudentMixture.of(scores, indicators(groups, groups.max() + 1))
+        values, vectors = np.linalg.eigh(mixture.covariance)
         metric = vectors * values**-0.25
         points = scores @ metric
-        return cls(space, metric, points[len(old) :], _p_values(points, groups, len(old)) <= CHANCE)
+        # More of the level is spent on specimens far from their group's centre. These weights average 1.
+        ranks = mixture.squares(scores)[np.arange(len(groups)), groups].argsort().argsort()
+        weights = 3 * ((ranks[len(old) :] + 0.5) / len(ranks)) ** 2
+        return cls(space, metric, points[len(old) :], _p_values(points, groups, len(old)) <= CHANCE * weights)
 
     def nearest_flag(self, shapes: Array) -> dict[str, Flags]:
         """Each shape takes the flag of the nearest tested one, which in a small batch is itself."""
@@ -119,14 +121,15 @@ class _Tested(NamedTuple):
 
 def _p_values(points: Array, groups: Labels, old: int) -> Array:
     """For each point after the `old`: how often shuffling old and new within groups gives it as many new neighbours."""
-    squares = squared_distances(points[old:], points)
-    np.fill_diagonal(squares[:, old:], np.inf)
-    nearest = squares.argsort(axis=1)[:, : min(_NEIGHBOURS, len(points) - 1)]
-    weights = np.zeros(squares.shape, np.float32)
-    np.put_along_axis(weights, nearest, np.exp(-np.arange(nearest.shape[1]) / _DECAY), axis=1)
+    squares, count = squared_distances(points, points), min(_NEIGHBOURS, len(points) - 1)
+    np.fill_diagonal(squares, np.inf)
+    nearest = squares.argpartition(count - 1, axis=1)[:, :count]
+    ranks = np.take_along_axis(squares, nearest, axis=1).argsort(axis=1).argsort(axis=1)
+    links = np.zeros(squares.shape, np.float32)
+    np.put_along_axis(links, nearest, np.exp(-ranks / _DECAY), axis=1)
     is_new, generator = np.arange(len(points)) >= old, np.random.default_rng(0)
     draws = np.tile(is_new, (_PERMUTATIONS + 1, 1))
     for group in range(groups.max() + 1):
         draws[1:, groups == group] = generator.permuted(draws[1:, groups == group], axis=1)
-    scores = draws @ weights.T
+    scores = draws @ (links[old:].T + links[:, old:])
     return np.asarray((scores >= scores[0] - 1e-5).mean(axis=0))

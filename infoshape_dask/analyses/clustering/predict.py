@@ -66,7 +66,7 @@ class Predict(Analysis):
         if NOVEL.name in result and (kindred := columns.count(result[NOVEL.name].data)):
             lines.append(
                 f"{kindred:,} {'is' if kindred == 1 else 'are'} novel, lying among other new specimens more than "
-                f"among the model's; chance alone marks about {CHANCE:.0%}."
+                f"among the model's; chance alone marks up to {CHANCE:.0%}."
             )
         return lines
 

@@ -27,7 +27,7 @@ def _novelty(step: Step, count: int) -> list[Assessment]:
     names = listed(columns.take(step.result.variables["specimen"].data, rows), 5, novel)
     evidence = (
         f"Their neighbours are other new specimens rather than the model's: {names}. That shows a new kind, or "
-        f"another way of digitising; chance alone marks about {CHANCE:.0%}."
+        f"another way of digitising; chance alone marks up to {CHANCE:.0%}."
     )
     return [Assessment("caution" if novel > max(_MANY * count, 2) else "note", claim, evidence)]
 

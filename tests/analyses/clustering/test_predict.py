@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import infoshape_dask as isd
 from benchmarks import recovery
-from infoshape_dask.analyses.clustering.student_mixture.held_out import atypical_cut
 from infoshape_dask.analyses.clustering.predict import Predict
+from infoshape_dask.analyses.clustering.student_mixture.held_out import atypical_cut
 from infoshape_dask.engine import checkpoints
 from infoshape_dask.io.location import Location
 from tests import oracles
@@ -165,11 +165,12 @@ def batch(*cohorts):
     return isd.from_array(np.concatenate([cohort.coordinates.values for cohort in cohorts]))
 
 
-def test_several_specimens_of_a_near_kind_are_novel_where_none_alone_is_atypical():
+@pytest.mark.parametrize("kind", ["classify"])
+def test_several_specimens_of_a_near_kind_are_novel_more_often_than_atypical(kind):
     training, ordinary, unknown = split(300, separation=5)
-    model = FITS["classify"](training)
+    model = FITS[kind](training)
     found = isd.predict(model, batch(unknown.isel(specimen=slice(10)), ordinary.isel(specimen=slice(60))))
-    assert found.novel[:10].mean() >= 0.6 > found.atypical[:10].mean()
+    assert found.novel[:10].mean() >= max(0.6, found.atypical[:10].mean() + 0.1)
     assert found.novel[10:].mean() < 0.05
     assert not isd.predict(model, unknown.isel(specimen=[0])).novel
 
