@@ -1,5 +1,6 @@
 """The commands that describe, convert and rebuild files."""
 
+import shlex
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ from infoshape_dask.cohorts.frame import is_aligned
 from infoshape_dask.cohorts.importing import import_landmarks
 from infoshape_dask.cohorts.reading import Read
 from infoshape_dask.engine.saving import verify
-from infoshape_dask.io.folder import REPORT
+from infoshape_dask.io.folder import REPORT, RESULT
 from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.clusters import Execution, connected, on_threads
 from infoshape_dask.jobs.inputs import describe, opened
@@ -94,6 +95,13 @@ def export_command(inputs: tuple[str, ...], output: str, aligns: bool, **flags: 
     with _opened(inputs, flags) as dataset:
         export(aligned(dataset) if aligns else dataset, output, **_EXPORT.given(flags))
     say(f"Wrote {output}")
+    record = Record.read(Location(inputs[0])) if len(inputs) == 1 else None
+    for name, result in Results(inputs[0]).items() if record and record.state == "succeeded" else ():
+        if any(item.dims == ("specimen", "other") for item in result.data_vars.values()):
+            source = shlex.quote(str(Location(inputs[0]) / RESULT / name))
+            say(
+                f"That is the job's aligned coordinates. For its matrix: infoshape export {source} -o {name}.csv"
+            )
 
 
 @click.command()

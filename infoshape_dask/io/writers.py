@@ -15,13 +15,26 @@ from infoshape_dask.io.spreadsheet import cells, csv_bytes, header_row, joined
 Columns = Mapping[str, NDArray[Any]]  # the ids first
 
 
-def tps(coordinates: NDArray[Any], ids: NDArray[Any], scaled: bool) -> bytes:
-    """TPS records. A missing value is NA, since -1 would be a real position among aligned coordinates."""
+def tps(
+    coordinates: NDArray[Any], ids: NDArray[Any], scales: NDArray[Any] | None, curves: Sequence[int] = ()
+) -> bytes:
+    """TPS records, whose last landmarks make `curves` of these lengths.
+
+    A missing value is NA, since -1 would be a real position among aligned coordinates.
+    """
     _, landmarks, dim = coordinates.shape
-    points = _runs(_runs(as_text(coordinates.ravel()).fill_null("NA"), dim, " "), landmarks, "\n")
-    names = pc.replace_substring_regex(as_text(ids), r"[\r\n]+", " ")
-    opening = f"LM{'3' if dim == 3 else ''}={landmarks}\n"
-    return joined([opening, points, "\nID=", names, "\nSCALE=1" * scaled], "")
+    lengths = [landmarks - sum(curves), *curves]
+    openings = [f"LM{'3' if dim == 3 else ''}={lengths[0]}\n", *(f"\nPOINTS={length}\n" for length in curves)]
+    pieces: list[Any] = []
+    for number, points in enumerate(np.split(coordinates, np.cumsum(lengths)[:-1], axis=1)):
+        lines = _runs(as_text(points.ravel()).fill_null("NA"), dim, " ")
+        pieces += [
+            f"\nCURVES={len(curves)}" * (number == 1),
+            openings[number],
+            _runs(lines, lengths[number], "\n"),
+        ]
+    pieces += ["\nID=", pc.replace_substring_regex(as_text(ids), r"[\r\n]+", " ")]
+    return joined(pieces + ([] if scales is None else ["\nSCALE=", as_text(scales)]), "")
 
 
 def long_rows(

@@ -35,10 +35,8 @@ def read_columns(file: InputFile, table: Table, labels: tuple[int, ...]) -> Spec
     start, width = table.head[first][0], len(table.names(first))
     # R's write.table gives the labels no heading, so the first row is one cell short.
     short = width > len(table.head[first][1])
-    pieces = [
-        load()
-        for load in table.loaders(Body(table.line_after(first) if short or table.headed else start, width, 1))
-    ]
+    body = Body(table.line_after(first) if short or table.headed else start, width, needed=1)
+    pieces = [load() for load in table.loaders(body)]
     cells = [pa.concat_arrays(column) for column in zip(*(piece.columns for piece in pieces), strict=True)]
     lines = np.concatenate([piece.lines for piece in pieces])
     parts = (unguarded(cells[index]).fill_null("").to_pylist() for index in labels)
