@@ -1,5 +1,7 @@
 """What is written for other programs, and that it reads back the same."""
 
+import shlex
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from hypothesis.extra.numpy import arrays
 
 import infoshape_dask as isd
 from tests.io.samples import FLAT, IDS, SHAPES, check, csv, picked, tps, wide_table
+from tests.jobs.commands import infoshape
 
 KINDS = [
     ("a.tps", None),
@@ -100,3 +103,46 @@ def test_refusals_leave_the_file_alone(read, write):
         with pytest.raises(isd.InfoshapeError, match=cause):
             isd.export(data, target)
     assert path.read_text() == "mine"
+
+
+@pytest.fixture(scope="module")
+def with_outlier():
+    generator = np.random.default_rng(0)
+    shapes = (FLAT[0] + generator.normal(0, 0.3, (40, 7, 2))) * generator.uniform(1, 2, (40, 1, 1))
+    shapes[5] = FLAT[1]
+    return isd.align(isd.from_array(shapes))
+
+
+def test_what_tps_cannot_hold_is_beside_it(with_outlier, tmp_path, caplog):
+    isd.export(with_outlier, tmp_path / "a.tps")
+    beside = pd.read_csv(tmp_path / "a.tps.csv")
+    np.testing.assert_allclose(beside["centroid_size"], with_outlier["centroid_size"])
+    assert np.flatnonzero(beside["outlier"]).tolist() == [5]
+    assert "they are in a.tps.csv" in caplog.text
+    assert "holds 1 outlier (5)" in caplog.text
+    (tmp_path / "a.tps").unlink()
+    with pytest.raises(isd.InfoshapeError, match=r"a\.tps\.csv already exists"):
+        isd.export(with_outlier, tmp_path / "a.tps")
+
+
+def test_tps_with_sizes_and_without_outliers(with_outlier, tmp_path):
+    isd.export(with_outlier, tmp_path / "a.tps", sizes=True, outliers="omit")
+    again = isd.align(isd.read_landmarks(tmp_path / "a.tps"))
+    np.testing.assert_allclose(again["centroid_size"], with_outlier["centroid_size"].drop_sel(specimen="5"))
+    assert len(pd.read_csv(tmp_path / "a.tps.csv")) == 39
+
+
+def test_curves_are_written_or_their_loss_is_told(read, tmp_path, caplog):
+    text = "LM=2\n1 2\n3 4\nCURVES=2\nPOINTS=3\n5 6\n7 8\n9 1\nPOINTS=2\n2 3\n4 5\nID=a\n"
+    isd.export(read(text, curve_points=True), tmp_path / "a.tps")
+    assert (tmp_path / "a.tps").read_text() == text
+    isd.export(read(text), tmp_path / "b.tps")
+    assert "b.tps lacks the input's 5 curve points" in caplog.text
+
+
+def test_a_job_of_distances_offers_its_matrix(write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    isd.run({"input": str(write("a.tps", tps())), "output": "out", "analyses": {"distances": {}}})
+    offered = infoshape("export", "out", "-o", "aligned.csv").partition("For its matrix: infoshape ")[2]
+    infoshape(*shlex.split(offered.splitlines()[0]))
+    assert pd.read_csv("distances.csv", index_col=0).shape == (3, 3)

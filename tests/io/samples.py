@@ -1,7 +1,12 @@
 """One small cohort, written in every format by code that shares nothing with the readers."""
 
+import gzip
 import io
 import json
+import lzma
+import re
+import struct
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -125,6 +130,135 @@ def idav(shape=SHAPES[0]):
     return "Version 1.0\n7\n" + lines([(f"S{n:03}", *point) for n, point in enumerate(shape)], "  ")
 
 
+POINTS = ["nose", "eye", "ear", "neck", "jaw", "cheek", "tail base"]
+
+
+def amira(shape=SHAPES[0]):
+    return (
+        '# Avizo 3D ASCII 2.0\n\ndefine Markers 7\n\nParameters {\n  ContentType "LandmarkSet"\n}\n\n'
+        f"Markers {{ float[3] Coordinates }} @1\n\n# Data section follows\n@1\n{lines(shape)}"
+    )
+
+
+def checkpoint(shape=SHAPES[0], states="NNNNNNN"):
+    rows = lines(
+        (f"{n}:", 0, state, "0x48", *point, 0, 0, 1, f'"{name}"', -1, -1)
+        for n, (point, name, state) in enumerate(zip(shape, POINTS, states, strict=True))
+    )
+    return (
+        'Version 6\nStratovan Checkpoint (TM)\n\n[Surface Information]\n0: -31 "" 200 200 200\n\n[Landmarks]\n'
+        f"NumberOfPoints: 7\nUnits: mm\n{rows}\n[SinglePoints]\n0: 0 0 1\n\n[Image Stack]\nUnits: um\n"
+    )
+
+
+def scored(shapes, scores):
+    return np.dstack([shapes, np.broadcast_to(scores, shapes.shape[:2])])
+
+
+def deeplabcut(shapes=FLAT, scores=0.9, animals=(), index=None):
+    """As the program saves it, with pandas. The animals of one frame follow each other in `shapes`."""
+    levels = {
+        "scorer": ["net"],
+        "individuals": list(animals),
+        "bodyparts": POINTS,
+        "coords": ["x", "y", "likelihood"],
+    }
+    levels = {name: values for name, values in levels.items() if len(values)}
+    columns = pd.MultiIndex.from_product(list(levels.values()), names=list(levels))
+    return pd.DataFrame(scored(shapes, scores).reshape(-1, len(columns)), index, columns)
+
+
+def sleap(shapes=FLAT, scores=0.3, tracks=("a", "b", "a"), frames=(0, 0, 1)):
+    names = [f"{point}.{field}" for point in POINTS for field in ("x", "y", "score")]
+    keys = {"track": tracks, "frame_idx": frames, "instance.score": 0.8}
+    return pd.DataFrame(
+        keys | dict(zip(names, scored(shapes, scores).reshape(len(shapes), -1).T, strict=True))
+    )
+
+
+def coco(shapes=FLAT, visible=2, images=(0, 1, 2), kinds=(1, 1, 1)):
+    points = scored(shapes, visible).reshape(len(shapes), -1).tolist()
+    return {
+        "images": [{"id": n, "file_name": name} for n, name in enumerate(IDS)],
+        "annotations": [
+            {"id": n, "image_id": image, "category_id": kind, "keypoints": own}
+            for n, (own, image, kind) in enumerate(zip(points, images, kinds, strict=True))
+        ],
+        "categories": [
+            {"id": 1, "name": "mouse", "keypoints": POINTS, "skeleton": [[1, 2], [2, 7]]},
+            {"id": 2, "name": "fly", "keypoints": list("abcdefg")},
+        ],
+    }
+
+
+def viewbox(shapes=SHAPES):
+    labels = [f"{axis} {point}" for point in POINTS for axis in "XYZ"[: shapes.shape[2]]]
+    return pd.DataFrame(shapes.reshape(3, -1).T, pd.Index(labels, name="Name"), IDS).reset_index()
+
+
+def r_value(value, **attributes):
+    """R's serialization (R Internals, section 1.8) of None, a dict, a tuple (as a list), text or numbers."""
+    if value is None:
+        return struct.pack(">i", 254)
+    if isinstance(value, bytes):  # serialized already
+        return value
+    if isinstance(value, dict):
+        return r_value(tuple(value.values()), names=list(value), **attributes)
+    if isinstance(value, tuple):
+        kind, count, body = 19, len(value), b"".join(map(r_value, value))
+    elif (array := np.asarray(value)).dtype.kind == "U":
+        kind, count, body = 16, len(array), b"".join(map(r_text, array))
+    else:
+        kind, stored = (14, ">f8") if array.dtype.kind == "f" else (13, ">i4")
+        count, body = array.size, array.astype(stored).tobytes("F")
+        attributes |= {"dim": list(array.shape)} if array.ndim > 1 else {}
+    return (
+        struct.pack(">ii", kind | 512 * bool(attributes), count)
+        + body
+        + (r_pairs(attributes) if attributes else b"")
+    )
+
+
+def r_text(text):
+    return struct.pack(">ii", 9 | 8 << 12, len(text.encode())) + text.encode()
+
+
+def r_pairs(named):
+    pairs = (struct.pack(">ii", 1026, 1) + r_text(name) + r_value(value) for name, value in named.items())
+    return b"".join(pairs) + r_value(None)
+
+
+def r_array(shapes=FLAT, ids=IDS):
+    return r_value(shapes.transpose(1, 2, 0), dimnames=(POINTS, None, ids))
+
+
+def rds(value):
+    return b"X\n" + struct.pack(">iii", 2, 262658, 131840) + r_value(value)
+
+
+def rda(**objects):
+    return b"RDX2\n" + rds(r_pairs(objects))
+
+
+def zipped(files):
+    def write(file):
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, content in files.items():
+                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+
+    return binary(write)
+
+
+def xls(table):
+    import xlwt
+
+    sheet = (book := xlwt.Workbook()).add_sheet("wings")
+    for row, cells in enumerate([table.columns, *table.to_numpy().tolist()]):
+        for column, cell in enumerate(cells):
+            sheet.write(row, column, cell)
+    return binary(book.save)
+
+
 # For each file name: its content, its coordinates, and its ids if it has any.
 TEXT = {
     "flat.tps": (tps(), FLAT, IDS),
@@ -138,12 +272,35 @@ TEXT = {
     "ibug.pts": (f"version: 1\nn_points:  7\n{{\n{lines(FLAT[0])}}}\n", FLAT[:1], None),
     "shapes.txt": (stereomorph(), FLAT[:1], None),
     "faces.xml": (dlib(), FLAT, IDS),
+    "old shapes.txt": (re.sub(r" type=list(?=>\n\t<sc)| n(row|col)=\d+", "", stereomorph()), FLAT[:1], None),
+    "skull.landmarkAscii": (amira(), SHAPES[:1], None),
+    "skull.ckpt": (checkpoint(), SHAPES[:1], None),
+    "coco.json": (json.dumps(coco(), indent=1), FLAT, IDS),
+    "deeplabcut.csv": (csv(deeplabcut(), index=True), FLAT, "012"),
+    "mice.csv": (csv(deeplabcut(animals="abc"), index=True), FLAT, ["0_a", "0_b", "0_c"]),
+    "sleap.csv": (csv(sleap()), FLAT, ["0_a", "0_b", "1_a"]),
+    "viewbox.csv": (csv(viewbox()), SHAPES, IDS),
+    "imagej.csv": (
+        " ,Label,X,Y\n"
+        + lines(
+            [(n + 1, f"w{n // 7}.jpg:00{n:02}-0120", *at) for n, at in enumerate(FLAT.reshape(-1, 2))], ","
+        ),
+        FLAT,
+        ["w0.jpg", "w1.jpg", "w2.jpg"],
+    ),
+    "blocks.txt": ("\n".join(map(lines, FLAT)), FLAT, None),
     "long.csv": (csv(long_table()), FLAT, IDS),
     "long.tsv": (csv(long_table(SHAPES), sep="\t"), SHAPES, IDS),
     "wide.csv": (csv(wide_table(SHAPES)), SHAPES, IDS),
 }
 BINARY = {
     "array.npy": (binary(lambda file: np.save(file, SHAPES)), SHAPES, None),
+    "array.rds": (gzip.compress(rds(r_array()), mtime=0), FLAT, IDS),
+    "plain.rda": (rda(wings={"land": r_array(SHAPES), "site": list("abc")}), SHAPES, IDS),
+    "flat.tps.xz": (lzma.compress(tps().encode()), FLAT, IDS),
+    "wings.zip": (zipped({"wings/a.tps": tps()}), FLAT, IDS),
+    "wide.xls": (xls(wide_table()), FLAT, IDS),
+    "wide.ods": (binary(lambda file: wide_table().to_excel(file, index=False, engine="odf")), FLAT, IDS),
     "long.xlsx": (binary(lambda file: long_table().to_excel(file, index=False)), FLAT, IDS),
     "wide.xlsx": (binary(lambda file: wide_table().to_excel(file, startrow=2, startcol=1)), FLAT, IDS),
     "long.parquet": (binary(long_table().to_parquet), FLAT, IDS),

@@ -26,10 +26,12 @@ def read_rows(file: InputFile, table: Table) -> Specimens:
     labels = () if file.options.specimens_in == "rows" else across.label_columns(table)
     if labels and not is_headed(table, file.origin):
         return across.read_columns(file, table, labels)
-    layout = find_layout(table, file.origin)
+    lettered = across.with_lettered_axes(table)
+    layout = find_layout(lettered or table, file.origin)
     if layout.long:
         return (read_ragged if is_asked(file.options) else read_long)(file, *without_roi_names(table, layout))
-    return across.oriented(file, layout, read_wide(file, table, layout))
+    told = file.options.specimens_in or ("columns" if lettered else None)
+    return across.oriented(file, layout, read_wide(file, table, layout), told)
 
 
 FORMAT = Format(

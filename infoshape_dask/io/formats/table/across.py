@@ -67,9 +67,22 @@ def read_columns(file: InputFile, table: Table, labels: tuple[int, ...]) -> Spec
     )
 
 
-def oriented(file: InputFile, layout: Layout, found: Specimens) -> Specimens:
-    """The specimens of a wide table, or of its columns if each row turns out to be a landmark."""
-    told = file.options.specimens_in
+def with_lettered_axes(table: Table) -> Table | None:
+    """The table of a p x k x n array whose axes R has numbered, X1.name and X2.name, with x and y for those."""
+    (line, (first, *names)), *rest = table.head
+    found = [match for name in names if (match := re.fullmatch(r"X?([123])\.(?![XYZxyz]$)(.+)", name))]
+    if len(found) < len(names) or not re.fullmatch(
+        "(12){3,}|(123){3,}", "".join(match[1] for match in found)
+    ):
+        return None
+    if not any(map(is_words, names)):
+        return None
+    lettered = [f"{'xyz'[int(match[1]) - 1]} {match[2]}" for match in found]
+    return replace(table, head=[(line, [first, *lettered]), *rest])
+
+
+def oriented(file: InputFile, layout: Layout, found: Specimens, told: str | None) -> Specimens:
+    """The specimens of a wide table, or of its columns if each row turns out to be a landmark, or is `told` to be."""
     is_landmark = headings.find(layout.names, headings.LANDMARK, layout.coordinates)
     if told == "rows" or (not told and not layout.landmarks):
         return found
