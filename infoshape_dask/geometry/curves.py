@@ -17,31 +17,45 @@ _RIDGE = 1e-10  # of the diagonal: a move that bends nothing, as along a straigh
 
 def nearest(digitised: Array, shapes: Array, sliders: Sliders, targets: Array) -> Array:
     """`shapes` (n, K, d) slid towards `targets`, which are superimposed on them."""
-    tangents = _tangents(shapes, sliders)
-    moves = np.einsum("nmd,nmd->nm", (targets - shapes).take(sliders[:, 1], axis=1), tangents)
-    return _moved(digitised, shapes, sliders, tangents, moves)
+    tangents = tangents_of(shapes, sliders)
+    return moved(
+        digitised, shapes, sliders, tangents, nearest_moves(shapes, sliders[:, 1], tangents, targets)
+    )
 
 
 def least_bent(digitised: Array, shapes: Array, sliders: Sliders, bending: Array) -> Array:
     """`shapes` (n, K, d) slid to the least energy under a reference's `bending` matrix."""
-    tangents, rows = _tangents(shapes, sliders), bending[sliders[:, 1]]
-    moves = -np.einsum("nmd,nmd->nm", rows @ (shapes - shapes[:, :1]), tangents)
-    stiffness = np.ascontiguousarray(rows[:, sliders[:, 1]])
+    tangents = tangents_of(shapes, sliders)
+    return moved(
+        digitised, shapes, sliders, tangents, least_bent_moves(shapes, sliders[:, 1], tangents, bending)
+    )
+
+
+def nearest_moves(shapes: Array, points: NDArray[np.intp], tangents: Array, targets: Array) -> Array:
+    """How far each of m `points` goes along its unit tangent (n, m, d) to come nearest to its target."""
+    return np.asarray(np.einsum("nmd,nmd->nm", (targets - shapes).take(points, axis=1), tangents))
+
+
+def least_bent_moves(shapes: Array, points: NDArray[np.intp], tangents: Array, bending: Array) -> Array:
+    """How far each of m `points` goes along its unit tangent (n, m, d) for the least energy."""
+    rows = bending[points]
+    moves: Array = -np.einsum("nmd,nmd->nm", rows @ (shapes - shapes[:, :1]), tangents)
     ridge = _RIDGE * np.diagonal(bending).mean() or 1.0
-    _solve(stiffness, ridge, np.ascontiguousarray(tangents.swapaxes(1, 2)), moves)
-    return _moved(digitised, shapes, sliders, tangents, moves)
+    _solve(np.ascontiguousarray(rows[:, points]), ridge, np.ascontiguousarray(tangents.swapaxes(1, 2)), moves)
+    return moves
 
 
-def _tangents(shapes: Array, sliders: Sliders) -> Array:
+def tangents_of(shapes: Array, sliders: Sliders) -> Array:
     chords = shapes.take(sliders[:, 2], axis=1) - shapes.take(sliders[:, 0], axis=1)
     lengths = np.sqrt(np.einsum("nmd,nmd->nm", chords, chords))
     return np.asarray(chords / np.where(lengths > 0, lengths, 1.0)[..., None])
 
 
-def _moved(digitised: Array, shapes: Array, sliders: Sliders, tangents: Array, moves: Array) -> Array:
-    moved = shapes.copy()
-    _project(read_only(digitised), read_only(sliders, np.intp), tangents, moves, moved)
-    return moved
+def moved(digitised: Array, shapes: Array, sliders: Sliders, tangents: Array, moves: Array) -> Array:
+    """`shapes` after `moves` along the tangents, and then back on the digitised curves."""
+    result = shapes.copy()
+    _project(read_only(digitised), read_only(sliders, np.intp), tangents, moves, result)
+    return result
 
 
 @kernel

@@ -1,12 +1,13 @@
-"""Sliding semilandmarks along their curves (Bookstein 1997), to match the mean."""
+"""Sliding semilandmarks along curves (Bookstein 1997) and over surfaces (Gunz et al. 2005), to match the mean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.steps import landmarks
 from infoshape_dask.analyses.preparation.steps.base import Learnt, Step
 from infoshape_dask.analyses.preparation.steps.mean import Flags
@@ -15,13 +16,15 @@ from infoshape_dask.analyses.preparation.steps.symmetry import symmetric_shape
 from infoshape_dask.cohorts.correspondence import curves_of
 from infoshape_dask.engine import progress
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry import curves, superimposition
+from infoshape_dask.geometry import curves, superimposition, surfaces
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.geometry.spline import bending_matrix
 
 Criterion = Literal["bending-energy", "procrustes"]
+Surface = tuple[int | str, ...] | landmarks.Rows
 FROM_FILE = "file"
+NO_SLIDERS = np.empty((0, 3), np.intp)
 
 
 @dataclass(frozen=True)
@@ -30,12 +33,18 @@ class Sliding(Step):
 
     reflect: bool
     criterion: Criterion
-    sliders: curves.Sliders
     sliding_mean: Array
+    sliders: curves.Sliders = field(default_factory=NO_SLIDERS.copy)
+    surface_sliders: NDArray[np.intp] | None = None
 
     def apply(self, shapes: Shapes, measures: Learnt) -> Shapes:
         mirrored = (handedness(Shapes(shapes.coordinates), self.sliding_mean[0]) < 0) & self.reflect
-        coordinates = slid(shapes.coordinates, mirrored, self.sliding_mean, self.sliders, self.criterion)
+        digitised = coordinates = shapes.coordinates
+        patches = _patches(digitised, self.surface_sliders, self.sliding_mean[0])
+        for mean in self.sliding_mean:
+            coordinates = _round(
+                digitised, coordinates, mirrored, mean, self.sliders, patches, self.criterion
+            )
         return Shapes(coordinates, shapes.covariance)
 
 
@@ -64,11 +73,28 @@ def sliders_of(cohort: xr.Dataset, given: landmarks.Rows | str) -> curves.Slider
     return np.array(triples, np.intp)
 
 
+def surface_of(cohort: xr.Dataset, given: Surface | str, sliders: curves.Sliders) -> NDArray[np.intp]:
+    """The semilandmarks of surfaces, from a list, rows of them, or a table of one column."""
+    if cohort.sizes["axis"] != 3 or cohort.sizes["landmark"] <= surfaces.NEIGHBOURS:
+        raise InfoshapeError(f"surfaces: a surface needs more than {surfaces.NEIGHBOURS} landmarks, in 3-D")
+    rows = (
+        given if isinstance(given, str) else tuple(row if isinstance(row, tuple) else (row,) for row in given)
+    )
+    points = np.unique(np.concatenate(landmarks.indices(cohort, rows, "surfaces", ("surface",)))).astype(
+        np.intp
+    )
+    if len(both := np.intersect1d(points, sliders[:, 1])):
+        raise InfoshapeError(f"surfaces: landmark {landmarks.name(cohort, both[0])} also slides on a curve")
+    return points
+
+
 def unslid(cohort: xr.Dataset, slides: bool) -> list[str]:
     """What the user should know about curves in the input that do not slide."""
     if ignored := cohort.attrs.get("ignored_curve_points"):
         return [f"The input's {ignored:,} curve points were ignored: `curve_points` reads them."]
-    if (points := sum(map(len, cohort.attrs.get("curves", [])))) and not slides:
+    if (points := sum(map(len, cohort.attrs.get("curves", [])))) and not (
+        slides or schema.OUTLINE in cohort.attrs
+    ):
         return [f"The input's {points:,} curve points were used without sliding: `curves: file` slides them."]
     return []
 
@@ -79,14 +105,16 @@ def sliding_means(
     criterion: Criterion,
     rounds: int,
     counterpart: NDArray[np.intp] | None,
+    surface: NDArray[np.intp] | None = None,
 ) -> Array:
     """The mean (rounds, K, d) that each round aims at: that of the superimposed `sample` after the round before."""
     means: list[Array] = []
-    shapes, fits, unmirrored = sample, sample, np.zeros(len(sample), bool)
+    shapes, fits, unmirrored, patches = sample, sample, np.zeros(len(sample), bool), None
     for _ in progress.track(range(rounds), "sliding a sample", rounds):
         if means:
             rotation = superimposition.fit(shapes, means[-1]).rotation
-            shapes = _round(sample, shapes, unmirrored, means[-1], sliders, criterion)
+            patches = patches or _patches(sample, surface, means[0])
+            shapes = _round(sample, shapes, unmirrored, means[-1], sliders, patches, criterion)
             fits = shapes @ rotation
         mean = superimposition.unit(fits).mean(axis=0)
         # Both sides must slide to the same target, or a specimen would differ from its mirror image.
@@ -96,14 +124,8 @@ def sliding_means(
     return np.stack(means)
 
 
-def slid(
-    coordinates: Array, mirrored: Flags, means: Array, sliders: curves.Sliders, criterion: Criterion
-) -> Array:
-    """Specimens as they lie, after a round of sliding towards each of `means`."""
-    shapes = coordinates
-    for mean in means:
-        shapes = _round(coordinates, shapes, mirrored, mean, sliders, criterion)
-    return shapes
+def _patches(digitised: Array, surface: NDArray[np.intp] | None, mean: Array) -> surfaces.Patches | None:
+    return None if surface is None else surfaces.Patches.of(digitised, surface, mean)
 
 
 def _round(
@@ -112,10 +134,14 @@ def _round(
     mirrored: Flags,
     mean: Array,
     sliders: curves.Sliders,
+    patches: surfaces.Patches | None,
     criterion: Criterion,
 ) -> Array:
-    if criterion == "bending-energy":  # which is the same however a specimen lies
-        return curves.least_bent(digitised, shapes, sliders, bending_matrix(mean))
+    bending = bending_matrix(mean) if criterion == "bending-energy" else None
+    if bending is not None and not patches:  # which is the same however a specimen lies
+        return curves.least_bent(digitised, shapes, sliders, bending)
     fit = superimposition.fit(shapes, mean, mirrored)
     targets = mean @ (fit.rotation.swapaxes(1, 2) * fit.size[:, None, None]) + fit.centroid[:, None]
+    if patches:
+        return surfaces.slid(digitised, shapes, sliders, patches, bending, targets)
     return curves.nearest(digitised, shapes, sliders, targets)
