@@ -1,6 +1,6 @@
 """Mean shapes in time, along geodesics between the observed ones (De Sanctis and Gattone 2020, section 3)."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -19,6 +19,7 @@ from infoshape_dask.analyses.deformation.series import (
     series_csv,
     table_csv,
 )
+from infoshape_dask.analyses.deformation.smoothing import Course, course
 from infoshape_dask.analyses.deformation.timepoints import TimePoints, time_points, times_of
 from infoshape_dask.analyses.distances.measure import MetricName
 from infoshape_dask.analyses.preparation.align import aligned
@@ -36,6 +37,10 @@ ERROR = schema.Variable(
     "error", ("observed", "task"), "how far off the geodesic is when that time is left out"
 )
 STRAIGHT_ERROR = schema.Variable("straight_error", ("observed", "task"), "the same for a straight line")
+SMOOTHED = schema.Variable("smoothed", ("group",), "whether the path passes among the observed means")
+EXPLAINED = schema.Variable(
+    "explained", ("group",), "the path's share of the variance, less what chance gives"
+)
 
 # The two time points from which one is estimated, relative to it.
 _TASKS = {"interpolate": (-1, 1), "predict": (-2, -1)}
@@ -54,6 +59,8 @@ class Evolve(Analysis):
     """A column of groups or individuals, each of which evolves by itself."""
     metric: MetricName = "fisher-rao"
     """The geometry in which shapes move."""
+    smooth: Literal["auto", "never"] = "auto"
+    """Smooth the path where the observed means are mostly sampling error (auto), or pass through each (never)."""
 
     @field_validator("metric", mode="before")
     @classmethod
@@ -67,17 +74,26 @@ class Evolve(Analysis):
         groups, names = schema.codes(schema.column(cohort, self.by) if self.by else np.zeros(len(times), int))
         cohort, placed = aligned(cohort), np.isfinite(times) & (groups >= 0)
         used = schema.fitted(cohort) & placed
-        points = time_points(cohort, times, groups, used)
+        points = time_points(cohort, times, groups, used, self.smooth == "auto")
         if not (np.diff(points.groups) == 0).any():
             within = f" within one {self.by}" if self.by else ""
             raise InfoshapeError(f"evolve needs complete specimens at two values of {self.time}{within}")
         at = np.array(self.at or np.linspace(points.times.min(), points.times.max(), DEFAULT_TIMES))
         require_room(len(names) * len(at), points.means[0].size)
 
-        variables = self._errors(points) | OBSERVED_GROUP(names[points.groups]) | OBSERVED_TIME(points.times)
+        bounds = np.searchsorted(points.groups, np.arange(len(names) + 1))
+        courses = {
+            int(group): course(points.take(slice(*bounds[group : group + 2])), self.smooth == "auto")
+            for group in np.flatnonzero(np.diff(bounds) > 1)
+        }
+        smoothed, explained = np.zeros(len(names), bool), np.full(len(names), np.nan)
+        for group, found in courses.items():
+            smoothed[group], explained[group] = found.errors is not None, found.explained
+        variables = self._errors(points, courses) | SMOOTHED(smoothed) | EXPLAINED(explained)
+        variables |= OBSERVED_GROUP(names[points.groups]) | OBSERVED_TIME(points.times)
         variables |= COUNT(points.counts) | OBSERVED(points.means)
         result = schema.dataset("evolve", variables, cohort, options=self.model_dump(mode="json"))
-        estimates = self._estimates(points, len(names), at)
+        estimates = self._estimates(courses, (len(names), len(at), *points.means.shape[1:]), at)
         for variable, values in zip((COORDINATES, SIGMA), estimates, strict=True):
             result[variable.name] = ("group", *variable.dims), values, {"long_name": variable.meaning}
         result = result.assign_coords(group=names, time=at, task=np.array(list(_TASKS), object))
@@ -100,17 +116,15 @@ class Evolve(Analysis):
         path = metric_class(self.metric).path
         return *path(means, points.sigmas[ends], fractions), straight(means, fractions)
 
-    def _estimates(self, points: TimePoints, groups: int, at: Array) -> Array:
-        """Means and σ (2, groups, times, K, d), from the time points on either side or else the nearest two."""
-        estimates = np.full((2, groups, len(at), *points.means.shape[1:]), np.nan)
-        bounds = np.searchsorted(points.groups, np.arange(groups + 1))
-        for group in np.flatnonzero(np.diff(bounds) > 1):
-            first, stop = bounds[group : group + 2]
-            before = first + np.searchsorted(points.times[first + 1 : stop - 1], at)
-            estimates[:, group] = self._along(points, np.stack([before, before + 1]), at)[:2]
+    def _estimates(self, courses: dict[int, Course], shape: tuple[int, ...], at: Array) -> Array:
+        """Means and σ (2, groups, times, K, d), from the nodes on either side or else the nearest two."""
+        estimates = np.full((2, *shape), np.nan)
+        for group, (nodes, *_) in courses.items():
+            before = np.searchsorted(nodes.times[1:-1], at)
+            estimates[:, group] = self._along(nodes, np.stack([before, before + 1]), at)[:2]
         return estimates
 
-    def _errors(self, points: TimePoints) -> dict[str, xr.Variable]:
+    def _errors(self, points: TimePoints, courses: dict[int, Course]) -> dict[str, xr.Variable]:
         count = len(points.times)
         errors, groups = (
             np.full((2, count, len(_TASKS)), np.nan),
@@ -121,6 +135,9 @@ class Evolve(Analysis):
             able = (groups[ends + 2] == points.groups).all(axis=0)
             curved, _, line = self._along(points, ends[:, able], points.times[able])
             errors[:, able, task] = np.linalg.norm(np.stack([curved, line]) - points.means[able], axis=(2, 3))
+        for group, found in courses.items():
+            if found.errors is not None:  # a smooth path is not predicted from two time points
+                errors[:, points.groups == group] = np.stack([found.errors, np.nan * found.errors], axis=-1)
         return ERROR(errors[0]) | STRAIGHT_ERROR(errors[1])
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
@@ -135,6 +152,11 @@ class Evolve(Analysis):
             f"Estimated the mean shape at {schema.counted(result.sizes['time'], 'value')} of {self.time}, "
             f"from {result.sizes['observed']:,} observed{groups}."
         ]
+        if smoothed := int(np.sum(result.get(SMOOTHED.name, 0))):
+            which = f"the path of {schema.counted(smoothed, 'group')}" if self.by else "the path"
+            lines.append(f"The observed means are mostly sampling error, so {which} was smoothed.")
+        if not changes(result):
+            lines.append(f"Shape changes with {self.time} no more than chance would make it seem to.")
         for task, verb in zip(_TASKS, ("Interpolating", "Predicting"), strict=True):
             ours, line = (
                 result[item.name].sel(task=task).to_series().mean() for item in (ERROR, STRAIGHT_ERROR)
@@ -151,6 +173,12 @@ class Evolve(Analysis):
         return {".csv": series_csv(result), ".errors.csv": table_csv(errors, ERROR.dims)}
 
 
+def changes(result: xr.Dataset) -> bool:
+    """False if the paths, on average, explain no more than chance does."""
+    shares = np.atleast_1d(result.get(EXPLAINED.name, np.nan))
+    return bool(np.isnan(shares).all() or np.nanmean(shares) > 0)
+
+
 @takes(Evolve)
 def evolve(
     cohort: xr.Dataset,
@@ -159,6 +187,7 @@ def evolve(
     at: ArrayLike | None = None,
     by: str | None = None,
     metric: str = "fisher-rao",
+    smooth: Literal["auto", "never"] = "auto",
 ) -> xr.Dataset:
     """Interpolate and predict mean shapes in time.
 
@@ -174,12 +203,15 @@ def evolve(
         A column of groups or individuals, each of which evolves by itself.
     metric
         The geometry in which shapes move.
+    smooth
+        Smooth the path where the observed means are mostly sampling error (auto), or pass through each (never).
 
     Returns
     -------
     The mean shape (`coordinates`) and its `sigma` over `time`, and with `by` over `group` too. `error` is the
     distance from each observed mean to its estimate when it is left out: interpolated from the times on either
-    side, or predicted from the two before. `straight_error` is the same for a straight line.
+    side, or predicted from the two before. `straight_error` is the same for a straight line. `smoothed` says
+    whether the path was smoothed, and `explained` what share of the variance it accounts for.
 
     Examples
     --------

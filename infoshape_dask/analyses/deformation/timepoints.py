@@ -1,6 +1,7 @@
 """A cohort's mean shape and variances at each observed time of each group."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from infoshape_dask.geometry.covariance import CovarianceModel, variances
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.stats.group_means import GroupMeans
 
+_MOST_TIMES = 1000  # of a group that may be smoothed; beyond that, neighbouring times are pooled first
+
 
 @dataclass(frozen=True)
 class TimePoints:
@@ -25,6 +28,11 @@ class TimePoints:
     counts: NDArray[np.int64]
     means: Array  # (m, K, d)
     sigmas: Array  # (m, K, d)
+    squares: Array  # (m,) the specimens' squared distances from their mean, summed
+    scatter: Array | None  # (m, K, d) their variances about it as measured, unless they carry their own
+
+    def take(self, rows: Any) -> Self:
+        return type(self)(*(None if values is None else values[rows] for values in vars(self).values()))  # type: ignore[arg-type]
 
 
 def times_of(cohort: xr.Dataset, name: str) -> Array:
@@ -42,21 +50,32 @@ def times_of(cohort: xr.Dataset, name: str) -> Array:
     return times
 
 
-def time_points(cohort: xr.Dataset, times: Array, groups: Labels, used: NDArray[np.bool_]) -> TimePoints:
+def time_points(
+    cohort: xr.Dataset, times: Array, groups: Labels, used: NDArray[np.bool_], pool: bool
+) -> TimePoints:
     """One pass over the `used` specimens of an aligned cohort."""
     distinct, moment = np.unique(times[used], return_inverse=True)
     labels = np.full(len(used), schema.LEFT_OUT, np.int32)
     keys, labels[used], counts = np.unique(
         groups[used].astype(np.int64) * len(distinct) + moment, return_inverse=True, return_counts=True
     )
-    require_room(len(keys), cohort[schema.MEAN_SHAPE.name].size)
+    group, moment = np.divmod(keys, len(distinct))
+    times = distinct[moment]
+    if pool and (sizes := np.bincount(group)[group]).max(initial=0) > _MOST_TIMES:
+        start = group.searchsorted(group)
+        pooled = start + (np.arange(len(group)) - start) * np.minimum(sizes, _MOST_TIMES) // sizes
+        _, first, pooled = np.unique(pooled, return_index=True, return_inverse=True)
+        total, labels[used] = np.add.reduceat(counts, first), pooled[labels[used]]
+        group, times, counts = group[first], np.add.reduceat(counts * times, first) / total, total
+    require_room(len(group), cohort[schema.MEAN_SHAPE.name].size)
     own = schema.COVARIANCE.name in cohort
-    means = GroupMeans.of(cohort, labels, len(keys), scatter=not own)
+    means = GroupMeans.of(cohort, labels, len(group), scatter=not own)
     covariance = means.covariance
     assert covariance is not None
+    scatter = None if own else variances(covariance).clip(0.0)
     if not own:
         # A time point with no variance, such as a single specimen, takes the cohort's.
         covariance[means.squares <= counts * means.rounding] = cohort[schema.LANDMARK_COVARIANCE.name].values
         covariance = CovarianceModel().carried(covariance)
-    group, moment = np.divmod(keys, len(distinct))
-    return TimePoints(group, distinct[moment], counts, means.coordinates, np.sqrt(variances(covariance)))
+    sigmas = np.sqrt(variances(covariance))
+    return TimePoints(group, times, counts, means.coordinates, sigmas, means.squares, scatter)

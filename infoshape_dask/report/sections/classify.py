@@ -22,29 +22,36 @@ _MOST_DRAWN = 6  # groups
 _POOR = 0.7  # of a group's held-out specimens
 
 
-def drawn_rows(model: xr.Dataset) -> Array:
+def drawn_rows(model: xr.Dataset, most: int = MOST_POINTS) -> Array:
     """The specimens that `variates` can show: those that were held out, if the model stored their scores."""
     rows = model[findings.TESTED.name].values if _has_held_out(model) else np.arange(model.sizes["specimen"])
-    return rows[thinned(len(rows), MOST_POINTS)]
+    return rows[thinned(len(rows), most)]
 
 
 def _has_held_out(model: xr.Dataset) -> bool:
     return bool(model.sizes.get("tested"))
 
 
+def known_groups(model: xr.Dataset, rows: Array) -> Groups:
+    """The groups of some `drawn_rows`: as known, or as given if the model did not store those."""
+    if not _has_held_out(model):
+        return Groups.of(taken(model[schema.LABEL.name], rows, model.sizes["specimen"]))
+    return Groups(_of_tested(model, findings.TESTED_GROUP, rows), _names(model))
+
+
+def _of_tested(model: xr.Dataset, variable: schema.Variable, rows: Array) -> Array:
+    return model[variable.name].values[model[findings.TESTED.name].values.searchsorted(rows)]
+
+
 def variates(model: xr.Dataset, rows: Array, groups: Groups | None = None, ids: Array | None = None) -> Panel:
     """Some `drawn_rows` on the first two canonical variates, by default in their known groups."""
-    count = model.sizes["specimen"]
     if _has_held_out(model):
-        at = model[findings.TESTED.name].values.searchsorted(rows)
-        scores, kind = model[findings.HELD_OUT_VARIATES.name].values[at, :2], "Held-out variate"
-        groups = groups or Groups(model[findings.TESTED_GROUP.name].values[at], _names(model))
+        scores, kind = _of_tested(model, findings.HELD_OUT_VARIATES, rows)[:, :2], "Held-out variate"
     else:
-        scores, kind = taken(model[VARIATES.name][:, :2], rows, count), "Variate"
-        groups = groups or Groups.of(taken(model[schema.LABEL.name], rows, count))
+        scores, kind = taken(model[VARIATES.name][:, :2], rows, model.sizes["specimen"]), "Variate"
     shares = model[VARIATE_SHARE.name].values[:2]
     labels = [f"{kind} {number} ({share:.0%} between groups)" for number, share in enumerate(shares, 1)]
-    return charts.ordination(scores, labels, groups, ids)
+    return charts.ordination(scores, labels, groups or known_groups(model, rows), ids)
 
 
 def _names(model: xr.Dataset) -> list[str]:

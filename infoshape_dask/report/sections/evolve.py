@@ -9,7 +9,9 @@ from infoshape_dask.analyses.deformation.evolve import (
     OBSERVED,
     OBSERVED_GROUP,
     OBSERVED_TIME,
+    SMOOTHED,
     STRAIGHT_ERROR,
+    changes,
 )
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.report.content import Assessment, Figure, Section, Step
@@ -51,9 +53,11 @@ def path(result: xr.Dataset, group: object = None) -> Panel:
     views, column = Views(observed.mean(axis=0), own), result.attrs["options"]["time"]
     names = [f"{column} {time:g}" for time in times[[0, -1]]]
     panel = paths.tracks(views, series, names)
+    panel.title = "" if group is None else shortened(f"{result.attrs['options']['by']} {group}")
+    if own.get(SMOOTHED.name, False):  # the observed means are single specimens, or little more
+        return panel
     seen = Points(views.dots(observed[paths.stills(len(observed), _MOST_OBSERVED)]), INK, 3)
     panel.marks, panel.legend = [*panel.marks, seen], [*panel.legend, Key("observed means", INK)]
-    panel.title = "" if group is None else shortened(f"{result.attrs['options']['by']} {group}")
     return panel
 
 
@@ -73,15 +77,18 @@ def errors(result: xr.Dataset, task: str) -> Panel:
 def _grids(result: xr.Dataset, group: object) -> Figure:
     own, column = _of_group(result, group), result.attrs["options"]["time"]
     series, seen = own[schema.COORDINATES.name].values, own[OBSERVED_TIME.name].values
-    views, shown = Views(own[OBSERVED.name].values[0], own), paths.stills(len(series))
+    smoothed = bool(own.get(SMOOTHED.name, False))
+    views, shown = (
+        Views(series[0] if smoothed else own[OBSERVED.name].values[0], own),
+        paths.stills(len(series)),
+    )
     factor, panels = shapes.magnification(views, series[shown]), []
     for shape, time in zip(series[shown], own["time"].values[shown], strict=True):
         beyond = not seen.min() <= time <= seen.max()
         title = f"{shortened(column)} {time:.4g}{' (predicted)' * beyond}"
         panels.append(shapes.deformation(views, shape, factor, ORANGE if beyond else INK, title, label=False))
-    caption = (
-        f"Each grid bends the first observed mean into the estimate at that time. {shapes.enlarged(factor)}"
-    )
+    first = "estimate" if smoothed else "observed mean"
+    caption = f"Each grid bends the first {first} into the estimate at that time. {shapes.enlarged(factor)}"
     whose = "" if group is None else f", for {result.attrs['options']['by']} {group}"
     return Figure(f"The estimated shapes{whose}", caption, on_one_scale(panels), views.across)
 
@@ -94,7 +101,9 @@ def section(step: Step) -> Section:
     caption += f" These are the first {len(panels)} of {len(groups):,} groups." * (len(groups) > len(panels))
     across = min(len(panels), step.sample.views.across, 2)
     blocks = [Figure(f"How shape changes with {column}", caption, panels, across), _grids(result, groups[0])]
-    if tasks := [task for task in _TASKS if result[ERROR.name].sel(task=task).notnull().any()]:
+    smoothed = bool(np.any(result.get(SMOOTHED.name, False)))
+    tasks = [task for task in _TASKS if not smoothed and result[ERROR.name].sel(task=task).notnull().any()]
+    if tasks:
         caption = "Each observed time is left out in turn and estimated from others. The error is the distance from "
         blocks.append(
             Figure(
@@ -105,21 +114,26 @@ def section(step: Step) -> Section:
         )
     seen, wanted, checks = result[OBSERVED_TIME.name].values, result["time"].values, []
     if wanted.min() < seen.min() or wanted.max() > seen.max():
-        evidence = (
-            f"Outside {column} {seen.min():g} to {seen.max():g}, the nearest observed change is continued."
-        )
+        evidence = f"Outside {column} {seen.min():g} to {seen.max():g}, the nearest change is continued."
         if "predict" in tasks:
             error = float(result[ERROR.name].sel(task="predict").mean())
             evidence += f" Predicting one observed time ahead missed by {number(error)} on average."
         checks.append(Assessment("note", "Some shapes are predictions.", evidence))
-    observed = result[OBSERVED.name].values
-    change = observed[seen == seen.max()].mean(axis=0) - observed[seen == seen.min()].mean(axis=0)
+    method = f"Mean shapes were joined across {column} by geodesics under {distance(step.options)}."
+    method += " Where they were mostly sampling error, a penalised spline smoothed them first." * smoothed
+    return Section("Shape in time", blocks, method, _headline(step, smoothed), step.summary[1:], checks)
+
+
+def _headline(step: Step, smoothed: bool) -> str:
+    result, column = step.result, step.options["time"]
+    if not changes(result):
+        return f"No change of shape with {column} stands out from chance."
+    times, series = result[OBSERVED_TIME.name].values, result[OBSERVED.name].values
+    if smoothed:  # the first and the last observed are two specimens
+        times, series = result["time"].values, result[schema.COORDINATES.name].values
+        series = np.nanmean(series, axis=0) if "group" in result.dims else series
+    if times.min() == times.max():
+        return ""
+    change = series[times == times.max()].mean(axis=0) - series[times == times.min()].mean(axis=0)
     moved = step.sample.views.greatest(np.linalg.norm(change, axis=1))
-    return Section(
-        "Shape in time",
-        blocks,
-        f"Mean shapes were joined across {column} by geodesics under {distance(step.options)}.",
-        f"From {column} {seen.min():g} to {seen.max():g}, the mean shape changes most at {moved}.",
-        step.summary[1:],
-        checks,
-    )
+    return f"From {column} {times.min():g} to {times.max():g}, the mean shape changes most at {moved}."

@@ -107,3 +107,61 @@ def test_the_rats_errors_match_the_reference(data):
         assert [float(ours["error"]), float(ours["straight_error"])] == pytest.approx(
             [row.fisher_rao_error, row.straight_line_error], rel=1e-6
         )
+
+
+def true_path(age):
+    return np.sin(np.asarray(age)[:, None, None] / 3) * np.arange(8.0).reshape(4, 2) / 4
+
+
+def sampled_at(age, change=1.0, replicates=1):
+    shapes = change * true_path(age) + np.random.default_rng(0).normal(size=(len(age), 4, 2))
+    shapes, age = (np.repeat(values, replicates, axis=0) for values in (shapes, age))
+    return isd.from_array(shapes, aligned=True).assign(age=("specimen", age))
+
+
+@pytest.mark.parametrize(
+    ("count", "digits", "replicates"), [(300, 9, 1), (300, 1, 1), (300, 9, 2), (3000, 9, 1)]
+)
+def test_continuous_ages_give_a_smooth_path_near_the_true_one(count, digits, replicates):
+    cohort = sampled_at(np.random.default_rng(1).uniform(0, 12, count).round(digits), replicates=replicates)
+    at = np.linspace(0, 12.5, 251)
+    result = isd.evolve(cohort, time="age", at=at)
+    assert result["smoothed"]
+    assert result["observed_count"].sum() == count * replicates
+    assert result.sizes["observed"] <= 1000
+    assert np.sqrt(np.square(result["coordinates"] - true_path(at)).mean()) < 3 / np.sqrt(count)
+    assert np.abs(result["coordinates"].diff("time")).max() < 0.1
+    np.testing.assert_allclose(result["sigma"].mean(), 1, atol=0.1)
+    assert result["error"].mean() < result["straight_error"].mean()
+
+
+def test_a_smooth_paths_straight_error_is_that_of_a_line_fitted_without_the_time_point():
+    cohort = sampled_at(np.arange(40.0) / 4)
+    shapes, age = cohort["coordinates"].values.reshape(40, -1), cohort["age"].values
+    line = np.array([age[0], 1]) @ np.polyfit(age[1:], shapes[1:], 1)
+    error = isd.evolve(cohort, time="age")["straight_error"].sel(task="interpolate")[0]
+    assert float(error) == pytest.approx(np.linalg.norm(line - shapes[0]))
+
+
+def test_smoothing_can_be_turned_off_and_each_group_decides_for_itself():
+    cohort = sampled_at(np.append(np.linspace(0, 12, 100), np.repeat(AGES, 5)))
+    cohort["study"] = "specimen", np.arange(120) // 100
+    assert isd.evolve(cohort, time="age", by="study")["smoothed"].values.tolist() == [True, False]
+    rough = isd.evolve(cohort, time="age", at=12, smooth="never")
+    np.testing.assert_allclose(rough["coordinates"][0], cohort["coordinates"][99])
+
+
+@pytest.mark.parametrize("age", [np.linspace(0, 12, 200), np.repeat(AGES, 50)])
+def test_no_change_is_claimed_where_there_is_none(age, tmp_path):
+    for change in (0, 1):
+        isd.save(sampled_at(age, change), tmp_path / f"{change}.zarr")
+        job = {"input": tmp_path / f"{change}.zarr", "output": tmp_path / str(change)}
+        result = isd.run(job | {"analyses": {"evolve": {"time": "age"}}})["evolve"]
+        assert (result["explained"] > 0) == change
+        assert ("changes most at" in (tmp_path / f"{change}/report.html").read_text()) == change
+
+
+def test_the_childrens_path_moves_less_in_days_than_in_years(data):
+    cohort = isd.read_landmarks(data / "cohorts/corpus_callosum_adhd200.csv")
+    shapes = isd.evolve(cohort, time="age", at=[12, 12.05, 8, 16])["coordinates"].values
+    assert np.linalg.norm(shapes[1] - shapes[0]) < 0.02 * np.linalg.norm(shapes[3] - shapes[2])
