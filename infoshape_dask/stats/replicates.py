@@ -40,6 +40,7 @@ class Replicates(NamedTuple):
     codes: NDArray[np.int32]  # each specimen's individual, from 0 in order of appearance; never -1
     how: str = ""  # a sentence for the summary; blank if every specimen is an individual of its own
     inferred: bool = False  # from the shapes, in which a few specimens of each of many species can look alike
+    column: str | None = None  # the one that names them, if one does
 
     @property
     def count(self) -> int:
@@ -78,7 +79,8 @@ def find_replicates(cohort: xr.Dataset, individuals: Any = AUTO) -> Replicates:
 
 
 def _from_column(cohort: xr.Dataset, name: str) -> Replicates:
-    return _described(schema.codes(schema.column(cohort, name))[0], f"by the column {name}")
+    found = _described(schema.codes(schema.column(cohort, name))[0], f"by the column {name}")
+    return found._replace(column=name)
 
 
 def _given(cohort: xr.Dataset, values: Any) -> Labels:
