@@ -21,6 +21,7 @@ from infoshape_dask.analyses.clustering.student_mixture.model import (
     with_probability,
 )
 from infoshape_dask.analyses.preparation.align import align_to
+from infoshape_dask.cohorts.flags import flagged
 from infoshape_dask.engine import columns
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.folder import RESULT
@@ -119,7 +120,7 @@ def predict(model: xr.Dataset | Place, cohort: xr.Dataset) -> xr.Dataset:
     result = schema.dataset("predict", variables, cohort, model=model.attrs["kind"])
     if has_names:
         result = result.assign_coords(schema.labels(cluster=model["cluster"].values))
-    return schema.flagged(result, ATYPICAL)
+    return flagged(result, ATYPICAL)
 
 
 def _label_counts(labels: NDArray[Any]) -> Counter[Any]:
