@@ -13,6 +13,7 @@ from infoshape_dask.analyses import ANALYSES, analysis_class
 from infoshape_dask.analyses.base import Analysis, Context
 from infoshape_dask.analyses.clustering.numbering import by_position, changes, numbered_like
 from infoshape_dask.analyses.preparation.align import aligned
+from infoshape_dask.engine import columns
 from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.io.location import Place
 from infoshape_dask.options import Source
@@ -103,10 +104,13 @@ class Clustering(Labeller):
 
     def find(self, cohort: xr.Dataset, like: Like = None, individuals: Any = None, **more: Any) -> xr.Dataset:
         """The clustering with its gaps, numbered `like` an earlier one. `more` goes to `fit`."""
+        from infoshape_dask.analyses.clustering.novelty import reference
+
         cohort = aligned(cohort)
         if not isinstance(individuals, str | bool | None):
             cohort = cohort.assign(individuals=("specimen", find_replicates(cohort, individuals).codes))
         result = self.with_gaps(self.fit(cohort, **more), cohort, self.individuals)
+        result = result.assign(reference(cohort, columns.fitted(cohort)))
         return numbered_like(result, self.like if like is None else like)
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
