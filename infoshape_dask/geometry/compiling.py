@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import IndexDataCacheFile
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -19,6 +20,17 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _EDITION = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 
 
+class _CacheFile(IndexDataCacheFile):  # type: ignore[misc]
+    """numba numbers a kernel's files as they come. Two processes that share the folder can take the same number, and
+    one then loads code for the other's types or processor. A file that is named after these cannot be mistaken.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        name = f"{self._index_name.removesuffix('.nbi')}.{zlib.crc32(repr(key).encode()):08x}.nbc"
+        self._save_data(name, data)
+        self._save_index(self._load_index() | {key: name})
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use. The kernel releases the GIL and starts no threads, since Dask owns the cores."""
     # numba would give the specialisations that one factory makes the same symbol and cache file.
@@ -28,6 +40,7 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # nowhere to write the cache: compile in each process
         compiled.enable_caching()
+        compiled._cache._cache_file.__class__ = _CacheFile
     return cast(Function, compiled)
 
 
