@@ -81,3 +81,14 @@ def test_a_job_root_gives_its_results_and_runs_what_was_queued(tmp_path):
     client = isd.Client(root)
     assert client.job(finished).result()["kmeans"].sizes["cluster"] == 2
     assert client.job(queued).result()["pca"].sizes["specimen"] == 12
+
+
+def test_a_finished_output_is_still_that_of_its_job(tmp_path):
+    output = shutil.copytree(VERSION_1 / "output", tmp_path / "output")
+    job = {"input": VERSION_1 / "wings.csv", "output": output, "analyses": {"kmeans": {"clusters": 2}}}
+    assert isd.run(job).record.finished == "2027-01-02T14:09:00+00:00"
+    with pytest.raises(isd.InfoshapeError, match="other options"):
+        isd.run(job | {"align": {"scale": False}})
+    (tmp_path / "wings.csv").write_bytes(job["input"].read_bytes() + b"\n")
+    with pytest.raises(isd.InfoshapeError, match="input has changed"):
+        isd.run(job | {"input": tmp_path / "wings.csv"})

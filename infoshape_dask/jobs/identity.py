@@ -1,57 +1,91 @@
-"""What makes two runs the same job: the spec, less where it runs and writes, and the content that it reads."""
+"""What makes two runs the same job: what the user set, less where it runs and writes, and the content that it reads."""
 
-import hashlib
-import json
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.io.folder import RESULT
-from infoshape_dask.io.listing import input_files
+from infoshape_dask.io.contents import at_once, digest_of
 from infoshape_dask.io.location import Location
-from infoshape_dask.io.store import is_whole
+from infoshape_dask.io.store import Document
+from infoshape_dask.jobs.record import Record
+from infoshape_dask.jobs.sources import Files, Store, of_listing, pinned
 from infoshape_dask.jobs.spec import Job
 
-_CIRCUMSTANCES = {"output", "execution", "max_stored"}
+_CIRCUMSTANCES = {"output", "execution", "max_stored", "keep"}
 
 
 @dataclass(frozen=True)
 class Identity:
-    """A job's digest, and the fingerprint of each of its sources."""
+    """A job with its sources as they were when it started."""
 
-    digest: str
+    job: Job
+    sources: dict[str, Files | Store]
     fingerprints: dict[str, str]
+    digest: str
+    method: str  # the digest of all but the input
 
     @classmethod
-    def of(cls, job: Job) -> Self:
-        """Sources count by content and file name, so a job is the same from any directory."""
-        with ThreadPoolExecutor(8) as pool:
-            fingerprints = {source: _fingerprint(source, pool) for source in job.sources()}
-        spec = job.with_sources(fingerprints.__getitem__)
-        # Naming a default can count: it has an aligned input aligned again, for one.
-        named = [
-            sorted(part.model_fields_set - {"seed"}) for part in (job.align, *job.analyses.values()) if part
-        ]
-        return cls(_digest([spec.model_dump(mode="json", exclude=_CIRCUMSTANCES), named]), fingerprints)
+    def of(cls, job: Job, known: Mapping[str, str], states: Mapping[str, Document] | None = None) -> Self:
+        """Sources count by content and file name, so a job is the same from any directory.
+
+        `known` gives the digests of files by their stamps, and `states` earlier `snapshots` to go back to.
+        """
+        paths = job.sources()
+        found = at_once(lambda path: pinned(path, known, (states or {}).get(Location(path).url)), paths)
+        fingerprints = {path: source.fingerprint for path, source in zip(paths, found, strict=True)}
+        asked = _asked(job.with_sources(fingerprints.__getitem__))
+        sources = dict(zip(paths, found, strict=True))
+        return cls(job, sources, fingerprints, digest_of(asked), digest_of(asked | {"input": None}))
+
+    @property
+    def snapshots(self) -> dict[str, Document]:
+        """The state of each cohort that may grow, by its URL."""
+        stores = ((path, source) for path, source in self.sources.items() if isinstance(source, Store))
+        return {Location(path).url: store.state for path, store in stores if store.state}
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """Those of the files, by stamp."""
+        files = (source for source in self.sources.values() if isinstance(source, Files))
+        return {content.stamp: content.digest for each in files for content in each.contents.values()}
+
+    def matches(self, record: Record) -> bool:
+        """Whether `record` is of this same job."""
+        if record.method is not None:
+            return record.identity == self.digest
+        # The first releases hashed every default, so their digests cannot be made again.
+        try:
+            theirs = Job.load(record.job)
+        except InfoshapeError:
+            return False
+        asked, recorded = (
+            _asked(job.with_sources(lambda path: Location(path).name)) for job in (self.job, theirs)
+        )
+        return asked == recorded and self.has_input_of(record)
+
+    def has_input_of(self, record: Record) -> bool:
+        found = dict(self.fingerprints)
+        if record.method is None:
+            found |= {
+                path: of_listing(each.place) for path, each in self.sources.items() if isinstance(each, Store)
+            }
+        return sorted(found.values()) == sorted(record.fingerprint.values())
 
 
-def _fingerprint(source: str, pool: ThreadPoolExecutor) -> str:
-    for store in (Location(source), Location(source) / RESULT):
-        if is_whole(store):  # too large to read, so known by each chunk's name, size and version
-            return _digest(sorted(store.files().items()))
-    return _digest(list(pool.map(_hashed, input_files(source))))
+def _asked(job: Job) -> dict[str, Any]:
+    """The options that the user set, so that a release with more of them leaves a job the same."""
+    asked = job.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=_CIRCUMSTANCES)
+    # Here, naming a default can count: it has an aligned input aligned again, for one.
+    named = job.document()
+    analyses = {
+        name: {key: value for key, value in options.items() if (key, value) != ("seed", 0)}
+        for name, options in named.get("analyses", {}).items()
+    }
+    asked |= {"align": named.get("align", {}), "analyses": analyses, "read": asked.get("read", {})}
+    return dict(_in_order(asked), order=list(analyses))
 
 
-def _hashed(file: Location) -> tuple[str, str]:
-    digest = hashlib.sha256()
-    with file.reading(), suppress(FileNotFoundError), file.open() as stream:
-        while piece := stream.read(4 << 20):
-            digest.update(piece)
-        return file.name, digest.hexdigest()
-    raise InfoshapeError(f"{file}: no such file")
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+def _in_order(value: Any) -> Any:
+    """Sorted by key, since a release may declare its options in another order."""
+    return {key: _in_order(value[key]) for key in sorted(value)} if isinstance(value, dict) else value

@@ -1,71 +1,79 @@
 """The cohorts that a job reads."""
 
-import hashlib
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
 
 import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Size
-from infoshape_dask.cohorts.importing import import_landmarks
+from infoshape_dask.cohorts.importing import streamed
+from infoshape_dask.cohorts.parsing import Parser, each_file
 from infoshape_dask.cohorts.reading import Read, read_cohort, with_metadata
 from infoshape_dask.cohorts.selection import select
-from infoshape_dask.io.folder import COHORT, RESULT
-from infoshape_dask.io.listing import input_files, is_store
+from infoshape_dask.engine.saving import write_group
+from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.contents import at_once, digest_of
+from infoshape_dask.io.formats import IMAGES
+from infoshape_dask.io.latest import followed
+from infoshape_dask.io.listing import listed_files
 from infoshape_dask.io.location import Location
 from infoshape_dask.io.store import is_whole, load
-from infoshape_dask.jobs.spec import Job, Simulated
+from infoshape_dask.jobs.identity import Identity
+from infoshape_dask.jobs.parsed import Archive
+from infoshape_dask.jobs.sources import Files, Store, cohort_in, store_at
+from infoshape_dask.jobs.spec import Simulated
 
 _IN_MEMORY_BYTES = 64 << 20  # of landmark files; more are streamed into Zarr first
+_MASK_GROWTH = 16  # a mask's outlines take many times its bytes
 
 
-def stored(paths: Sequence[str]) -> Location | None:
-    """The Zarr store that `paths` name, if they do. A job's output folder stands for its aligned cohort."""
-    if len(paths) > 1:
-        return None
-    place = Location(paths[0])
-    if is_store(place / RESULT):
-        return place / RESULT / COHORT
-    return place if is_store(place) or place.name.endswith(".zarr") else None
+def opened(paths: Sequence[str], options: Read, room: Location) -> xr.Dataset:
+    """What `paths` hold now, outside a job. Large files are imported into the empty folder `room`."""
+    if len(paths) == 1 and (store := store_at(followed(Location(paths[0])).url)):
+        return with_metadata(load(cohort_in(store), array=options.array), options)
+    listed = listed_files(paths)
+    if _are_large(zip(listed, at_once(Location.size, listed), strict=True)):
+        return _imported(listed, options, room)
+    return read_cohort(listed, options)
 
 
-def is_large(paths: Sequence[str]) -> bool:
-    """Whether `paths` are landmark files that are too large to read into memory."""
-    if stored(paths):
-        return False
-    with ThreadPoolExecutor(16) as pool:  # in a bucket, each size is a round trip
-        return sum(pool.map(Location.size, input_files(paths))) > _IN_MEMORY_BYTES
+def _are_large(sizes: Iterable[tuple[Location, int]]) -> bool:
+    weights = (size * (_MASK_GROWTH if file.name.lower().endswith(IMAGES) else 1) for file, size in sizes)
+    return sum(weights) > _IN_MEMORY_BYTES
 
 
-def opened(paths: Sequence[str], options: Read, imports: Location) -> xr.Dataset:
-    """What `paths` hold. Large files are imported under `imports`, unless an earlier attempt has done so."""
-    if store := stored(paths):
-        return with_metadata(load(store), options)
-    if not is_large(paths):
-        return read_cohort(paths, options)
-    store = imports / hashlib.sha256(repr(list(paths)).encode()).hexdigest()[:16]
-    if is_whole(store):
-        return load(store)
-    store.delete()
-    return import_landmarks(paths, store, options)
+def _imported(
+    listed: dict[Location, bool],
+    options: Read,
+    store: Location,
+    parse: Parser = each_file,
+    check: Callable[[], None] = lambda: None,
+) -> xr.Dataset:
+    """Unless an earlier attempt has done so."""
+    if not is_whole(store):
+        with streamed(listed, store, options, parse) as (cohort, _):
+            check()
+            write_group(cohort, store)
+    return load(store)
 
 
 class Inputs:
-    """A job's cohort as read and selected, and any further cohorts that its analyses name."""
+    """A job's cohort as read and selected, and any further cohorts that its analyses name.
 
-    def __init__(self, job: Job, imports: Location) -> None:
-        self.job, self.imports = job, imports
+    Large files are imported under `imports`. What the input's files were read as is kept in `memory`, if given.
+    """
+
+    def __init__(self, identity: Identity, imports: Location, memory: Location | None = None) -> None:
+        self.job, self._sources, self._imports, self._memory = identity.job, identity.sources, imports, memory
+        self._watched = dict(identity.sources)
         self.other = cache(self._other)  # the plan counts it, and then an analysis uses it
 
     @cached_property
     def needs_import(self) -> bool:
         """Whether reading may have to write under `imports`."""
-        job = self.job
-        given = () if isinstance(job.input, Simulated) else job.input
-        groups = [given, *([source] for source in job.sources() if source not in given)]
-        return any(is_large(paths) for paths in groups if paths)
+        given = () if isinstance(self.job.input, Simulated) else self.job.input
+        return any(map(self._is_large, [given, *([path] for path in self._sources if path not in given)]))
 
     @cached_property
     def cohort(self) -> xr.Dataset:
@@ -73,7 +81,7 @@ class Inputs:
         if isinstance(job.input, Simulated):
             cohort = with_metadata(job.input.simulate.cohort(), job.read)
         else:
-            cohort = schema.require_cohort(opened(job.input, job.read, self.imports), job.input[0])
+            cohort = self._read(job.input, job.read, self._memory)
         return select(cohort, job.select, job.drop_landmarks)
 
     def size(self, cohort: xr.Dataset | None = None) -> Size:
@@ -86,12 +94,46 @@ class Inputs:
             lambda path: self.other(path).sizes["specimen"],
         )
 
+    def require_unchanged(self) -> None:
+        """Raise `InputChangedError` if a source that may still be read is not what the job started with."""
+        for source in self._watched.values():
+            source.require_unchanged()
+
     def _other(self, path: str) -> xr.Dataset:
         """Read like the input, but whole: `select`, `metadata` and `id_pattern` speak of the input's specimens."""
-        options = self.job.read.model_copy(update={"metadata": None, "id_pattern": None})
-        cohort = schema.require_cohort(opened([path], options, self.imports), path)
+        cohort = self._read([path], self.job.read.model_copy(update={"metadata": None, "id_pattern": None}))
         dropped_already = cohort.sizes["landmark"] == self.cohort.sizes["landmark"]
         return cohort if dropped_already else select(cohort, None, self.job.drop_landmarks)
+
+    def _files(self, paths: Sequence[str | None]) -> dict[str, Files]:
+        return {path: source for path in paths if path and isinstance(source := self._sources[path], Files)}
+
+    def _is_large(self, paths: Sequence[str]) -> bool:
+        found = (files.contents.items() for files in self._files(paths).values())
+        return _are_large((file, content.size) for items in found for file, content in items)
+
+    def _read(self, paths: Sequence[str], options: Read, memory: Location | None = None) -> xr.Dataset:
+        files = self._files(paths).values()
+        listed = {file: optional for each in files for file, optional in each.listed.items()}
+        contents = {file: content for each in files for file, content in each.contents.items()}
+        parse = Archive(memory / "parsed.zip", contents).parse if memory else each_file
+
+        def check() -> None:
+            """Files are read just once, so they may change afterwards."""
+            for path, source in self._files([*paths, options.metadata]).items():
+                source.require_unchanged()
+                self._watched.pop(path, None)
+
+        if stores := [source for path in paths if isinstance(source := self._sources[path], Store)]:
+            if len(paths) > 1:
+                raise InfoshapeError(f"{stores[0].place} is a Zarr store, and must be the only input")
+            cohort = with_metadata(stores[0].open(options.array), options)
+        elif self._is_large(paths):
+            cohort = _imported(listed, options, self._imports / digest_of(list(paths))[:16], parse, check)
+        else:
+            cohort = read_cohort(listed, options, parse)
+        check()
+        return schema.require_cohort(cohort, paths[0])
 
 
 def describe(cohort: xr.Dataset) -> list[str]:

@@ -36,14 +36,18 @@ class Record(BaseModel):
     job: dict[str, Any]  # what the user set, which runs it again
     spec: dict[str, Any]  # with every default filled in
     identity: str
+    method: str | None = None  # the identity of all but the input
     fingerprint: dict[str, str]  # by source
+    snapshots: dict[str, dict[str, Any]] = {}  # of the cohorts that may grow, until the job has succeeded
+    previous: str | None = None  # the date of the run that a dated job carries on from
     versions: dict[str, str]
     attempts: int = 0
     started: str = Field(default_factory=now)
     finished: str | None = None
     timings: dict[str, float] = {}  # seconds of each stage, in the attempt that finished it
     summary: dict[str, list[str]] = {}  # the findings in words, for the cohort and each analysis
-    files: list[str] = []  # further files that the analyses put in the folder
+    files: list[str] = []  # further files that the job put in the folder
+    stored: str | None = None  # the fingerprint of the results
 
     @classmethod
     def read(cls, folder: Location) -> Self | None:
@@ -54,7 +58,10 @@ class Record(BaseModel):
             return None
 
     def write(self, folder: Location) -> None:
-        (folder / RECORD).write(self.model_dump_json(indent=2).encode() + b"\n")
+        (folder / RECORD).write(self.content())
+
+    def content(self) -> bytes:
+        return self.model_dump_json(indent=2).encode() + b"\n"
 
     def findings(self) -> str:
         """The summary as text."""

@@ -7,6 +7,7 @@ import xarray as xr
 
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.folder import COHORT, RECORD, RESULT
+from infoshape_dask.io.latest import followed
 from infoshape_dask.io.location import Location, Place
 from infoshape_dask.io.store import is_whole, load
 from infoshape_dask.jobs.record import Record
@@ -16,14 +17,14 @@ class Results(Mapping[str, xr.Dataset]):
     """The lazy Dataset of each analysis, by name, from the output folder of a job that has succeeded."""
 
     def __init__(self, output: Place) -> None:
-        self.output = Location(output)
+        self.output = followed(Location(output))
         record = Record.read(self.output)
         if record is None:
             raise InfoshapeError(f"{self.output} is not a job's output folder: it has no {RECORD}")
         if record.state != "succeeded":
             raise InfoshapeError(f"the job in {self.output} has not finished; run it again to continue it")
         if not is_whole(self.output / RESULT):
-            raise InfoshapeError(f"{self.output} has lost its {RESULT}; run the job again with --overwrite")
+            raise InfoshapeError(f"{self.output} has lost its {RESULT}; run the job again")
         self.record = record
 
     def __getitem__(self, name: str) -> xr.Dataset:

@@ -37,22 +37,33 @@ def run(job: JobLike, *, overwrite: bool = False) -> Results:
     >>> isd.run(job)["kmeans"].sizes["cluster"]
     3
     """
-    job = Job.load(job)
-    output = Output(job, overwrite)
+    return run_into(Output(Job.load(job), overwrite))
+
+
+def run_into(output: Output) -> Results:
+    """Run the job that writes `output`."""
+    if output.series:
+        output.remember_files()
     if output.standing() == "finished":
         log.info("The job has already finished, and its input has not changed")
-        return Results(output.folder)
-    inputs = Inputs(job, output.imports)
+    else:
+        _attempt(output)
+    if output.series:
+        output.series.conclude(output.job.keep)
+    return Results(output.folder)
+
+
+def _attempt(output: Output) -> None:
+    inputs = Inputs(output.identity, output.imports, output.series and output.series.memory)
     if not inputs.needs_import:  # then bad input, or a job that cannot fit, leaves the output untouched
         with on_threads():
             Plan.of(output, inputs.size()).check()
     with stop_on_signals(), output.lease() as lease:
         if output.standing() != "finished":  # another run may have finished it meanwhile
-            with connected(job.execution):
+            with connected(output.job.execution):
                 _require_fit(output, inputs)
                 with output.claimed(lease) as claim:
                     Stages(output, claim, inputs).complete()
-    return Results(output.folder)
 
 
 def _require_fit(output: Output, inputs: Inputs) -> None:
@@ -69,4 +80,4 @@ def _require_fit(output: Output, inputs: Inputs) -> None:
 def make_plan(output: Output) -> Plan:
     """The plan of the job that writes `output`. Landmark files have to be read for it."""
     with tempfile.TemporaryDirectory() as room, on_threads():
-        return Plan.of(output, Inputs(output.job, Location(room)).size())
+        return Plan.of(output, Inputs(output.identity, Location(room)).size())

@@ -16,7 +16,7 @@ from infoshape_dask.analyses.preparation.align import Align
 from infoshape_dask.cohorts.reading import Read
 from infoshape_dask.cohorts.simulation import Simulate
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.io.folder import COHORT, RECORD, REPORT, RESULT, TABLE
+from infoshape_dask.io.folder import COHORT, DATE, RECORD, REPORT, RESULT, TABLE
 from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.clusters import Execution
 from infoshape_dask.jobs.documents import assign, read_document
@@ -28,7 +28,9 @@ Model = TypeVar("Model", bound=Options)
 
 # An analysis's name becomes a Zarr group, a column and a file's name.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
-_TAKEN = RESERVED | {name.partition(".")[0] for name in (COHORT, RECORD, REPORT, RESULT, TABLE)}
+_TAKEN = (RESERVED - set(ANALYSES)) | {
+    name.partition(".")[0] for name in (COHORT, RECORD, REPORT, RESULT, TABLE)
+}
 
 
 class Simulated(Options):
@@ -55,6 +57,8 @@ class Job(Options):
     """A landmark file, folder, glob or Zarr cohort, or a list of them; or `{simulate: {n: 3000}}`."""
     output: str | None = Field(None, min_length=1)
     """The folder or URL for the results. `{date}` in it stands for the day of the job's first attempt."""
+    keep: int | None = Field(None, ge=1)
+    """How many successful outputs of a `{date}` job remain. By default, all."""
     seed: int = Field(0, ge=0)
     """The seed of the simulation and of every analysis that does not set its own."""
     read: Read = Field(default_factory=Read)
@@ -151,6 +155,12 @@ class Job(Options):
     def _refuse_like_names(self) -> Self:
         if len({name.lower() for name in self.analyses}) < len(self.analyses):
             raise ValueError("analyses: names that differ only in case would share a folder on some disks")
+        return self
+
+    @model_validator(mode="after")
+    def _refuse_idle_keep(self) -> Self:
+        if self.keep and DATE not in (self.output or ""):
+            raise ValueError(f"keep: has no effect unless the output has {DATE} in it")
         return self
 
     @model_validator(mode="after")

@@ -1,8 +1,9 @@
 """One attempt at a job's stages. A stage whose group is whole is kept; any other continues from its checkpoints."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import Any
 
 import xarray as xr
@@ -10,24 +11,28 @@ from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Context
+from infoshape_dask.analyses.clustering.base import Clustering
+from infoshape_dask.analyses.clustering.numbering import PREVIOUS, is_numbered, numbered_like, remembered
 from infoshape_dask.analyses.preparation.align import align_to, aligned
-from infoshape_dask.analyses.preparation.check import with_mistakes
+from infoshape_dask.analyses.preparation.mistakes import with_mistakes
+from infoshape_dask.analyses.skipping import result_of, why_skipped
 from infoshape_dask.cohorts.frame import is_aligned
 from infoshape_dask.cohorts.moments import take_as_aligned
 from infoshape_dask.engine import checkpoints
 from infoshape_dask.engine.saving import verify, write_group
-from infoshape_dask.engine.scheduling import on_driver
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.chunks import METADATA, DamagedStoreError
-from infoshape_dask.io.folder import COHORT, RESULT, TABLE
+from infoshape_dask.io.contents import InputChangedError
+from infoshape_dask.io.folder import COHORT, REPORT, RESULT, TABLE
 from infoshape_dask.io.location import Location
 from infoshape_dask.io.store import commit_group, is_whole, load
-from infoshape_dask.jobs.identity import Identity
+from infoshape_dask.jobs.arrivals import Arrivals, Part, whole
+from infoshape_dask.jobs.belongings import LIKE
 from infoshape_dask.jobs.inputs import Inputs, describe
 from infoshape_dask.jobs.output import Claim, Output
 from infoshape_dask.jobs.plan import Plan, in_time
 from infoshape_dask.jobs.record import versions
-from infoshape_dask.jobs.table import spread, table_pieces, with_columns
+from infoshape_dask.jobs.table import spread, with_columns, write_table
 from infoshape_dask.schema import log
 
 _HELD_BYTES = 4 << 20  # a dataset this small is read once, not by every pass
@@ -46,14 +51,15 @@ class Stages:
         self.member_of: NDArray[Any] | None = None  # each input specimen's row, once they have been averaged
 
     def complete(self) -> None:
-        first = cohort = self._aligned()
+        self._copy_previous_numbers()
+        first = cohort = self._stored(COHORT, "align", self._aligned)
         self.record.summary[COHORT] = describe(first)
         for name, analysis in self.job.analyses.items():
-            self.results[name] = self._result(name, analysis, cohort)
-            cohort = self._handed_on(name, analysis, cohort)
+            self.results[name] = self._stored(name, name, partial(self._result, name, analysis, cohort))
+            if not why_skipped(self.results[name]):
+                cohort = self._handed_on(name, analysis, cohort)
         with self._stage("table"):
-            with on_driver():  # the text ends up here anyway, and would swell small workers for good
-                (self.claim.folder / TABLE).write(table_pieces(first, self.columns))
+            write_table(first, self.columns, self.claim.folder / TABLE)
             self._write_findings()
         with self._stage("report"):
             self._write_report()
@@ -67,47 +73,89 @@ class Stages:
         self.claim.save()
         log.info(f"{name}: done in {in_time(self.record.timings[name])}")
 
-    def _aligned(self) -> xr.Dataset:
-        store = self.claim.group(COHORT)
-        if not _is_kept(store):
-            with self._stage("align"):
-                cohort = self._superimposed(self.inputs.cohort)
-                if schema.SWAPPED.name not in cohort:
-                    cohort = with_mistakes(cohort, self.inputs.cohort)
-                write_group(cohort, store)
-                self._require_same_input()
-        return _held(load(store))
-
-    def _superimposed(self, raw: xr.Dataset) -> xr.Dataset:
-        options, analyses = self.job.align, list(self.job.analyses.values())
-        if options is False:
-            return raw if is_aligned(raw) else take_as_aligned(raw)
-        if not options.model_fields_set:
-            models = [analysis.stored_frame() for analysis in analyses]
-            if models and all(model is not None for model in models) and (first := models[0]) is not None:
-                # A few new specimens are no measure of each other: the model says which are mirrored.
-                return align_to(first, raw)
-            if raw.attrs.get("aligned"):
-                return aligned(raw)
-        return options.apply(raw, "alignment")
-
-    def _require_same_input(self) -> None:
-        if Identity.of(self.job) != self.output.identity:
-            self.record.state = "void"
-            raise InfoshapeError("the input changed while it was being read; run the job again")
-
-    def _result(self, name: str, analysis: Analysis, cohort: xr.Dataset) -> xr.Dataset:
+    def _stored(self, name: str, stage: str, compute: Callable[[], xr.Dataset]) -> xr.Dataset:
+        """The group `name`: as an earlier attempt left it, or else computed now from the job's own input."""
         store = self.claim.group(name)
         if not _is_kept(store):
-            with self._stage(name):
-                context = Context(store, self.inputs.other, self.inputs.cohort, dict(self.results))
-                try:
-                    result = analysis.run(cohort, context)
-                except InfoshapeError as error:
-                    raise InfoshapeError(f"{name}: {error}") from error
+            with self._stage(stage), self._from_same_input(store):
+                result = compute()
                 if not is_whole(store):
                     write_group(result, store)
         return _held(load(store))
+
+    @contextmanager
+    def _from_same_input(self, store: Location) -> Iterator[None]:
+        """Also after a failure or a stop: changed input may be the cause, and may have got into checkpoints."""
+        try:
+            yield
+        finally:
+            try:
+                self.inputs.require_unchanged()
+            except InputChangedError:
+                (store / METADATA).delete()
+                raise
+
+    @cached_property
+    def _model(self) -> xr.Dataset | None:
+        """The model whose frame the cohort takes, in a job that only applies models."""
+        if self.job.align is False or self.job.align.model_fields_set:
+            return None
+        models = [analysis.stored_frame() for analysis in self.job.analyses.values()]
+        return models[0] if models and all(model is not None for model in models) else None
+
+    @cached_property
+    def _previous(self) -> Location | None:
+        series, label = self.output.series, self.record.previous
+        return series.folder(label) if series and label else None
+
+    @cached_property
+    def _arrivals(self) -> Arrivals | None:
+        if self.output.series is None or self._model is None:
+            return None
+        return Arrivals.of(self.inputs.cohort, self.claim, self._previous)
+
+    def _completed(self, name: str, compute: Callable[[Part], xr.Dataset]) -> xr.Dataset:
+        return self._arrivals.completed(name, compute) if self._arrivals else compute(whole)
+
+    def _aligned(self) -> xr.Dataset:
+        raw = self.inputs.cohort
+        cohort = self._completed(COHORT, lambda part: self._superimposed(part(raw)))
+        return cohort if schema.SWAPPED.name in cohort else with_mistakes(cohort, raw)
+
+    def _superimposed(self, raw: xr.Dataset) -> xr.Dataset:
+        options = self.job.align
+        if options is False:
+            return raw if is_aligned(raw) else take_as_aligned(raw)
+        if self._model is not None:
+            # A few new specimens are no measure of each other: the model says which are mirrored.
+            return align_to(self._model, raw)
+        if not options.model_fields_set and raw.attrs.get("aligned"):
+            return aligned(raw)
+        return options.apply(raw, "alignment")
+
+    def _result(self, name: str, analysis: Analysis, cohort: xr.Dataset) -> xr.Dataset:
+        def compute(part: Part) -> xr.Dataset:
+            raw, results = part(self.inputs.cohort), dict(self.results)
+            return result_of(
+                analysis, part(cohort), Context(self.claim.group(name), self.inputs.other, raw, results)
+            )
+
+        try:
+            result, like = self._completed(name, compute), self.claim.folder / LIKE / name
+            is_renumbered = PREVIOUS.name in result or not is_whole(like)
+            return result if is_renumbered else numbered_like(result, like)
+        except InfoshapeError as error:
+            error.args = (f"{name}: {error}",)  # its type says whether to try again
+            raise
+
+    def _copy_previous_numbers(self) -> None:
+        """Into this run's folder, so that resuming or repairing it needs no run that may have been pruned."""
+        for name, analysis in self.job.analyses.items():
+            copy = self.claim.folder / LIKE / name
+            if self._previous and isinstance(analysis, Clustering) and not is_whole(copy):
+                earlier = self._previous / RESULT / name
+                if is_whole(earlier) and is_numbered(result := load(earlier)):
+                    write_group(remembered(result), copy)
 
     def _handed_on(self, name: str, analysis: Analysis, cohort: xr.Dataset) -> xr.Dataset:
         """Note an analysis's columns, and return the cohort for the analyses after it."""
@@ -118,7 +166,8 @@ class Stages:
                 self.member_of = (rows if self.member_of is None else spread(rows, self.member_of)).to_numpy()
             cohort = result.drop_vars(schema.MEMBER_OF.name, errors="ignore")
             Plan.of(self.output, self.inputs.size(cohort), after=name).check()
-        for suffix, column in analysis.columns(result).items():
+        previous = {"previous": result[PREVIOUS.name]} if PREVIOUS.name in result else {}
+        for suffix, column in (analysis.columns(result) | previous).items():
             # An analysis may label the specimens as they were read, though others have averaged them.
             values, rows_differ = column.variable, len(column) != cohort.sizes["specimen"]
             if self.member_of is not None and not rows_differ:
@@ -130,6 +179,9 @@ class Stages:
 
     def _write_findings(self) -> None:
         for name, analysis in self.job.analyses.items():
+            if reason := why_skipped(self.results[name]):
+                self.record.summary[name] = reason
+                continue
             self.record.summary[name] = analysis.summary(self.results[name])
             for ending, content in analysis.files(self.results[name]).items():
                 if name + ending not in self.record.files:
@@ -146,6 +198,7 @@ class Stages:
             from infoshape_dask.report.page import write_report
 
             write_report(self.claim.folder)
+            self.record.files += [REPORT] * (REPORT not in self.record.files)
         except Exception as error:
             log.warning(
                 f"The results are complete, but the report could not be made ({type(error).__name__}: {error}). "

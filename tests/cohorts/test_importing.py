@@ -1,8 +1,18 @@
 """Large files in pieces, and stores that grow."""
 
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+import dask
 import numpy as np
 import pytest
 import xarray as xr
+from zarr.storage import StorePath
 
 import infoshape_dask as isd
 from infoshape_dask.cohorts.importing import import_landmarks
@@ -10,6 +20,7 @@ from infoshape_dask.cohorts.reading import Read
 from infoshape_dask.io.location import Location
 from tests.io import samples
 from tests.io.samples import FLAT, IDS, SHAPES, binary, check, csv, long_table, notes, tps, wide_table
+from tests.jobs.commands import started
 from tests.s3 import s3, s3_server  # noqa: F401
 
 MANY = np.random.default_rng(1).uniform(1, 90, (120, 7, 2)).round(2)
@@ -85,8 +96,12 @@ def store(request, write, tmp_path):
 
 
 def content(store):
-    root = Location(store.url.rpartition("/")[0])
-    return {name: (root / name).read() for name in root.files()}
+    """What a reader finds there."""
+    return isd.load(store).compute()
+
+
+def as_xarray_reads(store):
+    return xr.open_zarr(StorePath(*store.zarr_store()), consolidated=False).compute()
 
 
 def test_append(store, write):
@@ -98,10 +113,93 @@ def test_append(store, write):
     assert cohort["plot"].values.tolist() == list("456ABC")
     assert cohort["site"].values.tolist() == ["", "", "", "north", "south", "east"]
     assert cohort["source_file"].values.tolist() == ["first.csv"] * 3 + ["second.tps"] * 3
-    cohort = import_landmarks(added, store, append=True)
+    cohort = import_landmarks(write("second.tps", tps(FLAT + 2, ["007", "b", "c"])), store, append=True)
     assert cohort["specimen"].values.tolist()[3:] == ["007#2", "b", "c", "007#3", "b#2", "c#2"]
     assert cohort["original_id"].values.tolist() == [*IDS, *["007", "b", "c"] * 2]
-    assert all(name.startswith("cohort.zarr/") for name in content(store))
+    for name, variable in as_xarray_reads(store).variables.items():
+        np.testing.assert_equal(variable.values.tolist(), cohort[name].values.tolist())
+
+
+def test_content_that_is_already_there_is_skipped(store, write, caplog):
+    import_landmarks(write("in/second.tps", tps(FLAT + 1, "def")), store, append=True)
+    write("in/copy.tps", tps(FLAT + 1, "def"))
+    folder = write("in/sites.csv", "id,site\nd,north\n").parent
+    assert import_landmarks(folder, store, append=True).sizes["specimen"] == 6
+    assert "already has their content: copy.tps, second.tps" in caplog.text
+    write("in/third.tps", tps(FLAT + 2, "ghi"))
+    assert import_landmarks([folder.parent / "first.csv", folder], store, append=True).sizes["specimen"] == 9
+
+
+def test_open_readers_keep_their_cohort_while_columns_change_type(store, write):
+    readers = [(isd.load(store), content(store))]
+    for number, age in enumerate([7, 7.5, "old"]):
+        table = wide_table(FLAT + number + 1, [f"{number}{name}" for name in "abc"]).assign(age=age)
+        readers.append((import_landmarks(write("more.csv", csv(table)), store, append=True), content(store)))
+    assert [reader["age"].dtype.kind for reader, _ in readers] == list("iifO")
+    for reader, expected in readers[1:]:
+        xr.testing.assert_identical(reader.compute(), expected)
+    xr.testing.assert_identical(readers[0][0].coordinates.compute(), readers[0][1].coordinates)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_sequence_of_appends_is_one_import_and_rewrites_no_full_chunk(write, tmp_path, seed):
+    cuts = np.unique([0, *np.random.default_rng(seed).integers(1, 120, 4), 120])
+    files = [write(f"{a}.tps", tps(MANY[a:b], NAMES[a:b])) for a, b in pairwise(cuts)]
+    store, chunks = tmp_path / "cohort.zarr", Location(tmp_path / "cohort.zarr/coordinates")
+    with dask.config.set({"infoshape.block-bytes": 16 * 7 * 2 * 8}):
+        for file in files:
+            before = chunks.files()
+            cohort = import_landmarks(file, store, append=file != files[0])
+            assert len(before.items() - chunks.files().items()) <= 2  # the last chunk, and the metadata
+    xr.testing.assert_equal(cohort.compute(), isd.read_landmarks(files))
+
+
+def test_a_cohort_of_format_version_1_can_be_appended_to(write, tmp_path):
+    store = shutil.copytree(Path(__file__).parents[1] / "fixtures/v1/cohort.zarr", tmp_path / "cohort.zarr")
+    old = isd.load(store)
+    cohort = import_landmarks(write("new.tps", tps(MANY[:4, :6], NAMES[:4])), store, append=True)
+    xr.testing.assert_equal(
+        cohort.isel(specimen=slice(30))[["coordinates", "site"]], old[["coordinates", "site"]]
+    )
+    np.testing.assert_array_equal(cohort.coordinates[30:], MANY[:4, :6])
+    assert json.loads((store / "zarr.json").read_text())["attributes"]["format_version"] == 2
+
+
+def test_appends_at_once_lose_nothing(store, write):
+    files = [write(f"{n}.tps", tps(MANY[n : n + 40, :7], NAMES[n : n + 40])) for n in (0, 40, 80)]
+    for process in [started("import", file, "-o", store, "--append") for file in [*files, files[0]]]:
+        assert process.wait() == 0, process.stdout.read()
+    check(isd.load(store).isel(specimen=slice(3, None)).sel(specimen=NAMES), MANY, NAMES)
+    assert isd.load(store).sizes["specimen"] == 123
+
+
+KILLED_AT_A_WRITE = """
+import os, signal, sys
+from infoshape_dask.cohorts.importing import import_landmarks
+from infoshape_dask.io.location import Location
+
+file, store, ending, append = sys.argv[1:]
+write = Location.write
+Location.write = lambda self, content: (
+    os.kill(os.getpid(), signal.SIGKILL) if self.url.endswith(ending) else write(self, content)
+)
+import_landmarks(file, store, append=bool(append))
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "append", "visible"),
+    [(".zarr/zarr.json", "", None), (".zarr/zarr.json", "yes", 3), ("specimen/zarr.json", "yes", 6)],
+)
+def test_a_killed_import_can_be_repeated(store, write, ending, append, visible):
+    file, store = write("second.tps", tps(FLAT + 1, "def")), store if append else store.parent / "new.zarr"
+    killed = subprocess.run([sys.executable, "-c", KILLED_AT_A_WRITE, file, store.url, ending, append])
+    assert killed.returncode == -signal.SIGKILL
+    if append:
+        assert content(store).sizes["specimen"] == visible
+    expected = np.concatenate([FLAT, FLAT + 1]) if append else FLAT + 1
+    check(import_landmarks(file, store, append=bool(append)), expected)
+    np.testing.assert_allclose(as_xarray_reads(store).coordinates, expected)
 
 
 @pytest.mark.parametrize("added", [tps()[:-40], tps(SHAPES), tps(FLAT[:, :5])])
@@ -109,11 +207,11 @@ def test_a_refused_append_changes_nothing(store, write, added):
     before = content(store)
     with pytest.raises(isd.InfoshapeError):
         import_landmarks(write("second.tps", added), store, append=True)
-    assert content(store) == before
+    xr.testing.assert_identical(content(store), before)
 
 
-def test_an_append_that_fails_at_any_write_changes_nothing(store, write, monkeypatch):
-    before, added, writing = content(store), write("second.tps", tps()), Location.writing
+def test_an_append_that_fails_at_any_write_adds_all_or_nothing(store, write, monkeypatch):
+    before, added, writing = content(store), write("second.tps", tps(ids="def")), Location.writing
     countdown = []
 
     def failing(location):
@@ -122,15 +220,19 @@ def test_an_append_that_fails_at_any_write_changes_nothing(store, write, monkeyp
         return writing(location)
 
     monkeypatch.setattr(Location, "writing", failing)
-    for succeeding in range(0, 100, 1 if store.path else 11):
+    monkeypatch.setitem(
+        dask.config.config, "infoshape", {"lease-seconds": 3}
+    )  # a failed release leaves the claim
+    for succeeding in range(0, 100, 1 if store.path else 4):
         countdown[:] = [False] + [True] * succeeding
         try:
             import_landmarks(added, store, append=True)
         except isd.InfoshapeError:
-            assert content(store) == before
+            xr.testing.assert_equal(content(store).coordinates[:3], before.coordinates)
+            assert content(store).identical(before) or content(store).sizes["specimen"] == 6
         else:
             break
-    assert succeeding > 10
+    assert succeeding > 8
     assert isd.load(store).sizes["specimen"] == 6
 
 

@@ -1,7 +1,9 @@
 """Running `infoshape`, in this process or as a real one, and reading what it left."""
 
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import yaml
 from click.testing import CliRunner
@@ -22,6 +24,17 @@ def infoshape(*arguments, status=0):
 def started(*arguments, **settings):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes, **settings)
+
+
+def victim(file, name="SIGKILL", stage="nothing", count=1, **environment):
+    """A run of the job `file` that sends itself a signal; see `tests.jobs.victim`."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "tests.jobs.victim", file, name, stage, str(count)],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
 
 
 def job_file(folder, job):

@@ -6,10 +6,10 @@ import random
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,8 +18,10 @@ import pytest
 
 import infoshape_dask as isd
 from infoshape_dask.engine import progress
+from infoshape_dask.errors import TryAgainError
 from infoshape_dask.io.lease import Lease
 from infoshape_dask.io.location import Location
+from tests.jobs import commands
 from tests.jobs.commands import job_file, results_in, wings
 from tests.s3 import free_port, s3, s3_server  # noqa: F401
 
@@ -34,14 +36,7 @@ ITERATIONS = "K-means iterations"
 PHASES = ["import", "alignment", "tiles", "type1", "type2"]
 
 
-def victim(file, name="SIGKILL", stage="nothing", count=1):
-    return subprocess.Popen(
-        [sys.executable, "-m", "tests.jobs.victim", file, name, stage, str(count)],
-        cwd=Path(__file__).parents[2],
-        env=os.environ | {"DASK_INFOSHAPE__BLOCK_BYTES": str(BLOCK_BYTES)},
-        stdout=subprocess.PIPE,
-        text=True,
-    )
+victim = partial(commands.victim, DASK_INFOSHAPE__BLOCK_BYTES=str(BLOCK_BYTES))
 
 
 def events_of(process, status=0):
@@ -167,8 +162,10 @@ def test_a_full_disk_stops_the_job_and_it_resumes_once_freed(undisturbed, job, s
             with suppress(OSError):
                 (small_disk / "filler").write_bytes(bytes(150 << 20))
 
-    with progress.listening(fill), pytest.raises(isd.InfoshapeError, match="No space left"):
+    with progress.listening(fill), pytest.raises(TryAgainError, match="No space left"):
         isd.run(job)
+    record = json.loads((small_disk / "out/job.json").read_text())
+    assert (record["state"], "No space left" in record["error"]) == ("failed", True)
     (small_disk / "filler").unlink()
     isd.run(job)
     assert results_in(small_disk / "out") == undisturbed.results

@@ -1,6 +1,5 @@
 import io
 import json
-import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import infoshape_dask as isd
 from infoshape_dask.engine import progress
+from infoshape_dask.io.location import Location
 from infoshape_dask.jobs import inputs
 from infoshape_dask.jobs.spec import Job
 from infoshape_dask.jobs.table import table_pieces
@@ -112,7 +112,7 @@ def test_a_dated_job_runs_only_when_its_input_has_changed(job, tmp_path):
     assert isd.run(job).output.name != "2001-01-01"
     wings(tmp_path, seed=2)
     isd.run(job)
-    assert len(list((tmp_path / "runs").iterdir())) == 3
+    assert len(list((tmp_path / "runs").glob("2*"))) == 3
 
 
 def test_a_failing_report_loses_no_result(job, monkeypatch, caplog):
@@ -131,15 +131,14 @@ def flip_a_bit(file):
 @pytest.mark.parametrize(
     "chunk", ["distances/distance/c/0/0", "cohort/coordinates/c/0/0/0", "kmeans/label/c/0"]
 )
-def test_damage_is_reported_on_reading_and_repaired_by_an_unfinished_job(job, damage, chunk):
+def test_damage_is_reported_on_reading_and_repaired_by_running_the_job_again(job, damage, chunk):
     results = isd.run(job)
-    expected, record = results_in(job["output"]), job["output"] / "job.json"
+    expected = results_in(job["output"])
     assert "No damage" in infoshape("info", job["output"], "--verify")
     damage(job["output"] / "result.zarr" / chunk)
     with pytest.raises(isd.InfoshapeError, match="damaged"):
         [dataset.load() for dataset in (results.cohort, *results.values())]
     assert chunk.partition("/c/")[0] in infoshape("info", job["output"], "--verify", status=1)
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"state": "running"}))
     isd.run(job)
     assert results_in(job["output"]) == expected
 
@@ -165,7 +164,7 @@ def test_a_job_is_the_same_from_another_directory_and_from_its_record(job, tmp_p
 def test_a_changed_zarr_input_is_refused(job, tmp_path):
     infoshape("import", job["input"], "-o", tmp_path / "c.zarr")
     isd.run(job | {"input": tmp_path / "c.zarr"})
-    infoshape("import", job["input"], "-o", tmp_path / "c.zarr", "--append")
+    infoshape("import", wings(tmp_path, 5, "more.tps"), "-o", tmp_path / "c.zarr", "--append")
     with pytest.raises(isd.InfoshapeError, match="input has changed"):
         isd.run(job | {"input": tmp_path / "c.zarr"})
 
@@ -271,9 +270,33 @@ def test_a_cohort_in_memory_is_refused_with_advice(job):
         isd.run(job | {"input": isd.simulate(9)})
 
 
-def test_a_job_whose_results_were_removed_does_not_pass_for_finished(job):
+@pytest.mark.parametrize("lost", ["result.zarr", "result.zarr/kmeans", "specimens.csv", "report.html"])
+def test_what_was_removed_from_a_finished_job_is_made_again(job, lost):
     isd.run(job)
-    shutil.rmtree(job["output"] / "result.zarr")
-    with pytest.raises(isd.InfoshapeError, match="--overwrite"):
-        isd.run(job)
-    assert isd.run(job, overwrite=True)["kmeans"].label.size == 60
+    expected = results_in(job["output"])
+    (Location(job["output"]) / lost).delete()
+    isd.run(job)
+    assert results_in(job["output"]) == expected
+    assert (job["output"] / lost).exists()
+
+
+def test_a_large_result_is_verified_once_a_file_has_changed(job, monkeypatch):
+    monkeypatch.setattr("infoshape_dask.jobs.output._ALWAYS_VERIFIED_BYTES", 0)
+    isd.run(job)
+    expected = results_in(job["output"])
+    flip_a_bit(job["output"] / "result.zarr/distances/distance/c/0/0")
+    assert isd.run(job).record.attempts == 2
+    assert results_in(job["output"]) == expected
+
+
+def test_plans_findings_and_errors_as_json(job, tmp_path):
+    command = ["kmeans", job["input"], "-k", 3, "-o", job["output"], "--json"]
+    plan = json.loads(infoshape(*command, "--dry-run"))
+    assert (plan["specimens"], plan["standing"]) == (60, "new")
+    assert [stage["name"] for stage in plan["stages"]][:2] == ["align", "kmeans"]
+    lines = map(json.loads, infoshape(*command).splitlines())
+    *log, found = sorted(lines, key=lambda line: "summary" in line)
+    assert any(line["message"].startswith("kmeans: done") for line in log)
+    assert "3 clusters" in found["summary"]["kmeans"][0]
+    error = json.loads(infoshape(*command, "--seed=1", status=1))
+    assert (error["level"], "other options" in error["message"]) == ("error", True)

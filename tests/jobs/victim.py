@@ -10,12 +10,14 @@ import sys
 
 import infoshape_dask as isd
 from infoshape_dask.engine import checkpoints, progress
-from infoshape_dask.jobs import inputs
+from infoshape_dask.jobs import inputs, series
 
 if __name__ == "__main__":
     job, name, stage, count = sys.argv[1:]
     # A small job then takes the paths of a large one.
     inputs._IN_MEMORY_BYTES = checkpoints._WORK_PER_SAVE = 0
+    if day := os.environ.get("VICTIM_DATE"):
+        series.today = lambda: day
     seen = []
 
     def listen(event):

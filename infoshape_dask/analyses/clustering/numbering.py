@@ -18,6 +18,7 @@ from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.io.folder import RESULT
+from infoshape_dask.io.latest import followed
 from infoshape_dask.io.location import Location, Place
 from infoshape_dask.io.store import is_whole, load
 
@@ -68,7 +69,9 @@ def numbered_like(result: xr.Dataset, like: xr.Dataset | Place | None) -> xr.Dat
     """A clustering with the numbers of the earlier one, `like`. A new group gets a number that was never used."""
     if like is None or not is_numbered(result):
         return result
-    earlier = like if isinstance(like, xr.Dataset) else _opened(Location(like), result.attrs["kind"])
+    earlier = (
+        like if isinstance(like, xr.Dataset) else _opened(followed(Location(like)), result.attrs["kind"])
+    )
     if not is_numbered(earlier):
         raise InfoshapeError("like must be the result of a clustering")
     live, rows, before = numbers(earlier), _rows(result), _earlier_rows(earlier, result)
