@@ -15,6 +15,8 @@ spec:
           - action: Ignore # evictions do not count against backoffLimit
             onPodConditions:
               - type: DisruptionTarget
+          - action: FailJob # wrong input or flags; any other status, such as 75, is tried again
+            onExitCodes: {operator: In, values: [1, 2]}
       template:
         spec:
           restartPolicy: Never

@@ -26,6 +26,12 @@ spec:
             - --allow=s3://example-bucket/landmarks
             - --cluster=tls://infoshape-scheduler:8786
             - --jobs=2
+            - --health-file=/tmp/alive
+          livenessProbe:
+            exec: {command: [infoshape, health, /tmp/alive]}
+            initialDelaySeconds: 120
+            periodSeconds: 120
+            timeoutSeconds: 60
           envFrom:
             - secretRef: {name: infoshape-store}
             - configMapRef: {name: infoshape-dask}

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import threading
 from importlib import import_module
 from typing import Any
@@ -10,7 +11,10 @@ import click
 
 from infoshape_dask import __version__
 from infoshape_dask.analyses import ANALYSES
-from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.cli.json_output import AS_JSON
+from infoshape_dask.cli.terminal import messages, use_unicode
+from infoshape_dask.errors import InfoshapeError, TryAgainError
+from infoshape_dask.io.disk import may_pass
 from infoshape_dask.jobs.stopping import Stopped, stop_on_signals
 
 _SMALL_JOB_SECONDS = 5
@@ -36,6 +40,9 @@ _SECTIONS = {
         "wait": ("service", "Wait for a job to end."),
         "result": ("service", "Print where a job's results are."),
         "cancel": ("service", "Stop a queued or running job."),
+        "retry": ("service", "Queue a failed or cancelled job again."),
+        "prune": ("service", "Delete the jobs that ended long ago."),
+        "health": ("service", "Tell whether a server is alive."),
     },
 }
 _COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in section.items()}
@@ -55,6 +62,10 @@ def _postpone_collection() -> None:
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **keywords: Any) -> Any:
+        use_unicode()
+        return super().main(*arguments, **keywords)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -76,6 +87,10 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         _postpone_collection()
+        with messages():
+            return self._invoke(ctx)
+
+    def _invoke(self, ctx: click.Context) -> Any:
         try:
             with stop_on_signals():
                 return super().invoke(ctx)
@@ -85,7 +100,12 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly when the reader of a pipe has gone
         except (InfoshapeError, OSError) as error:
-            raise click.ClickException(str(error)) from None
+            passing = may_pass(error) if isinstance(error, OSError) else isinstance(error, TryAgainError)
+            if ctx.meta.get(AS_JSON):
+                logging.getLogger("infoshape_dask").error(error)
+            else:
+                click.ClickException(str(error)).show()
+            ctx.exit(TryAgainError.status if passing else 1)
         except MemoryError as error:
             raise click.ClickException(f"out of memory. {error}") from None
 
@@ -94,14 +114,10 @@ class _Commands(click.Group):
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
 @click.version_option(__version__, prog_name="infoshape")
-@click.pass_context
-def main(ctx: click.Context) -> None:
+def main() -> None:
     """Cluster landmark shapes under Fisher-Rao and Wasserstein geometry.
 
     \b
     Groups, a distance matrix and a report from one file:
       infoshape cluster wings.tps -k 3 --distances -o results
     """
-    from infoshape_dask.cli.terminal import messages
-
-    ctx.with_resource(messages())

@@ -11,6 +11,7 @@ from infoshape_dask.analyses.base import Analysis
 from infoshape_dask.analyses.clustering.base import Clustering
 from infoshape_dask.analyses.preparation.align import Align
 from infoshape_dask.cli.flags import Command, Flag, Flags, typed
+from infoshape_dask.cli.json_output import execute_as_json, json_flag
 from infoshape_dask.cli.running import dry_run_flag, execute, overwrite_flag
 from infoshape_dask.cohorts.reading import Read
 from infoshape_dask.jobs.clusters import Execution
@@ -32,7 +33,7 @@ def analysis_command(name: str) -> click.Command:
         sections[key] = Flags(options, heading, skip={"slurm"}, beside=params)
         params += sections[key].params
 
-    def callback(dry_run: bool, overwrite: bool, **flags: Any) -> None:
+    def callback(dry_run: bool, overwrite: bool, as_json: bool, **flags: Any) -> None:
         analyses = {name: own.given(flags)}
         if flags.get("distances"):
             analyses["distances"] = _matrix_like(analyses[name])
@@ -44,13 +45,16 @@ def analysis_command(name: str) -> click.Command:
                 raise click.UsageError("--no-align leaves the other alignment flags nothing to do")
             values["align"] = False
         if flags["output"] is not None:
-            execute(Job.load({**values, "output": flags["output"]}), dry_run, overwrite)
+            job = Job.load({**values, "output": flags["output"]})
+            (execute_as_json if as_json else execute)(job, dry_run, overwrite)
+        elif as_json:
+            raise click.UsageError("--json needs an output: give -o")
         else:
             _print_only(values, dry_run)
 
     text = f"{inspect.getdoc(model)}\n\nINPUT is a landmark file, a folder, a pattern or a Zarr cohort."
     command = Command(name, params=params, callback=callback, help=text, short_help=ANALYSES[name][2])
-    return overwrite_flag(dry_run_flag(command))
+    return json_flag(overwrite_flag(dry_run_flag(command)))
 
 
 def _shared_flags(model: type[Analysis]) -> list[click.Parameter]:

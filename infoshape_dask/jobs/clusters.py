@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.errors import InfoshapeError, TryAgainError
 from infoshape_dask.jobs.capacity import Capacity
 from infoshape_dask.jobs.slurm import Slurm, slurm_cluster
 from infoshape_dask.options import Options
@@ -36,6 +36,7 @@ _NO_ROUTES: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distribu
 # Our tasks hold little, so a small worker is mostly its imports, and one that paused for memory would never wake.
 _NO_PAUSING = {"distributed.worker.memory.pause": False}
 _WORKER_ENVIRONMENT = {
+    "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False",  # Slurm's workers get no other configuration
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     # Dask would have glibc return every freed tile to the system, and page faults take a fifth of a sweep's time.
     "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
@@ -194,7 +195,8 @@ def attached(scheduler: Scheduler | None, execution: Execution) -> Iterator[None
     try:
         client = Client(scheduler.address, security=scheduler.security, timeout=min(execution.patience, 60))
     except (OSError, RuntimeError, TypeError) as error:  # TypeError: a tls:// address without keys
-        raise InfoshapeError(f"cannot connect to the scheduler at {scheduler.address}: {error}") from None
+        kind = TryAgainError if isinstance(error, OSError) else InfoshapeError
+        raise kind(f"cannot connect to the scheduler at {scheduler.address}: {error}") from None
     with client, _staffed(client, scheduler.address, execution.patience):
         try:
             yield
@@ -211,7 +213,7 @@ def _staffed(client: "Client", address: str, patience: float) -> Iterator[None]:
     from distributed import Future
 
     finished, deserted = threading.Event(), threading.Event()
-    no_workers = InfoshapeError(
+    no_workers = TryAgainError(
         f"the cluster at {address} had no worker for {patience:g} s (execution.wait), or only ones paused for lack "
         "of memory. Finished work is kept: run the job again when there are workers"
     )
@@ -241,7 +243,7 @@ def _staffed(client: "Client", address: str, patience: float) -> Iterator[None]:
         if deserted.is_set():
             raise no_workers from None
         if client.status != "running":
-            raise InfoshapeError(f"lost the scheduler at {address}; run the job again to resume") from None
+            raise TryAgainError(f"lost the scheduler at {address}; run the job again to resume") from None
         raise
     finally:
         finished.set()

@@ -2,7 +2,10 @@
 
 import asyncio
 import logging
+import math
+import operator
 import os
+import re
 import shlex
 import shutil
 import socket
@@ -15,7 +18,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.errors import InfoshapeError, TryAgainError
 from infoshape_dask.jobs.capacity import Capacity
 from infoshape_dask.options import Options
 
@@ -27,6 +30,11 @@ log = logging.getLogger(__name__)
 # These end up in a job script, where a space or a new line would start another directive or command.
 Word = Annotated[str, Field(pattern=r"^\w[\w.,:@+-]*$")]
 Flag = Annotated[str, Field(pattern=r"^--[a-z][a-z-]*(=[^\r\n]+)?$")]
+_WALLTIME = r"^((\d+-)?\d+(:\d+){0,2}|UNLIMITED|INFINITE)$"
+# sbatch puts its variables above a script's directives. These say where a site's jobs go, and who pays; any other
+# would change the workers' size, time or manner of submission.
+_SITE_DEFAULTS = ("ACCOUNT", "CLUSTERS", "CONSTRAINT", "PARTITION", "QOS", "RESERVATION", "WCKEY")
+_KEPT = {"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", *(f"SBATCH_{name}" for name in _SITE_DEFAULTS)}
 
 
 class Slurm(Options):
@@ -36,8 +44,8 @@ class Slurm(Options):
     """The partition of the worker jobs."""
     account: Word | None = None
     """The account that they are charged to."""
-    walltime: Word = "01:00:00"
-    """The time limit of each (in quotes in a job file). A worker that reaches it is replaced."""
+    walltime: Annotated[Word, Field(pattern=_WALLTIME)] = "01:00:00"
+    """The time limit of each (in quotes in a job file). A worker retires before it, and is replaced."""
     interface: Word | None = None
     """The network interface that the scheduler and the workers listen on, such as `ib0`, or `lo` on a
     single node. By default, the one that this node's host name leads to."""
@@ -60,7 +68,16 @@ def slurm_cluster(
         raise InfoshapeError("cluster: slurm needs dask-jobqueue; install the `slurm` extra") from None
     from distributed import Status
 
-    sbatch = ["sbatch", "--export=ALL", "--no-requeue", f"--output={_log_pattern(options)}", *options.flags]
+    # As flags, since only these go above the environment.
+    chosen = [f"--{name}={value}" for name in ("partition", "account") if (value := getattr(options, name))]
+    sbatch = [
+        "sbatch",
+        "--export=ALL",
+        "--no-requeue",
+        f"--output={_log_pattern(options)}",
+        *chosen,
+        *options.flags,
+    ]
     environment = _worker_environment(security)
 
     class WorkerJob(SLURMJob):  # type: ignore[misc]
@@ -82,15 +99,18 @@ def slurm_cluster(
         cores=size.threads,
         processes=1,
         memory=size.memory,
-        queue=options.partition,
-        account=options.account,
         walltime=options.walltime,
         interface=options.interface,
         job_name="infoshape-worker",
         python=shlex.quote(sys.executable),
         security=security,
         scheduler_options={**scheduler_options, **place},
-        worker_extra_args=["--no-dashboard", "--dashboard-address", scheduler_options["dashboard_address"]],
+        worker_extra_args=[
+            "--no-dashboard",
+            "--dashboard-address",
+            scheduler_options["dashboard_address"],
+            *_lifetime(options),
+        ],
     ) as cluster:
         # Jobs are submitted in the background, where a refusal would look like a long queue.
         trial = subprocess.run(
@@ -101,7 +121,8 @@ def slurm_cluster(
             text=True,
         )
         if trial.returncode:
-            raise InfoshapeError(f"Slurm refuses the workers' jobs: {' '.join(trial.stderr.split())}")
+            kind = TryAgainError if re.search("Unable to contact|timed out", trial.stderr) else InfoshapeError
+            raise kind(f"Slurm refuses the workers' jobs: {' '.join(trial.stderr.split())}")
         cluster.adapt(minimum_jobs=size.workers, maximum_jobs=size.workers)  # scale() replaces no lost job
         mending = asyncio.run_coroutine_threadsafe(_replace_unheard(cluster, size), cluster.loop.asyncio_loop)
         try:
@@ -136,6 +157,31 @@ async def _replace_unheard(cluster: Any, size: Capacity) -> None:
                         tries -= 1
 
 
+def _lifetime(options: Slurm) -> list[str]:
+    """Flags that have the workers retire one by one. Dask holds a death at the wall time against the worker's tasks."""
+    limits = [
+        options.walltime,
+        *(flag.removeprefix("--time=") for flag in options.flags if flag.startswith("--time=")),
+    ]
+    if not (seconds := _in_seconds(limits[-1])):
+        return []
+    margin, stagger = (
+        min(seconds / 4, 600),
+        min(seconds / 10, 600),
+    )  # the margin is for starting and for leaving
+    return ["--lifetime", f"{seconds - margin - stagger:.0f}s", "--lifetime-stagger", f"{stagger:.0f}s"]
+
+
+def _in_seconds(walltime: str) -> int:
+    """Of M, M:S, H:M:S, D-H, D-H:M or D-H:M:S, in whole minutes as Slurm takes them; 0 for no limit."""
+    if not walltime[0].isdecimal() or not re.fullmatch(_WALLTIME, walltime):
+        return 0
+    days, _, clock = walltime.rpartition("-")
+    parts = [int(part) for part in clock.split(":")]
+    units = (3600, 60, 1) if days or len(parts) == 3 else (60, 1)
+    return 60 * math.ceil((86400 * int(days or 0) + sum(map(operator.mul, parts, units))) / 60)
+
+
 def _log_pattern(options: Slurm) -> str:
     if options.logs is None:
         return os.devnull
@@ -150,7 +196,7 @@ def _worker_environment(security: "Security") -> dict[str, str]:
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith("SLURM_") or name in ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS")
+        if not name.startswith(("SLURM_", "SBATCH_")) or name in _KEPT
     }
     keys = security.get_tls_config_for_role("worker")
     return inherited | {

@@ -1,6 +1,5 @@
 """The places that a submitted job may read and write, since it runs under the server's account."""
 
-import glob
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.folder import DATE
+from infoshape_dask.io.latest import followed
+from infoshape_dask.io.listing import is_pattern, matches
 from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.service.queue import Entry, refuse_execution
 
@@ -23,6 +25,7 @@ class Confinement:
 
     def admit(self, entry: Entry) -> "Job":
         """The job in `entry`, once all that it names has been checked."""
+        from infoshape_dask.jobs.series import Series
         from infoshape_dask.jobs.spec import Job
 
         self.check(entry.folder)
@@ -32,14 +35,17 @@ class Confinement:
         job = Job.load(spec).with_sources(lambda path: Location(path).url)
         for source in job.sources():
             self.check(Location(source))
-            if Location(source).path:
-                for match in glob.iglob(source, recursive=True):  # noqa: PTH207
-                    self.check(Location(match))
+        job = job.with_sources(lambda path: followed(Location(path)).url)
+        for source in job.sources():
+            self.check(Location(source))
+            if Location(source).path and is_pattern(Location(source)):
+                for match in matches(Location(source)):
+                    self.check(match)
 
         output = Location(job.output or entry.output)
         self.check(output)
-        if "{date}" in output.url:  # the day's folder, and the record of earlier days, lie below this one
-            self.check(Location(output.url.partition("{date}")[0].rpartition("/")[0]))
+        if DATE in output.url:  # the day's folder, and the record of earlier days, lie below this one
+            self.check(Series(output).parent)
         if output != entry.output and any(_within(output, entry.root / own) for own in ("jobs", "queue")):
             raise InfoshapeError(f"{output} is among the root's own files: choose another output, or none")
         return job.model_copy(update={"output": output.url})

@@ -12,12 +12,14 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
 from infoshape_dask.engine import progress
-from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.errors import InfoshapeError, TryAgainError
+from infoshape_dask.io.contents import InputChangedError
 from infoshape_dask.io.lease import LeaseHeld, LeaseLost
 from infoshape_dask.jobs.clusters import Execution, Scheduler, attached
 from infoshape_dask.jobs.logbook import logged_progress
 from infoshape_dask.jobs.service.confinement import Confinement
-from infoshape_dask.jobs.service.queue import Entry, Outcome
+from infoshape_dask.jobs.service.queue import Entry
+from infoshape_dask.jobs.service.states import Outcome
 from infoshape_dask.jobs.stopping import Stopped, stop_on_signals
 from infoshape_dask.schema import log
 
@@ -41,6 +43,13 @@ class Interruption:
     error: str = ""
 
 
+@dataclass(frozen=True)
+class Start:
+    """The `mark` of what the job had stored when this attempt began."""
+
+    mark: str
+
+
 def drive(entry: Entry, setting: DriverSetup, server: Connection, output: Connection, silence: float) -> None:
     """Run the job, sending `server` its progress and then an `Outcome` or an `Interruption`."""
     for stream in (1, 2):
@@ -57,10 +66,14 @@ def drive(entry: Entry, setting: DriverSetup, server: Connection, output: Connec
             ending = _run(entry, setting, server)
     except Stopped:
         ending = Interruption()
-    except (LeaseHeld, LeaseLost) as error:  # an earlier driver may still be on its way out
+    except (
+        LeaseHeld,
+        LeaseLost,
+        InputChangedError,
+    ) as error:  # an earlier driver may still be on its way out
         ending = Interruption(str(error))
     except InfoshapeError as error:
-        ending = Outcome(state="failed", error=str(error))
+        ending = Outcome(state="failed", error=str(error), try_again=isinstance(error, TryAgainError))
     except Exception as error:
         traceback.print_exc()
         ending = Interruption(f"{type(error).__name__}: {error}")
@@ -69,7 +82,9 @@ def drive(entry: Entry, setting: DriverSetup, server: Connection, output: Connec
 
 
 def _run(entry: Entry, setting: DriverSetup, server: Connection) -> Outcome:
-    from infoshape_dask.jobs.run import run  # late, since the server imports this module too
+    # Late, since the server imports this module too.
+    from infoshape_dask.jobs.output import Output
+    from infoshape_dask.jobs.run import run_into
 
     last_sent, last_stage = 0.0, ""
 
@@ -79,9 +94,10 @@ def _run(entry: Entry, setting: DriverSetup, server: Connection) -> Outcome:
             last_sent, last_stage = time.monotonic(), event.stage
             server.send(event)
 
-    job = setting.confinement.admit(entry)
+    target = Output(setting.confinement.admit(entry))
+    server.send(Start(target.progress_mark()))
     with attached(setting.scheduler, setting.execution), progress.listening(report), logged_progress():
-        output = run(job).output
+        output = run_into(target).output
     return Outcome(state="succeeded", output="" if output == entry.output else output.url)
 
 

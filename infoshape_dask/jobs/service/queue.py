@@ -2,6 +2,7 @@
 
 queue/ID                  there until the job has ended, so that a server lists only unfinished jobs
 jobs/ID/spec.json         the job
+jobs/ID/ticket.json       its name, owner, priority and time limit
 jobs/ID/cohort.zarr       its input, if that was submitted from memory
 jobs/ID/output/           its results, unless it names another place
 jobs/ID/lease/            which server has it
@@ -9,93 +10,26 @@ jobs/ID/attempts/N.json   each attempt's progress, with its log in N.log
 jobs/ID/outcome.json      how it ended; the first to create this decides
 """
 
-import html
 import json
 import re
 import secrets
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.io.lease import Lease, LeaseHeld
 from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.service.sharing import make_shared_folder
+from infoshape_dask.jobs.service.states import HEARTBEAT, Attempt, Outcome, Status, Ticket
 
-Ending = Literal["succeeded", "failed", "cancelled"]
-
-HEARTBEAT = 10  # seconds between a server's notes on an attempt that has nothing new
 _SILENCE = 12 * HEARTBEAT  # wide, since it compares two machines' clocks
 _ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
-
-
-class Attempt(BaseModel):
-    """What a server has noted of one try at a job."""
-
-    server: str = ""
-    noted: float = 0
-    stage: str = ""
-    done: int = 0
-    total: int | None = None
-    # One whose server died stays "running". Only a "stopped" one is not held against the job.
-    state: Literal["running", "stopped", "crashed"] = "running"
-    error: str = ""
-
-
-class Outcome(BaseModel):
-    """How a job ended."""
-
-    state: Ending
-    error: str = ""
-    output: str = ""
-
-
-@dataclass(frozen=True)
-class Status:
-    """Where a job stands. A running one has finished `done` of the `total` steps of its `stage`."""
-
-    id: str
-    state: Literal["queued", "running"] | Ending
-    attempts: int = 0
-    server: str = ""
-    stage: str = ""
-    done: int = 0
-    total: int | None = None
-    error: str = ""
-    output: str = ""
-
-    @property
-    def ended(self) -> bool:
-        return self.state not in ("queued", "running")
-
-    @property
-    def detail(self) -> str:
-        """The progress, the error or the output, whichever there is."""
-        if self.ended:
-            return self.error or self.output
-        if self.state == "queued":
-            return "to be resumed" if self.attempts else ""
-        steps = f"{self.done:,}/{self.total:,}" if self.total else ""
-        again = f"(attempt {self.attempts})" if self.attempts > 1 else ""
-        return " ".join(filter(None, [self.stage, steps, f"on {self.server}", again]))
-
-    def raise_unless_succeeded(self) -> None:
-        if self.state != "succeeded":
-            cause = f"failed: {self.error}" if self.state == "failed" else f"is {self.state}"
-            raise InfoshapeError(f"job {self.id} {cause}")
-
-    def __str__(self) -> str:
-        return f"{self.id}  {self.state:<9}  {self.detail}".rstrip()
-
-    def _repr_html_(self) -> str:
-        bar = f'<progress value="{self.done}" max="{self.total}"></progress> ' if self.total else ""
-        return (
-            f"<div>Job <code>{self.id}</code> <strong>{self.state}</strong><br>"
-            f'{bar}<span style="white-space: pre-wrap">{html.escape(self.detail)}</span></div>'
-        )
 
 
 def refuse_execution(spec: Mapping[str, Any]) -> None:
@@ -123,10 +57,48 @@ class Entry:
     def output(self) -> Location:
         return self.folder / "output"
 
-    def enqueue(self, spec: Mapping[str, Any]) -> None:
+    @property
+    def submitted(self) -> float:
+        return datetime.strptime(self.id[:15] + "Z", "%Y%m%d-%H%M%S%z").timestamp()
+
+    def lease(self) -> Lease:
+        return Lease(self.folder / "lease", f"job {self.id}")
+
+    def enqueue(self, spec: Mapping[str, Any], ticket: Ticket | None = None) -> None:
         """Store the job, and then show it to the servers."""
+        (self.folder / "ticket.json").write((ticket or Ticket()).model_dump_json().encode())
         (self.folder / "spec.json").write(json.dumps(spec, indent=2).encode())
         (self.root / "queue" / self.id).write(b"")
+
+    def retry(self, changes: Mapping[str, Any]) -> bool:
+        """Queue a job that failed or was cancelled, with `changes` to its ticket. Its past no longer counts."""
+        outcome = self.outcome()
+        if outcome and outcome.state == "succeeded":
+            return False
+        if outcome:
+            ticket = self.ticket().model_dump() | {"retried_after": len(self.attempts()), **changes}
+            (self.folder / "ticket.json").write(Ticket.parse(ticket).model_dump_json().encode())
+            (self.folder / "outcome.json").delete()
+        (self.root / "queue" / self.id).write(b"")  # in any case: an earlier retry may have been killed here
+        return outcome is not None
+
+    def remove(self) -> bool:
+        """Delete a job that has ended, unless its driver is still stopping."""
+        with suppress(LeaseHeld):
+            with self.lease():
+                if not self.outcome():  # it was retried meanwhile
+                    return False
+                for large in (self.output, self.cohort):
+                    large.delete()
+            self.folder.delete()
+            return True
+        return False
+
+    def ticket(self) -> Ticket:
+        try:
+            return Ticket.model_validate_json((self.folder / "ticket.json").read() or b"")
+        except ValidationError:  # the first releases wrote none
+            return Ticket()
 
     def dequeue(self) -> None:
         (self.root / "queue" / self.id).delete()
@@ -162,25 +134,42 @@ class Entry:
     def outcome(self) -> Outcome | None:
         file = self.folder / "outcome.json"
         try:
-            return None if (content := file.read()) is None else Outcome.model_validate_json(content)
+            if (content := file.read()) == b"":  # a disk without hard links shows it before it is filled
+                time.sleep(1)
+                content = file.read()
+            return None if content is None else Outcome.model_validate_json(content)
         except ValidationError:
             return Outcome(state="failed", error=f"{file} is damaged")
 
     def end(self, outcome: Outcome) -> bool:
         """End the job, unless it has ended already."""
-        first = (self.folder / "outcome.json").create(outcome.model_dump_json().encode())
+        content = outcome.model_copy(update={"ended": time.time()}).model_dump_json().encode()
+        first = (self.folder / "outcome.json").create(content)
         self.dequeue()
         return first
 
     def status(self) -> Status:
-        outcome, attempts = self.outcome(), self.attempts()
+        outcome, attempts, ticket = self.outcome(), self.attempts(), self.ticket()
+        queued = Status(
+            self.id,
+            "queued",
+            len(attempts),
+            name=ticket.name,
+            owner=ticket.owner,
+            priority=ticket.priority,
+            submitted=_moment(self.submitted),
+            started=_moment(attempts[0].started if attempts else 0),
+        )
         if outcome:
             output = outcome.output or (str(self.output) if outcome.state == "succeeded" else "")
-            return Status(self.id, outcome.state, len(attempts), error=outcome.error, output=output)
-        last = attempts[-1] if attempts else None
+            ending = outcome.model_dump(include={"state", "error", "try_again"})
+            return replace(queued, output=output, finished=_moment(outcome.ended), **ending)
+        last = attempts[-1] if attempts[ticket.retried_after :] else None
         if last is None or last.state != "running" or time.time() - last.noted > _SILENCE:
-            return Status(self.id, "queued", len(attempts))
-        return Status(self.id, "running", len(attempts), last.server, last.stage, last.done, last.total)
+            return queued
+        return replace(
+            queued, state="running", **last.model_dump(include={"server", "stage", "done", "total"})
+        )
 
     def _numbered(self, ending: str) -> list[Location]:
         folder = self.folder / "attempts"
@@ -195,6 +184,10 @@ class JobRoot:
         self.location = location
         # A listing costs nothing on a disk, and a request on an object store.
         self.poll_seconds = 0.05 if location.path else 1.0
+
+    def pause(self, waited: float) -> float:
+        """The time until the next look, which grows with the seconds that nothing has happened."""
+        return min(max(self.poll_seconds, waited / 20), 20 * self.poll_seconds)
 
     def create(self) -> None:
         """Make the root's folders, if it is on a disk and lacks them."""
@@ -221,7 +214,23 @@ class JobRoot:
     def unfinished(self) -> list[Entry]:
         return self._listed("queue")
 
+    def prune(self, seconds: float) -> list[Entry]:
+        """Delete the jobs that ended over `seconds` ago, unless a job that stays reads from their folders."""
+        spare, read = [], []
+        for entry in reversed(self.entries()):  # a job reads from older ones
+            outcome = entry.outcome()
+            is_old = outcome and time.time() - (outcome.ended or entry.submitted) >= seconds
+            if is_old and not any(entry.id.encode() in spec for spec in read):
+                spare.append(entry)
+            else:
+                read.append((entry.folder / "spec.json").read() or b"")
+        return [entry for entry in reversed(spare) if entry.remove()]
+
     def _listed(self, folder: str) -> list[Entry]:
         return [
             Entry(self.location, name) for name in (self.location / folder).names() if _ID.fullmatch(name)
         ]
+
+
+def _moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds") if seconds else ""

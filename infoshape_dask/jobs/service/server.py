@@ -1,23 +1,26 @@
-"""The server: it claims a root's queued jobs, oldest first, and runs them on its cluster."""
+"""The server: it claims a root's queued jobs, by priority and then by age, and runs them on its cluster."""
 
+import math
 import multiprocessing.connection
 import multiprocessing.forkserver
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 from infoshape_dask.analyses import ANALYSES, analysis_module
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.lease import Lease
 from infoshape_dask.io.location import Location
-from infoshape_dask.jobs.clusters import Execution, started
+from infoshape_dask.jobs.clusters import Execution, Scheduler, started
 from infoshape_dask.jobs.service.confinement import Confinement
 from infoshape_dask.jobs.service.driver import GRACE, DriverSetup
-from infoshape_dask.jobs.service.queue import Entry, JobRoot, Outcome
-from infoshape_dask.jobs.service.supervision import Supervisor
+from infoshape_dask.jobs.service.queue import Entry, JobRoot
+from infoshape_dask.jobs.service.states import Outcome, setbacks
+from infoshape_dask.jobs.service.supervision import OUT_OF_TIME, Supervisor
 from infoshape_dask.schema import log
 
-MOST_CRASHES = 3
+MOST_CRASHES = 3  # in a row, without the job storing anything
 
 
 def serve(
@@ -27,18 +30,27 @@ def serve(
     allow: Sequence[Location] = (),
     jobs: int = 1,
     drain: bool = False,
+    time_limit: float = math.inf,
+    release: float = 300,
+    health_file: Path | None = None,
 ) -> None:
-    """Run up to `jobs` of the root's jobs at a time: for ever, or with `drain` until all have ended."""
+    """Run up to `jobs` of the root's jobs at a time: for ever, or with `drain` until all have ended.
+
+    Slurm workers are given back after `release` seconds without a job. `health_file` is touched at every turn.
+    """
     queue = JobRoot(root)
     queue.create()
     if not queue.unfinished() and drain:  # a root that cannot be read fails here, before a cluster starts
         return
     _prepare_drivers(execution)
-    with started(execution) as scheduler:
-        server = _Server(queue, DriverSetup(Confinement((root, *allow)), execution, scheduler), jobs)
+    with closing(_Cluster(execution, release if execution.cluster == "slurm" else math.inf)) as cluster:
+        scheduler = cluster.scheduler()  # now, so that wrong flags are refused at once
+        server = _Server(queue, Confinement((root, *allow)), cluster, jobs, time_limit)
         log.info(f"Serving {root} on {scheduler.address if scheduler else 'threads'}")
         try:
             while server.turn() or not drain:
+                if health_file:
+                    health_file.touch()
                 server.rest()
         finally:
             server.hand_back()
@@ -52,32 +64,65 @@ def _prepare_drivers(execution: Execution) -> None:
     multiprocessing.forkserver.ensure_running()
 
 
+class _Cluster:
+    """The server's cluster, which is stopped when it has not been needed for `release` seconds."""
+
+    def __init__(self, execution: Execution, release: float) -> None:
+        self.execution, self._release = execution, release
+        self._stack, self._needed_at = ExitStack(), time.monotonic()
+        self._is_up = False
+        self._scheduler: Scheduler | None = None
+
+    def scheduler(self) -> Scheduler | None:
+        if not self._is_up:
+            self._scheduler, self._is_up = self._stack.enter_context(started(self.execution)), True
+        return self._scheduler
+
+    def tend(self, needed: bool) -> None:
+        if needed:
+            self._needed_at = time.monotonic()
+        elif self._is_up and time.monotonic() - self._needed_at > self._release:
+            log.info("Releasing the idle workers")
+            self.close()
+
+    def close(self) -> None:
+        self._is_up = False
+        self._stack.close()
+
+
 class _Server:
-    def __init__(self, queue: JobRoot, setting: DriverSetup, slots: int) -> None:
-        self._queue, self._setting, self._slots = queue, setting, slots
+    def __init__(
+        self, queue: JobRoot, confinement: Confinement, cluster: _Cluster, slots: int, time_limit: float
+    ) -> None:
+        self._queue, self._confinement, self._cluster = queue, confinement, cluster
+        self._slots, self._time_limit = slots, time_limit
         self._running: dict[Entry, Supervisor] = {}
         self._watched: dict[Entry, Lease] = {}  # kept, since a lease expires only for one who has watched it
+        self._priorities: dict[Entry, int] = {}
+        self._busy_at = time.monotonic()
         self._last_warning = ""
 
     def turn(self) -> bool:
         """Tend the running jobs and start others. Whether any job has yet to end."""
+        self._cluster.tend(needed=bool(self._running))
         self._tend()
-        if len(self._running) == self._slots:
-            return True
-        with self._surviving():
-            unfinished = self._queue.unfinished()
-            self._watched = {entry: self._watched[entry] for entry in unfinished if entry in self._watched}
-            for entry in unfinished:
-                if len(self._running) < self._slots and entry not in self._running:
-                    with self._surviving():
-                        self._claim(entry)
-            return bool(unfinished or self._running)
-        return True
+        busy = True
+        if len(self._running) < self._slots:
+            with self._surviving():
+                unfinished = self._unfinished()
+                for entry in unfinished:
+                    if len(self._running) < self._slots and entry not in self._running:
+                        with self._surviving():
+                            self._claim(entry)
+                busy = bool(unfinished or self._running)
+        if busy:
+            self._busy_at = time.monotonic()
+        return busy
 
     def rest(self) -> None:
         """Sleep until the next look at the queue, or until a driver ends."""
         drivers = [supervisor.process.sentinel for supervisor in self._running.values()]
-        multiprocessing.connection.wait(drivers, self._queue.poll_seconds)
+        multiprocessing.connection.wait(drivers, self._queue.pause(time.monotonic() - self._busy_at))
 
     def hand_back(self) -> None:
         """Stop the running jobs, so that another server resumes them at once."""
@@ -94,35 +139,59 @@ class _Server:
                 if not supervisor.tend():
                     del self._running[entry]
 
+    def _unfinished(self) -> list[Entry]:
+        """In the order in which they should start."""
+        listed = self._queue.unfinished()
+        self._watched = {entry: self._watched[entry] for entry in listed if entry in self._watched}
+        self._priorities = {entry: self._priorities[entry] for entry in listed if entry in self._priorities}
+        for entry in listed:
+            if entry not in self._priorities:
+                with self._surviving():
+                    self._priorities[entry] = entry.ticket().priority if self._may_write(entry) else 0
+        return sorted(listed, key=lambda entry: -self._priorities.get(entry, 0))
+
     def _claim(self, entry: Entry) -> None:
         if entry not in self._watched:
             if not self._may_write(entry):
                 return
-            self._watched[entry] = Lease(entry.folder / "lease", f"job {entry.id}")
+            self._watched[entry] = entry.lease()
         lease = self._watched[entry]
         if not lease.try_acquire():
             return
         try:
-            crashes = [attempt for attempt in entry.attempts() if attempt.state != "stopped"]
             if entry.outcome():
                 entry.dequeue()
-            elif len(crashes) >= MOST_CRASHES:
-                cause = crashes[-1].error or f"its server {crashes[-1].server} died"
-                _fail(entry, f"gave up after {len(crashes)} crashes; the last: {cause}")
-            else:
-                self._running[entry] = Supervisor(entry, lease, self._setting)
+            elif refusal := self._start(entry, lease):
+                _end(entry, refusal)
         finally:
             if entry not in self._running:
                 lease.release()
 
+    def _start(self, entry: Entry, lease: Lease) -> Outcome | None:
+        """Begin an attempt, or say why there will be no more."""
+        ticket = entry.ticket()
+        attempts = entry.attempts()[ticket.retried_after :]
+        if len(crashes := setbacks(attempts)) >= MOST_CRASHES:
+            cause = crashes[-1].error or f"its server {crashes[-1].server} died"
+            return Outcome(state="failed", error=f"gave up after {len(crashes)} crashes; the last: {cause}")
+        used = sum(attempt.noted - attempt.started for attempt in attempts if attempt.started)
+        if (seconds := min(ticket.time_limit or math.inf, self._time_limit) - used) <= 0:
+            return OUT_OF_TIME
+        try:
+            setting = DriverSetup(self._confinement, self._cluster.execution, self._cluster.scheduler())
+        except InfoshapeError as error:
+            return Outcome(state="failed", error=str(error), try_again=True)
+        self._running[entry] = Supervisor(entry, lease, setting, seconds)
+        return None
+
     def _may_write(self, entry: Entry) -> bool:
         """A link in a job's folder would lead the server's own notes elsewhere."""
-        confinement = self._setting.confinement
+        confinement = self._confinement
         try:
             confinement.check(entry.folder)
         except InfoshapeError as error:
             if confinement.allows(entry.folder):
-                _fail(entry, str(error))
+                _end(entry, Outcome(state="failed", error=str(error)))
             else:
                 log.warning(f"{entry.id} dropped: {error}")
                 entry.dequeue()
@@ -141,6 +210,6 @@ class _Server:
             time.sleep(1)
 
 
-def _fail(entry: Entry, error: str) -> None:
-    log.info(f"{entry.id} failed: {error}")
-    entry.end(Outcome(state="failed", error=error))
+def _end(entry: Entry, failure: Outcome) -> None:
+    if entry.end(failure):
+        log.info(f"{entry.id} failed: {failure.error}")

@@ -10,20 +10,25 @@ from contextlib import suppress
 
 from infoshape_dask.engine.progress import Progress
 from infoshape_dask.io.lease import Lease
-from infoshape_dask.jobs.service.driver import GRACE, DriverSetup, Interruption, drive
-from infoshape_dask.jobs.service.queue import HEARTBEAT, Attempt, Entry, Outcome
+from infoshape_dask.jobs.service.driver import GRACE, DriverSetup, Interruption, Start, drive
+from infoshape_dask.jobs.service.queue import Entry
+from infoshape_dask.jobs.service.states import HEARTBEAT, Attempt, Outcome
 from infoshape_dask.schema import log
 
 _LOG_BYTES = 1 << 20  # of each attempt; the end is kept
 _NOTE_EVERY = 0.5  # seconds
+OUT_OF_TIME = Outcome(state="failed", error="it reached its time limit; `retry` continues it")
 
 
 class Supervisor:
-    """Runs the job in `entry`, whose `lease` the caller has acquired."""
+    """Runs the job in `entry`, whose `lease` the caller has acquired, for at most `seconds`."""
 
-    def __init__(self, entry: Entry, lease: Lease, setting: DriverSetup) -> None:
+    def __init__(self, entry: Entry, lease: Lease, setting: DriverSetup, seconds: float) -> None:
         self.entry, self._lease = entry, lease
-        self._attempt = Attempt(server=f"{socket.gethostname()}:{os.getpid()}", stage="starting")
+        self._attempt = Attempt(
+            server=f"{socket.gethostname()}:{os.getpid()}", stage="starting", started=time.time()
+        )
+        self._deadline = time.monotonic() + seconds
         self._ending: Outcome | Interruption | None = None
         self._log = bytearray()
         self._news = self._new_log = False
@@ -48,6 +53,9 @@ class Supervisor:
             return False
         if time.monotonic() > self._kill_at:
             self.process.kill()
+        if time.monotonic() > self._deadline:
+            self._ending = self._ending or OUT_OF_TIME
+            self.stop()
         if self._lease.lost.is_set():
             self.stop()
         elif time.monotonic() - self._noted_at > _NOTE_EVERY:
@@ -73,6 +81,10 @@ class Supervisor:
                     case Progress(stage, done, total):
                         self._attempt.stage, self._attempt.done, self._attempt.total = stage, done, total
                         self._news = True
+                    case Start(mark):
+                        self._attempt.mark, self._news = mark, True
+                    case Interruption() if self._ending is OUT_OF_TIME:
+                        pass
                     case ending:
                         self._ending = ending
 

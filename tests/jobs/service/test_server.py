@@ -1,7 +1,9 @@
 """Servers that share a root, die, and outlive their drivers."""
 
+import getpass
 import json
 import os
+import re
 import signal
 from contextlib import suppress
 
@@ -10,6 +12,8 @@ import pytest
 
 import infoshape_dask as isd
 from infoshape_dask.io.location import Location
+from infoshape_dask.jobs.service.queue import JobRoot
+from tests.jobs.commands import infoshape
 from tests.jobs.service.harness import (
     alive,
     assert_as_undisturbed,
@@ -123,3 +127,50 @@ def test_jobs_from_s3_to_s3_share_the_servers_worker_processes(s3, serve, tmp_pa
     assert_as_undisturbed(allowed.result(0).output, job, tmp_path)
     secret, bucket = os.environ["AWS_SECRET_ACCESS_KEY"].encode(), Location(s3)
     assert not [name for name in bucket.files() if secret in (bucket / name).read()]
+
+
+def test_a_job_that_gets_further_each_time_survives_any_number_of_evictions(root, serve):
+    analyses = {f"k{k}": {"analysis": "neighbors", "count": k} for k in range(1, 7)}
+    job = isd.Client(root).submit({"input": {"simulate": {"n": 6000}}, "analyses": analyses})
+    results = Location(root) / "jobs" / job.id / "output/result.zarr"
+    for attempt in (1, 2, 3):
+        server, before = serve(root), len(results.names())
+        attempts = JobRoot(Location(root)).entry(job.id).attempts
+        until(lambda: len(results.names()) > before and len(attempts()) == attempt and attempts()[-1].mark)  # noqa: B023
+        for member in family(server.pid):
+            member.kill()
+        server.wait()
+    assert serve(root, "--drain").wait() == 0
+    assert (job.status().state, job.status().attempts) == ("succeeded", 4)
+
+
+def test_priorities_time_limits_retrying_and_pruning(root, serve, tmp_path):
+    client = isd.Client(root)
+    endless = client.submit(long_job(1_000_000), name="endless", time_limit="2s")
+    cancelled, urgent = client.submit(small_job()), client.submit(small_job(), priority=1)
+    cancelled.cancel()
+    assert cancelled.retry()
+    server = serve(root, "--drain", "--health-file", tmp_path / "alive")
+    assert server.wait() == 0
+    assert re.findall(r"(\S+) started on", server.log()) == [urgent.id, endless.id, cancelled.id]
+    assert (cancelled.status().state, cancelled.retry()) == ("succeeded", False)
+    status = endless.status()
+    assert (status.state, status.name, status.owner) == ("failed", "endless", getpass.getuser())
+    assert "time limit" in status.error
+    assert status.submitted <= status.started < status.finished
+    assert f"endless  {status.owner}  started 20" in infoshape("status", root)
+    assert json.loads(infoshape("logs", root, urgent.id, "--json").splitlines()[-1])["message"] == "succeeded"
+
+    infoshape("health", tmp_path / "alive")
+    assert "silent" in infoshape("health", tmp_path / "alive", "--within=0s", status=1)
+
+    assert "queued" in infoshape("retry", root, endless.id, "--time-limit=1h")
+    reader = client.submit({**small_job(), "input": urgent.status().output})
+    assert client.prune("1h") == []
+    assert infoshape("prune", root, "--older-than=0s").split() == [cancelled.id]
+    assert [job.id for job in client.jobs()] == [endless.id, urgent.id, reader.id]
+
+
+def test_an_idle_server_looks_less_often():
+    bucket = JobRoot(Location("s3://bucket/root"))
+    assert [bucket.pause(seconds) for seconds in (0, 100, 86400)] == [1, 5, 20]

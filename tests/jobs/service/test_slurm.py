@@ -13,6 +13,7 @@ from distributed import get_client
 
 import infoshape_dask as isd
 from infoshape_dask.jobs.clusters import Execution, connected, started
+from infoshape_dask.jobs.slurm import _in_seconds
 from tests.jobs.service.harness import (
     PROGRAMS,
     REPOSITORY,
@@ -98,12 +99,12 @@ def state(job_id):
 class Batch:
     """A job under the project's batch script, with folders of its own for all that it might leave behind."""
 
-    def __init__(self, folder, job):
+    def __init__(self, folder, job, **environment):
         self.folder, self.output = folder / "batch", folder / "output"
         self.folder.mkdir()
         (self.folder / "job.json").write_text(json.dumps({**job, "output": str(self.output)}))
-        env = {**os.environ, "TMPDIR": str(self.folder), "HOME": str(self.folder)}
-        command = ["sbatch", "--parsable", "--output=log", SCRIPT, "job.json"]
+        env = {**os.environ, "TMPDIR": str(self.folder), "HOME": str(self.folder), **environment}
+        command = [SCRIPT, "--parsable", "--output=log", "job.json"]
         self.id = call(*command, cwd=self.folder, env=env).strip()
 
     def log(self):
@@ -133,6 +134,57 @@ def test_a_lost_worker_is_replaced(slurm):
         until(lambda: first not in queued())
         assert client.submit(os.getenv, "SLURM_JOB_ID").result() != first
     until(lambda: not queued(), seconds=40)
+
+
+def test_the_sites_variables_yield_to_the_job_file(slurm, monkeypatch):
+    for name, value in {"ACCOUNT": "site", "PARTITION": "absent", "TIMELIMIT": "7", "EXPORT": "NONE"}.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    options = {"interface": "lo", "account": "ours", "partition": "main"}
+    with connected(Execution.parse({**ON_SLURM, "workers": 1, "slurm": options})):
+        assert call("squeue", "--noheader", "--format=%a %l").split() == ["ours", "1:00:00"]
+        assert get_client().submit(dask.config.get, "distributed.worker.memory.pause").result() is False
+
+
+def test_the_script_runs_where_no_environment_is_exported_and_requeues_only_to_try_again(slurm, tmp_path):
+    job = {**small_job(), "execution": {"cluster": f"tcp://127.0.0.1:{free_port()}", "wait": 1}}
+    batch = Batch(tmp_path, job, SBATCH_EXPORT="NONE", INFOSHAPE_RETRY_SECONDS="0")
+    until(lambda: "goes back into the queue" in batch.log())
+    (batch.folder / "job.json").write_text(json.dumps({"input": "absent.tps", "output": "output"}))
+    until(lambda: state(batch.id) == "FAILED")
+    assert "absent.tps: no such file" in batch.log()
+
+
+@pytest.mark.parametrize(
+    ("walltime", "seconds"),
+    [("90", 5400), ("1:30", 120), ("04:00:00", 14400), ("1-2", 93600), ("1-0:30", 88200), ("UNLIMITED", 0)],
+)
+def test_wall_times_are_read_as_slurm_reads_them(walltime, seconds):
+    assert _in_seconds(walltime) == seconds
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_a_job_outlives_three_generations_of_six_workers(slurm, tmp_path):
+    options = {"interface": "lo", "walltime": "1", "logs": str(tmp_path)}
+    with connected(Execution.parse({**ON_SLURM, "workers": 6, "slurm": options})):
+        client = get_client()
+        # So that a single death at the wall time would fail the work.
+        client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
+        served = set()
+        while len(served) <= 18:
+            tasks = client.map(lambda _: time.sleep(2) or os.getenv("SLURM_JOB_ID"), range(24), pure=False)
+            served |= set(client.gather(tasks))
+    assert "TIMEOUT" not in {state(job_id) for job_id in served}
+
+
+@pytest.mark.slow
+def test_a_server_gives_idle_workers_back_and_gets_new_ones(slurm, tmp_path, serve):
+    server = serve(
+        tmp_path, "--cluster=slurm", "--workers=1", "--threads=1", "--interface=lo", "--release=2s"
+    )
+    until(lambda: "Releasing" in server.log() and not queued())
+    assert isd.Client(tmp_path).submit(small_job()).wait(300).state == "succeeded"
+    until(lambda: server.log().count("Releasing") == 2 and not queued())
 
 
 def test_so_is_one_that_is_cancelled_in_the_queue(slurm, caplog):
