@@ -1,6 +1,7 @@
 """Fixtures that many test files share."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -47,3 +48,13 @@ def workers(worker_processes):
     """Makes the worker processes the active Dask client for one test."""
     with worker_processes.get_client() as client:
         yield client
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium."""
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if program is None:
+        pytest.skip("there is no Chromium on the PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)

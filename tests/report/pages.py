@@ -1,6 +1,7 @@
 """Reading a report without a browser."""
 
 import re
+from contextlib import contextmanager
 from html.parser import HTMLParser
 
 import infoshape_dask as isd
@@ -15,10 +16,12 @@ class Page(HTMLParser):
         super().__init__()
         self.source = (folder / "report.html").read_text("utf-8")
         self.tags, self.drawn, self.sections, self._in_svg = [], [], {"head": ""}, False
-        self.feed(self.source)
+        # What a reader without scripts gets.
+        self.static = re.sub(r"<(script|template)\b.*?</\1>", "", self.source, flags=re.DOTALL)
+        self.feed(self.static)
         self.text = " ".join(self.sections.values())
         assert ("could not be drawn" not in self.text) == whole
-        assert not re.search(r"\b(nan|inf)\b", re.sub(r"base64,[^\"]*", "", self.source))
+        assert not re.search(r"\b(nan|inf)\b", re.sub(r"base64,[^\"]*", "", self.static))
 
     def handle_starttag(self, tag, attributes):
         self.tags.append((tag, dict(attributes)))
@@ -40,3 +43,20 @@ def reported(cohort, folder, analyses, **job):
     isd.save(cohort, folder / "cohort.zarr")
     isd.run({"input": folder / "cohort.zarr", "output": folder / "out", "analyses": analyses, **job})
     return Page(folder / "out")
+
+
+@contextmanager
+def visited(browser, folder):
+    """The page in a browser, which must fetch nothing, log nothing and show no dialog."""
+    page, events = browser.new_page(viewport={"width": 1000, "height": 800}), []
+    page.on(
+        "request", lambda request: request.url.startswith(("blob:", "data:")) or events.append(request.url)
+    )
+    page.on("console", lambda message: events.append(message.text))
+    page.on("pageerror", events.append)
+    page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
+    page.goto((folder / "report.html").as_uri())
+    page.wait_for_selector("#explorer[data-ready]")
+    yield page
+    page.close()
+    assert events == [(folder / "report.html").as_uri()]

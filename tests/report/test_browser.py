@@ -1,40 +1,31 @@
 """The page in a real browser."""
 
-import shutil
-
 import pytest
 
-from tests.report.pages import HOSTILE
+from tests.report.pages import HOSTILE, visited
 
 
 @pytest.fixture(scope="module")
-def visit(everything):
-    """The open page, and all that the browser requested, logged or showed in a dialog."""
-    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if browser is None:
-        pytest.skip("there is no Chromium on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser).new_page(
-            viewport={"width": 1000, "height": 800}
-        )
-        events = []
-        page.on("request", lambda request: events.append(request.url))
-        page.on("console", lambda message: events.append(message.text))
-        page.on("pageerror", events.append)
-        page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
-        page.goto((everything.output.path / "report.html").as_uri())
-        # Only after the load: on a busy machine the network is idle while the page is still being parsed.
-        page.wait_for_load_state("networkidle")
-        yield page, events
+def visit(browser, everything):
+    with visited(browser, everything.output.path) as page:
+        yield page
 
 
-def test_nothing_is_fetched_or_logged(visit):
-    page, events = visit
-    assert events == [page.url]
+def test_without_scripts_and_in_print_the_findings_and_figures_show(browser, everything, visit):
+    plain = browser.new_page(java_script_enabled=False)
+    plain.goto(visit.url)
+    visit.emulate_media(media="print")
+    for page in (plain, visit):
+        assert page.locator("h1").is_visible()
+        assert page.locator("figure .panels > div > svg:visible").count() > 80
+        assert not page.locator("#explorer").is_visible()
+        assert not page.locator("button:visible").count()
+    visit.emulate_media(media="screen")
+    plain.close()
 
 
 def test_figures_are_drawn(visit):
-    page, _ = visit
+    page = visit
     titles = page.locator("figure:has(.panels) h3").all_inner_texts()
     for title in (
         "The aligned landmarks",
@@ -45,7 +36,7 @@ def test_figures_are_drawn(visit):
         assert title in titles
     # Each panel's content fills a fair part of its box, and stays near it.
     boxes = page.eval_on_selector_all(
-        ".panels svg",
+        "figure .panels svg",
         """all => all.map(svg => {
             const ink = svg.getBBox(), {width, height} = svg.viewBox.baseVal;
             return [ink.width / width, ink.x, ink.y, width - ink.x - ink.width, height - ink.y - ink.height];
@@ -66,13 +57,13 @@ def test_figures_are_drawn(visit):
 
 
 def test_users_text_is_shown_as_it_is(visit):
-    page, _ = visit
-    assert page.locator("script").count() == 0
+    page = visit
+    assert page.locator("script").count() == 3  # the data, our script and the library
     assert set(HOSTILE) <= set(page.locator("svg text, svg title").all_text_contents())
 
 
 @pytest.mark.parametrize("width", [375, 1000])
 def test_the_page_fits_its_window(visit, width):
-    page, _ = visit
+    page = visit
     page.set_viewport_size({"width": width, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= width

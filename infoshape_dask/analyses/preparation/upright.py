@@ -27,11 +27,7 @@ def upright_turn(sample: Array, mean: Array) -> Array:
     usual = turns[most].mean(axis=0)
     if dim == 2:
         return np.asarray(usual / np.linalg.norm(usual[0]))
-    square = (
-        np.eye(3)[list(order)] * signs
-        for order in permutations(range(3))
-        for signs in product((1, -1), repeat=3)
-    )
-    return max(
-        (turn for turn in square if np.linalg.det(turn) > 0), key=lambda turn: float(np.vdot(turn, usual))
-    )
+    signs = list(product((1, -1), repeat=3))
+    square = [np.eye(3)[list(order)] * sign for order in permutations(range(3)) for sign in signs]
+    proper = np.array([turn for turn in square if np.linalg.det(turn) > 0])
+    return np.asarray(proper[np.einsum("tij,ij->t", proper, usual).argmax()])

@@ -2,16 +2,19 @@
 
 from typing import Any
 
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.lines import Line2D
 
+from infoshape_dask.report.drawing.colours import FAINT
 from infoshape_dask.report.drawing.marks import Key, Lines, Mark, Panel, Points, Raster, Texts
 
 _POINTS_PER_PIXEL = 0.75
 _MARKERS = {"circle": "o", "triangle": "^", "square": "s", "diamond": "D", "wedge": "v"}
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _WIDE_INCHES = 9.4  # the page's width, for which landmarks' names are laid out
+_MOST_VECTORS = 20_000  # points; more would make a PDF too slow to open
 _LEGEND_INSIDE = 4  # entries; a longer legend would hide the data
 _UPRIGHT_LETTERS = 60  # along the x axis
 
@@ -65,7 +68,14 @@ def _mark(mark: Mark, ax: Axes, order: float) -> None:
         case Points():
             area, marker = (mark.size * _POINTS_PER_PIXEL) ** 2, _MARKERS[mark.marker]
             x, y = mark.xy.T
-            ax.scatter(x, y, area, mark.colour, marker=marker, alpha=mark.opacity, lw=0, zorder=order)
+            how: dict[str, Any] = {"marker": marker, "alpha": mark.opacity, "lw": 0, "zorder": order}
+            how["rasterized"] = len(x) > _MOST_VECTORS
+            if mark.values is None:
+                ax.scatter(x, y, area, mark.colour, **how)
+            else:
+                colours = colormaps["viridis"].with_extremes(bad=FAINT)
+                points = ax.scatter(x, y, area, mark.values, cmap=colours, plotnonfinite=True, **how)
+                ax.figure.colorbar(points, ax=ax).set_label(mark.scale, **_PLAIN)
         case Lines():
             style: dict[str, Any] = {
                 "edgecolors": mark.colour,

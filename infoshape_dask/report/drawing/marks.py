@@ -24,6 +24,8 @@ class Points:
     marker: Marker = "circle"
     opacity: float = 1.0
     names: Sequence[str] = ()  # shown under the pointer
+    values: Array | None = None  # in matplotlib: these colour the points, on a scale with this name
+    scale: str = ""
 
 
 @dataclass

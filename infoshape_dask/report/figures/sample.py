@@ -14,13 +14,14 @@ from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows, sha
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.report.drawing.colours import FAINT, PALETTE
-from infoshape_dask.report.drawing.marks import Array, Key, Marker, Points, shortened
+from infoshape_dask.report.drawing.marks import Array, Key, Mark, Marker, Points, shortened
 from infoshape_dask.report.figures.views import Views
 
 _MOST_SPECIMENS, _FEWEST_SPECIMENS, _MOST_VALUES = 20_000, 50, 1_000_000
 MOST_POINTS = 2_500  # in one scatter
 _MOST_NAMED = 2_000
 _MOST_STYLES = 20  # further groups are grey
+_MOST_LEVELS = 5  # of fractional numbers, such as doses
 _COMPONENTS = 30
 
 
@@ -35,6 +36,14 @@ def taken(values: Any, rows: Array, count: int) -> Array:
     if values.shape[:1] != (count,):
         raise InfoshapeError(f"give one value for each of the {count:,} specimens")
     return np.asarray(values)[rows] if len(rows) == count else np.asarray(values[rows])
+
+
+def is_measurement(values: Array) -> bool:
+    """Whether a column holds numbers on a scale, and not the codes of a few groups."""
+    if values.dtype.kind not in "iuf":
+        return False
+    distinct = np.unique(values[np.isfinite(values)])
+    return len(distinct) > (_MOST_STYLES if (distinct == distinct.round()).all() else _MOST_LEVELS)
 
 
 def caveat(shown: int, count: int) -> str:
@@ -138,11 +147,13 @@ class Groups:
         rest = (self.styles < 0).any()
         return (keys + [Key("other or none", FAINT)] * bool(rest)) if any(self.names) else []
 
-    def points(self, xy: Array, ids: Array | None = None, size: float | None = None) -> Iterator[Points]:
-        """A scatter of the specimens, thinned if they are many, with the small groups on top."""
-        shown = thinned(len(xy), MOST_POINTS)
+    def points(
+        self, xy: Array, ids: Array | None = None, size: float | None = None, most: int = MOST_POINTS
+    ) -> Iterator[Mark]:
+        """A scatter of the specimens, thinned to `most`, with the small groups on top."""
+        shown = thinned(len(xy), most)
         styles = self.styles[shown]
-        size = size or float(np.interp(len(shown), (50, 300, MOST_POINTS), (8, 6, 3.5)))
+        size = size or float(np.interp(len(shown), (50, 300, MOST_POINTS, 50_000), (8, 6, 3.5, 1.5)))
         drawn, counts = np.unique(styles, return_counts=True)
         for group in drawn[np.lexsort((-counts, drawn >= 0))]:
             rows, (colour, marker) = shown[styles == group], style(group)

@@ -35,22 +35,34 @@ def scattered(views: Views) -> int:
     return max(_MOST_DOTS // len(views.dots(views.reference)), 1)
 
 
-def cloud(views: Views, shapes: Array, colour: str, most: int) -> Points:
-    """The landmarks of up to `most` of the (m, K, d) shapes."""
+def cloud(views: Views, shapes: Array, colour: str, most: int) -> Mark:
+    """The landmarks of up to `most` of the (m, K, d) shapes, or their outlines."""
+    if views.is_outline:
+        lines = views.flat(
+            shapes[thinned(len(shapes), most)][:, np.append(views.links[:, 0], views.links[-1, 1])]
+        )
+        return Lines(lines.reshape(-1, *lines.shape[-2:]), colour, 0.3)
     return Points(views.dots(shapes[thinned(len(shapes), most)]), colour, 2.0, opacity=0.5)
 
 
 def ellipses(views: Views, centres: Array, covariance: Array, colour: str) -> Lines:
     """The 95% ellipse of each landmark in each view, from (K, d) centres and (K, d, d) covariances."""
     some = slice(None, None, -(-len(centres) // MOST_DRAWN))
-    planar = np.moveaxis(covariance[some][:, views.planes[:, :, None], views.planes[:, None, :]], 1, 0)
-    variances, axes = np.linalg.eigh(planar)
+    planar = np.moveaxis(
+        (views.turn.T @ covariance[some] @ views.turn)[:, views.planes[:, :, None], views.planes[:, None, :]],
+        1,
+        0,
+    )
+    outlines = views.flat(centres[some])[..., None, :] + ellipse_outlines(planar)
+    return Lines(outlines.reshape(-1, *outlines.shape[-2:]), colour, 1, 0.1)
+
+
+def ellipse_outlines(covariance: Array) -> Array:
+    """The 95% ellipses (..., points, 2) about the origin, of covariances (..., 2, 2)."""
+    variances, axes = np.linalg.eigh(covariance)
     turns = np.linspace(0, 2 * np.pi, 37)
     circle = _ELLIPSE_RADIUS * pairs(np.cos(turns), np.sin(turns))
-    outlines = circle * np.sqrt(np.maximum(variances, 0))[..., None, :] @ axes.swapaxes(-1, -2)
-    return Lines(
-        (views.flat(centres[some])[..., None, :] + outlines).reshape(-1, len(turns), 2), colour, 1, 0.1
-    )
+    return np.asarray(circle * np.sqrt(np.maximum(variances, 0))[..., None, :] @ axes.swapaxes(-1, -2))
 
 
 def landmarks(sample: Sample) -> Panel:
@@ -59,7 +71,7 @@ def landmarks(sample: Sample) -> Panel:
     return Panel(
         [
             cloud(views, sample.shapes, GREY, scattered(views)),
-            ellipses(views, sample.mean, covariance, BLUE),
+            *([ellipses(views, sample.mean, covariance, BLUE)] if views.is_numbered else []),
             *views.shape(sample.mean, BLUE),
             views.labels(sample.mean),
             *views.titles(),
@@ -117,7 +129,8 @@ def deformation(
     target = source + factor * (target - source)
     marks = [
         *_grid(views, target),
-        views.ties(source, target, INK, 1.2),
+        *views.shape(source, GREY)[:1] * views.is_outline,
+        views.ties(source, target, INK, 1.2 if views.is_numbered else 0.4),
         *views.shape(target, colour),
         *views.titles(),
     ]
@@ -136,7 +149,7 @@ def _grid(views: Views, target: Array) -> list[Mark]:
             lines = np.tile(views.centre, (cells[across] + 1, 2 * cells[along] + 1, 1))
             lines[..., along] += cell * np.linspace(-0.5, 0.5, lines.shape[1]) * cells[along]
             lines[..., across] += cell * np.linspace(-0.5, 0.5, len(lines))[:, None] * cells[across]
-            rulings.append((view, lines))
+            rulings.append((view, lines @ views.turn.T))
     knots = slice(None, None, -(-len(target) // _MOST_KNOTS))
     points = [lines.reshape(-1, target.shape[1]) for _, lines in rulings]
     bent = thin_plate_spline(views.reference[knots], target[knots], np.concatenate(points))

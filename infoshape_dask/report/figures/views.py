@@ -1,14 +1,15 @@
 """Laying shapes flat: a 2-D shape as it is, and a 3-D one as three views side by side."""
 
-from itertools import pairwise
+from copy import copy
 
 import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
-from infoshape_dask.cohorts.correspondence import curves_of
+from infoshape_dask.report.appearance import turn_of
 from infoshape_dask.report.drawing.colours import GREY, INK
 from infoshape_dask.report.drawing.marks import Array, Lines, Mark, Points, Texts, pairs, segments, shortened
+from infoshape_dask.report.figures.wireframes import wireframe
 from infoshape_dask.report.wording import listed
 
 _PLANES = {2: [(0, 1)], 3: [(0, 1), (0, 2), (2, 1)]}
@@ -20,19 +21,30 @@ _AROUND = 1.15 * pairs(np.cos(np.arange(12) * np.pi / 6), np.sin(np.arange(12) *
 
 
 class Views:
-    """The layout for shapes that lie about the (K, d) `reference`. A `source` dataset names the landmarks."""
+    """The layout for shapes that lie about the (K, d) `reference`. A `source` dataset names the landmarks.
+
+    Shapes are given in aligned coordinates, and are turned as they are laid flat. `centre` and `sides` are turned.
+    """
 
     def __init__(self, reference: Array, source: xr.Dataset) -> None:
         self.reference, self.planes = reference, np.array(_PLANES[reference.shape[1]])
-        self.names = [str(name) for name in source["landmark"].values]
-        self.links = _links(reference, curves_of(source))
-        low, high = reference.min(axis=0), reference.max(axis=0)
+        self.names, self.turn = schema.landmark_names(source), turn_of(source, reference.shape[1])
+        self.links, self.links_note = wireframe(reference, source)
+        self.is_outline = bool(source.attrs.get("outline"))
+        self.is_numbered = not (self.is_outline or source.attrs.get("point_set"))  # its points are landmarks
+        low, high = (reference @ self.turn).min(axis=0), (reference @ self.turn).max(axis=0)
         self.extent = float((high - low).max()) or 1.0
         self.centre, self.sides = (low + high) / 2, high - low
         widths = self.sides[self.planes[:, 0]] + 0.36 * self.extent
         self.width = float(widths.sum())
         self._shifts = pairs(np.cumsum(widths) - widths / 2, 0) - self.centre[self.planes]
         self._depth = self.sides[self.planes[:, 1]].max() / 2 + 0.2 * self.extent
+
+    def about(self, reference: Array) -> "Views":
+        """This layout and wireframe, with another shape as the one from which differences are drawn."""
+        other = copy(self)
+        other.reference = reference
+        return other
 
     @property
     def solid(self) -> bool:
@@ -54,7 +66,7 @@ class Views:
 
     def flat(self, points: Array) -> Array:
         """Points (..., m, d) in each view: (..., views, m, 2)."""
-        placed: Array = np.moveaxis(points[..., self.planes], -2, -3)
+        placed: Array = np.moveaxis((points @ self.turn)[..., self.planes], -2, -3)
         return placed + self._shifts[:, None] if self.solid else placed
 
     def dots(self, points: Array) -> Array:
@@ -70,15 +82,18 @@ class Views:
         if not self.solid:
             return []
         texts = [f"{schema.AXES[across]} across, {schema.AXES[up]} up" for across, up in self.planes]
-        return [Texts(self.dots(self.centre[None]) - (0, self._depth), texts, GREY)]
+        return [Texts(self.dots(self.centre[None] @ self.turn.T) - (0, self._depth), texts, GREY)]
 
     def shape(self, points: Array, colour: str = INK, size: float = 6.0) -> list[Mark]:
-        """One (K, d) shape: its landmarks, joined where they run along a curve."""
+        """One (K, d) shape: its landmarks, joined by the wireframe. An outline is its line."""
         size *= float(np.interp(len(points) * len(self.planes), (30, 200, 1000), (1, 0.65, 0.3)))
+        size = 1.5 if self.is_outline else size
         names = (
             [shortened(name) for name in self.names] * len(self.planes) if len(points) <= _MOST_NAMED else []
         )
-        links = self.ties(points[self.links[:, 0]], points[self.links[:, 1]], colour, 1.2)
+        links = self.ties(
+            points[self.links[:, 0]], points[self.links[:, 1]], colour, 1.6 if self.is_outline else 1.2
+        )
         return [links, Points(self.dots(points), colour, size, names=names)]
 
     def labels(self, points: Array, which: Array | None = None, lines: Array | None = None) -> Texts:
@@ -89,6 +104,7 @@ class Views:
         across = 1 if which is None else 1.05 * self.across
         letter = _LETTER * across * max(self.width, 2 * self.sides[1] / across)
         some = np.arange(0, len(points), -(-len(points) // _MOST_NAMED)) if which is None else which
+        some = some if self.is_numbered or which is not None else some[:: -(-len(some) // 8)]
         obstacles = np.concatenate(
             [points, (points if lines is None else lines).reshape(-1, points.shape[1])]
         )
@@ -115,16 +131,3 @@ class Views:
 def _some(shapes: Array) -> Array:
     """Every so many landmarks of dense shapes."""
     return shapes[..., :: -(-shapes.shape[-2] // MOST_DRAWN) or 1, :]
-
-
-def _links(reference: Array, curves: list[list[int]] | None) -> Array:
-    """Pairs of landmarks to join: along the file's curves, or in order if nearly all follow their neighbour."""
-    if curves:
-        return np.array([link for curve in curves for link in pairwise(curve)], int).reshape(-1, 2)
-    order = np.arange(len(reference))
-    if not 7 <= len(order) <= _MOST_LINKED:
-        return np.empty((0, 2), int)
-    gaps = np.linalg.norm(reference[:, None] - reference, axis=2)
-    following = np.roll(order, -1)
-    near = gaps[order, following] <= np.sort(gaps, axis=1)[:, 3 if len(order) < 10 else 4]
-    return np.asarray(np.column_stack([order, following])[near & (near.mean() >= 0.95)])
