@@ -2,7 +2,7 @@
 
 import click
 
-from infoshape_dask.cli.terminal import progress_shown, say
+from infoshape_dask.cli.terminal import notes_once, progress_shown, say
 from infoshape_dask.jobs.output import Output
 from infoshape_dask.jobs.results import Results
 from infoshape_dask.jobs.run import make_plan, run
@@ -42,8 +42,9 @@ def execute(job: Job, dry_run: bool, overwrite: bool, kept: bool = True) -> None
     if dry_run:
         _show_plan(Output(job, overwrite))
         return
-    with progress_shown():
+    with notes_once() as printed, progress_shown():
         results = run(job, overwrite=overwrite)
+        printed += [line for lines in results.record.summary.values() for line in lines]
     if kept:
         show(results)
     else:

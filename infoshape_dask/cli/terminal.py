@@ -14,14 +14,39 @@ if TYPE_CHECKING:
 
 
 _on_screen: set[str] = set()  # notes that the summary need not repeat
+_held: list[logging.LogRecord] | None = None  # notes that wait to see whether the summary has them
 
 
 class _Echo(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if sys.stderr.isatty() and sys.stdout.isatty():
-            _on_screen.add(record.getMessage())
+        if getattr(record, "note", False):
+            if record.getMessage() in _on_screen:
+                return
+            if sys.stderr.isatty() and sys.stdout.isatty():
+                _on_screen.add(record.getMessage())
+            elif _held is not None:
+                _held.append(record)
+                return
         # Looked up each time, since the bars put their own stream there to print above themselves.
         sys.stderr.write(printable(self.format(record)) + "\n")
+
+
+@contextmanager
+def notes_once() -> Iterator[list[str]]:
+    """Log only those of the notes made inside that are not in the list by the end, which the caller will print.
+
+    On a terminal, notes are shown at once instead, and `say` leaves them out.
+    """
+    global _held
+    _held = held = []
+    printed: list[str] = []
+    try:
+        yield printed
+    finally:
+        _held = None
+        for message, record in {record.getMessage(): record for record in held}.items():
+            if message not in printed:
+                logging.getLogger(record.name).handle(record)
 
 
 @contextmanager
