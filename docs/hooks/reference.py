@@ -78,9 +78,8 @@ def python_reference():
     yield from _entry("Results", Results, "##")
     yield "## `plot`"
     yield inspect.getdoc(isd.plot)
-    for name, function in inspect.getmembers(isd.plot, inspect.isfunction):
-        if function.__module__ == isd.plot.__name__ and not name.startswith("_"):
-            yield from _entry(f"plot.{name}", function, "###")
+    for name in isd.plot.__all__:
+        yield from _entry(f"plot.{name}", getattr(isd.plot, name), "###")
 
 
 def _entry(name, item, level):

@@ -126,3 +126,37 @@ def test_a_notebook_shows_the_findings_as_text(everything):
     ):
         assert "&lt;script&gt;" in shown
         assert "<script>" not in shown
+
+
+def test_every_specimen_is_drawn_and_a_measurement_gets_a_scale():
+    cohort = isd.align(isd.simulate(9000, landmarks=5).compute())
+    ax = isd.plot.pca(isd.pca(cohort), cohort["centroid_size"], ax=Figure().subplots())
+    (points,) = ax.collections
+    np.testing.assert_allclose(points.get_array(), cohort["centroid_size"])
+    assert ax.get_legend() is None
+    assert points.colorbar.ax.get_ylabel() == "centroid size"
+
+
+def test_a_scatter_that_leaves_specimens_out_says_so(monkeypatch):
+    monkeypatch.setattr("infoshape_dask.plot.scatters.MOST_POINTS", 20)
+    assert "20 of 50" in isd.plot.pca(isd.pca(isd.simulate(50)), ax=Figure().subplots()).get_title()
+
+
+@pytest.mark.parametrize(("outline", "share"), [("hull", 1), ("ellipse", 0.95)])
+def test_outlines_hold_their_groups(outline, share):
+    cohort = isd.simulate(3000, landmarks=5).compute()
+    result = isd.pca(cohort)
+    ax = isd.plot.pca(result, cohort["group"], outline=outline, ax=Figure().subplots())
+    for group, polygon in enumerate(ax.collections[:3]):
+        own = result["score"].values[cohort["group"] == group, :2]
+        inside = polygon.get_paths()[0].contains_points(own + 1e-9 * (own.mean(axis=0) - own))
+        assert inside.mean() == pytest.approx(share, abs=0.02 * (share < 1))
+
+
+def test_one_known_group_is_drawn_against_another(everything):
+    model = everything["classify"]
+    ax = isd.plot.deformation(model, HOSTILE[1], against=HOSTILE[2], links=[[1, 2]], ax=Figure().subplots())
+    start, end = (model["centre"].sel(cluster=HOSTILE[at]).values @ model.attrs["upright"] for at in (2, 1))
+    moves, links, _ = ax.collections[-3:]
+    np.testing.assert_allclose(moves.get_segments(), np.stack([start, end], axis=1), atol=1e-12)
+    np.testing.assert_allclose(links.get_segments(), [end[:2]], atol=1e-12)
