@@ -18,7 +18,7 @@ test: $(VENV)/installed
 test-kills: $(VENV)/installed  ## All 20 moments of killing a job
 	$(BIN)/pytest tests/jobs/test_resuming.py -k killed_run
 
-test-all: $(VENV)/installed  ## With every long run; building the image needs a network and 3 GB
+test-all: $(VENV)/installed  ## With every long run; the image and Windows need a network and 4 GB
 	$(BIN)/pytest
 
 lint: $(VENV)/installed
