@@ -265,14 +265,6 @@ def noted(dataset: xr.Dataset, *notes: str) -> xr.Dataset:
     return dataset.assign_attrs(notes=[*dataset.attrs.get("notes", []), *notes]) if notes else dataset
 
 
-def flagged(cohort: xr.Dataset, flag: Variable) -> xr.Dataset:
-    """`cohort` with a note that names the specimens with this flag, if there are any."""
-    rows = np.flatnonzero(cohort[flag.name].values)
-    if not len(rows):
-        return cohort
-    return noted(cohort, f"{counted(len(rows), 'specimen')} {flag.meaning}: {named(cohort, rows)}.")
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -129,7 +129,10 @@ def joined_like(original: Any, parts: Blocks[Any], rows: int) -> Any:
     parts = parts.map(np.asarray, dtype)
     if isinstance(original, da.Array):
         return parts.to_dask(rows, original.shape, dtype)
-    return np.concatenate(list(parts))
+    whole = np.empty(original.shape, dtype)
+    for start, part in zip(range(0, len(whole), rows), parts.few_at_a_time("placing specimens"), strict=True):
+        whole[start : start + rows] = part
+    return whole
 
 
 def _moments(block: tuple[Any, ...]) -> Moments:

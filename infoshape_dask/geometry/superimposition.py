@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline, kernel, read_only
+from infoshape_dask.geometry.points import ORIGIN, moved, plus, plus_outer, point_of, pose_of
 
 _PROMINENT = 0.37  # of the largest extent; no round number, so that regular figures do not sit on it
-
-Point = tuple[float, float, float]
-Pose = tuple[Point, Point, Point, Point]
 
 
 class Fit(NamedTuple):
@@ -39,16 +37,16 @@ class Products(NamedTuple):
 
     def fit(self, reflect: NDArray[np.bool_] | None = None) -> Fit:
         """The fit after mirroring the specimens that are marked in `reflect`."""
-        reflect = np.zeros(len(self.size), bool) if reflect is None else reflect
-        return Fit(self.centroid, self.size, *_rotations(self.cross, reflect))
+        hand = np.ones(len(self.size)) if reflect is None else 1.0 - 2.0 * reflect
+        return Fit(self.centroid, self.size, *_rotations(self.cross, hand))
 
     def cosines(self) -> Array:
         """The cosines (2, n) of the shape distances to the target: of the specimens, and of their mirror images."""
         return np.stack([self.fit(np.full(len(self.size), flip)).cosine for flip in (False, True)])
 
     def nearer_fit(self) -> Fit:
-        """The fit of each specimen or of its mirror image, whichever is nearer: the determinant's sign tells."""
-        return self.fit(_inverted(self.cross))
+        """The fit of each specimen or of its mirror image, whichever is nearer."""
+        return Fit(self.centroid, self.size, *_rotations(self.cross, np.zeros(len(self.size))))
 
 
 def products(coordinates: NDArray[Any], target: Array) -> Products:
@@ -153,52 +151,49 @@ def _kernels(dim: int) -> _Kernels:
 
     @kernel
     def moments(x: Array, target: Array, centroid: Array, size: Array, cross: Array) -> None:
-        landmarks, points, aims = x.shape[1], x.reshape(len(x), target.size), target.ravel()
+        landmarks, points, aims = x.shape[1], x.ravel(), target.ravel()
         for i in range(len(x)):
             # Offsets from the first landmark keep the digits of a small shape far from the origin.
-            origin = _point(points[i], 0, dim)
-            total = square = along_x = along_y = along_z = (0.0, 0.0, 0.0)
+            origin = point_of(points, i * landmarks, dim)
+            total, square, along = ORIGIN, ORIGIN, (ORIGIN, ORIGIN, ORIGIN)
             for k in range(landmarks):
-                offset, aim = _plus(_point(points[i], k, dim), -1.0, origin), _point(aims, k, dim)
-                total = _plus(total, 1.0, offset)
+                offset = plus(point_of(points, i * landmarks + k, dim), -1.0, origin)
+                total, along = plus(total, 1.0, offset), plus_outer(along, offset, point_of(aims, k, dim))
                 square = square[0] + offset[0] ** 2, square[1] + offset[1] ** 2, square[2] + offset[2] ** 2
-                along_x = _plus(along_x, offset[0], aim)
-                along_y = _plus(along_y, offset[1], aim)
-                along_z = _plus(along_z, offset[2], aim)
             squares = 0.0
             for a in range(dim):
                 centroid[i, a] = origin[a] + total[a] / landmarks
                 squares += square[a] - total[a] * total[a] / landmarks
             size[i] = math.sqrt(squares)
             inverse = 1 / size[i]
-            for b in range(dim):
-                cross[i, dim - 1, b] = along_z[b] * inverse  # in the plane, the next line replaces it
-                cross[i, 0, b], cross[i, 1, b] = along_x[b] * inverse, along_y[b] * inverse
+            for a in range(dim):
+                for b in range(dim):
+                    cross[i, a, b] = along[a][b] * inverse
 
     @kernel
     def transform(x: Array, centroid: Array, linear: Array, out: Array) -> None:
-        width = x.shape[1] * dim
-        points, placed = x.reshape(len(x), width), out.reshape(len(x), width)
+        points, placed, centroids, matrices = x.ravel(), out.ravel(), centroid.ravel(), linear.ravel()
         for i in range(len(x)):
-            pose = pose_of(centroid, linear, i, dim)
-            for k in range(x.shape[1]):
-                point = moved(points[i], k, pose, dim)
+            pose = pose_of(centroids, matrices, i, dim)
+            for k in range(i * x.shape[1], (i + 1) * x.shape[1]):
+                point = moved(point_of(points, k, dim), pose, dim)
                 for b in range(dim):
-                    placed[i, k * dim + b] = point[b]
+                    placed[np.uintp(k * dim + b)] = point[b]
 
     @kernel
     def add(x: Array, centroid: Array, linear: Array, origin: Array, sums: Array, squares: Array) -> None:
-        points, offsets = x.reshape(len(x), origin.size), np.empty_like(sums)
+        points, centroids, matrices = x.ravel(), centroid.ravel(), linear.ravel()
+        landmarks, offsets = x.shape[1], np.empty_like(sums)
         for i in range(len(x)):
             if math.isnan(linear[i, 0, 0]):
                 continue
-            pose = pose_of(centroid, linear, i, dim)
-            for k in range(x.shape[1]):
-                point = moved(points[i], k, pose, dim)
+            pose = pose_of(centroids, matrices, i, dim)
+            for k in range(landmarks):
+                point = moved(point_of(points, i * landmarks + k, dim), pose, dim)
                 for b in range(dim):
                     offsets[b, k] = point[b] - origin[b, k]
             for a in range(dim):
-                for k in range(x.shape[1]):
+                for k in range(landmarks):
                     sums[a, k] += offsets[a, k]
                 for b in range(a + 1):
                     for k in range(squares.shape[2]):
@@ -207,41 +202,11 @@ def _kernels(dim: int) -> _Kernels:
     return _Kernels(moments, transform, add)
 
 
-@inline
-def _point(flat: Array, k: int, dim: int) -> Point:
-    """A landmark as three numbers in registers. In the plane the compiler drops all work on the third."""
-    return flat[k * dim], flat[k * dim + 1], flat[k * dim + 2] if dim == 3 else 0.0
+def _rotations(cross: Array, hand: Array) -> tuple[Array, Array]:
+    """The best rotations for cross-covariances (n, d, d) of unit-size shapes, and the cosines they reach.
 
-
-@inline
-def _plus(first: Point, factor: float, second: Point) -> Point:
-    return first[0] + factor * second[0], first[1] + factor * second[1], first[2] + factor * second[2]
-
-
-@inline
-def pose_of(centroid: Array, linear: Array, i: int, dim: int) -> Pose:
-    """In a kernel: one specimen's centroid and the rows of its matrix."""
-    rows = _point(linear[i, 0], 0, dim), _point(linear[i, 1], 0, dim), _point(linear[i, dim - 1], 0, dim)
-    return _point(centroid[i], 0, dim), rows[0], rows[1], rows[2]
-
-
-@inline
-def moved(flat: Array, k: int, pose: Pose, dim: int) -> Point:
-    """In a kernel: landmark `k` of one specimen's flattened coordinates, once it is placed."""
-    x, y, z = _plus(_point(flat, k, dim), -1.0, pose[0])
-    point = _plus((x * pose[1][0], x * pose[1][1], x * pose[1][2]), y, pose[2])
-    return _plus(point, z, pose[3]) if dim == 3 else point
-
-
-def _inverted(cross: Array) -> NDArray[np.bool_]:
-    if cross.shape[1] == 2:
-        return np.asarray(cross[:, 0, 0] * cross[:, 1, 1] < cross[:, 0, 1] * cross[:, 1, 0])
-    return np.asarray(np.vecdot(np.cross(cross[:, 0], cross[:, 1]), cross[:, 2]) < 0)
-
-
-def _rotations(cross: Array, reflect: NDArray[np.bool_]) -> tuple[Array, Array]:
-    """The best rotations for cross-covariances (n, d, d) of unit-size shapes, and the cosines they reach."""
-    hand = np.where(reflect, -1.0, 1.0)
+    `hand` is each rotation's determinant. Where it is 0 it is set to the better one, which is the matrix's own sign.
+    """
     rotation, cosine = np.empty_like(cross), np.empty(len(cross))
     if cross.shape[1] == 2:
         _planar(cross, hand, rotation, cosine)
@@ -259,6 +224,8 @@ def _rotations(cross: Array, reflect: NDArray[np.bool_]) -> tuple[Array, Array]:
 @kernel
 def _planar(cross: Array, hand: Array, rotation: Array, cosine: Array) -> None:
     for i in range(len(cross)):
+        if hand[i] == 0:
+            hand[i] = -1 if cross[i, 0, 0] * cross[i, 1, 1] < cross[i, 0, 1] * cross[i, 1, 0] else 1
         cos, sin = hand[i] * cross[i, 0, 0] + cross[i, 1, 1], hand[i] * cross[i, 0, 1] - cross[i, 1, 0]
         cosine[i] = math.sqrt(cos * cos + sin * sin)
         cos, sin = (1.0, 0.0) if cosine[i] == 0 else (cos / cosine[i], sin / cosine[i])
@@ -274,10 +241,13 @@ def _spatial(cross: Array, hand: Array, rotation: Array, cosine: Array, doubtful
         norm = cofactor_norm = determinant = 0.0
         for a in range(3):
             for b in range(3):
-                cofactors[a, b] = cofactor(cross[i], a, b)
+                cofactors[a, b] = _cofactor(cross, i, a, b)
                 norm += cross[i, a, b] ** 2
                 cofactor_norm += cofactors[a, b] ** 2
-            determinant += hand[i] * cross[i, a, 0] * cofactors[a, 0]
+            determinant += cross[i, a, 0] * cofactors[a, 0]
+        if hand[i] == 0:
+            hand[i] = -1 if determinant < 0 else 1
+        determinant *= hand[i]
         root = 1.0
         for _ in range(50):
             excess = root * root - norm
@@ -303,7 +273,6 @@ def _spatial(cross: Array, hand: Array, rotation: Array, cosine: Array, doubtful
 
 
 @inline
-def cofactor(m: Array, a: int, b: int) -> Any:
-    """Of a 3 × 3 matrix."""
+def _cofactor(m: Array, i: int, a: int, b: int) -> Any:
     p, q, r, s = (a + 1) % 3, (a + 2) % 3, (b + 1) % 3, (b + 2) % 3
-    return m[p, r] * m[q, s] - m[p, s] * m[q, r]
+    return m[i, p, r] * m[i, q, s] - m[i, p, s] * m[i, q, r]

@@ -9,7 +9,7 @@ import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.steps.base import Chain, Learnt
-from infoshape_dask.analyses.preparation.steps.mean import placed_block
+from infoshape_dask.analyses.preparation.steps.mean import placed
 from infoshape_dask.analyses.preparation.steps.ordering import ORDERING
 from infoshape_dask.analyses.preparation.steps.survey import Survey
 from infoshape_dask.cohorts import moments
@@ -19,6 +19,7 @@ from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of, shape_blocks
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Shapes
 
 
@@ -52,7 +53,7 @@ def place(cohort: xr.Dataset, learnt: Learnt, attrs: Mapping[str, Any]) -> xr.Da
     """`cohort` on the mean shape that was `learnt`, by the steps in `attrs`: lazy if it was, or else in memory."""
     rows, mirrored, steps = rows_of(cohort), learnt[schema.MIRRORED.name], attrs[schema.STEPS]
     blocks: Blocks[Any] = prepared(cohort, shape_blocks(cohort), steps, learnt).zip(Blocks.of(mirrored, rows))
-    blocks = blocks.map(placed_block, learnt[schema.MEAN_SHAPE.name], steps[-1]["scale"])
+    blocks = blocks.map(_placed, learnt[schema.MEAN_SHAPE.name], steps[-1]["scale"])
     values = learnt | (_as_first_read(cohort, learnt) if superimposition_of(cohort) else {})
     for name in (schema.COORDINATES.name, schema.COVARIANCE.name):
         if name in cohort:
@@ -64,6 +65,10 @@ def place(cohort: xr.Dataset, learnt: Learnt, attrs: Mapping[str, Any]) -> xr.Da
     for flag in (schema.RELABELLED, schema.ESTIMATED, schema.MIRRORED, schema.OUTLIER):
         result = flagged(result, flag) if flag.name in values else result
     return result
+
+
+def _placed(block: tuple[Any, ...], mean: Array, scale: bool) -> Shapes:
+    return placed(block[0], block[1], mean, scale)
 
 
 def _as_first_read(cohort: xr.Dataset, learnt: Learnt) -> Learnt:

@@ -110,6 +110,14 @@ def test_workers_and_later_steps_see_the_restored_order(workers):
     assert_allclose(result.covariance, expected.covariance, atol=1e-10)
 
 
+def test_a_specimen_with_gaps_follows_a_convention_before_they_are_estimated():
+    x = integrated(60)
+    x[[3, 40], 1] = np.nan
+    result = isd.align(cohort(planted(x, slice(20), FAULTS["1 to 10 started at 4"])), missing="estimate")
+    assert_array_equal(result.relabelled, np.arange(60) < 20)
+    assert_allclose(result.coordinates, isd.align(cohort(x), missing="estimate").coordinates, atol=1e-8)
+
+
 def test_the_flag_survives_an_edit_and_an_average():
     result = isd.align(cohort(planted(integrated(30), [4], FAULTS["3 and 4"]), animal=np.arange(30) // 2))
     assert np.flatnonzero(aligned(result.isel(landmark=slice(1, None))).relabelled).tolist() == [4]

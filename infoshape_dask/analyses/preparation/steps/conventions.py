@@ -6,22 +6,21 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from infoshape_dask.analyses.preparation.steps.ordering import Ordering, corrected, lengths
+from infoshape_dask.analyses.preparation.steps.ordering import (
+    FEWEST_LANDMARKS,
+    Ordering,
+    corrected,
+    distances,
+    lengths,
+)
 from infoshape_dask.cohorts.correspondence import curves_of
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.reordering import Moves, best_moves, orders
 from infoshape_dask.geometry.superimposition import at_unit_size, principal_frame, products, unit
 
-FEWEST_SPECIMENS = 10
-FEWEST_LANDMARKS, MOST_LANDMARKS = (
-    6,
-    1000,
-)  # with fewer, another order often fits by chance; the search costs K²
-_FEWEST_KEPT, _MOST_KEPT, _SEARCHED = (
-    32,
-    256,
-    1 << 24,
-)  # specimens to learn from, and their pairs of landmarks
+_FEWEST_SPECIMENS, _MOST_LANDMARKS = 10, 1000  # the search costs K²
+# The specimens to learn from, and the most pairs of landmarks that they may have in all.
+_FEWEST_KEPT, _MOST_KEPT, _SEARCHED = 32, 256, 1 << 24
 _SEEDS = 9
 _CONTESTED = 0.35  # with this share of the specimens out of order, the template's may be the minority's
 _TIE = 0.03  # a smaller margin may be that of a few specimens that are like neither
@@ -32,7 +31,7 @@ _NO_MOVES: Moves = np.empty((0, 4), np.int32)
 def learn_order(sample: Array, curves: NDArray[np.intp]) -> Ordering | None:
     """The step for a `sample` of complete specimens as they lie, unless it is too small to tell an order."""
     count, landmarks, _ = sample.shape
-    if count < FEWEST_SPECIMENS or not FEWEST_LANDMARKS <= landmarks <= MOST_LANDMARKS:
+    if count < _FEWEST_SPECIMENS or not FEWEST_LANDMARKS <= landmarks <= _MOST_LANDMARKS:
         return None
     wanted = np.clip(_SEARCHED // landmarks**2, _FEWEST_KEPT, _MOST_KEPT)
     shapes = unit(sample[np.random.default_rng(0).permutation(count)[:wanted]])
@@ -60,8 +59,7 @@ def core(seeds: Array, shapes: Array) -> Array:
 
 def _outvotes(sample: Array, rival: Array, ordering: Ordering) -> bool:
     """Whether most specimens are nearer the `rival` template. The first one settles a tie."""
-    ours, theirs = (products(sample, each).nearer_fit().cosine for each in (ordering.template, rival))
-    votes = np.sign(theirs - ours)
+    votes = np.sign(distances(sample, ordering.template) - distances(sample, rival))
     return bool((votes[0] if abs(votes.mean()) < _TIE else votes.mean()) > 0)
 
 
@@ -72,13 +70,15 @@ def _around(template: Array, shapes: Array, curves: NDArray[np.intp]) -> Orderin
     nearest = np.argsort(lengths(found.offsets))[: len(shapes) * 2 // 5]
     found = replace(found, offsets=found.offsets[nearest])
     for _ in range(2):
-        rows = found.suspects(shapes)
-        moves = best_moves(shapes[rows], found.template, curves)[0]
+        rows, within = found.suspects(shapes)
+        moves = best_moves(shapes[rows], found.template, curves, within)[0]
         gained, _ = found.gain(shapes[rows], moves)
         rows, moves = rows[gained], moves[gained]
         ordered = corrected(shapes, rows, orders(moves, len(template)))
         median = found.template + np.sort(found.offsets_of(ordered), axis=0)[len(shapes) // 2]
         found = _fitted(principal_frame(unit(median), proper=False), ordered, curves)
+        if not len(rows):
+            break
     plausible = found.plausible(shapes[rows], moves)
     return replace(found, conventions=_conventions(found, shapes[rows[plausible]], moves[plausible]))
 

@@ -33,10 +33,6 @@ def placed(shapes: Shapes, mirrored: Flags, mean: Array, scale: bool) -> Shapes:
     return Shapes(coordinates, np.where(np.isnan(turned), shapes.covariance, turned))
 
 
-def placed_block(block: tuple[Any, ...], mean: Array, scale: bool) -> Shapes:
-    return placed(block[0], block[1], mean, scale)
-
-
 def converge(step: Callable[[Array], Array], start: Array, tolerance: float) -> Array:
     """The unit-size shape that `step` leaves in place."""
     mean = superimposition.unit(start)

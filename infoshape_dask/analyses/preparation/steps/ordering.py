@@ -5,9 +5,9 @@ cause, on which a specimen in order lies at 0 and one out of order at 1. The coh
 """
 
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,31 +16,30 @@ from numpy.typing import NDArray
 from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.steps.base import Learnt, Step
 from infoshape_dask.analyses.preparation.steps.mean import Flags
+from infoshape_dask.cohorts.missing import gap_patterns
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.compiling import kernel, read_only
 from infoshape_dask.geometry.metrics.base import Shapes
-from infoshape_dask.geometry.reordering import Moves, Orders, best_moves, orders, reordered
-from infoshape_dask.geometry.superimposition import at_unit_size, moved, pose_of, products, unit
+from infoshape_dask.geometry.reordering import Moves, Orders, best_moves, crossed, orders, reordered
+from infoshape_dask.geometry.superimposition import at_unit_size, products, unit
 
 _GAIN, _GAIN_OF_ALL = 1.1, 2.0  # by which a move must cut the distance; the second if most landmarks move
-_REACH, _ORDINARY = (
-    3.5,
-    0.95,
-)  # to within this many times the cohort's lower quartile, or within this share of it
+# It must end within so many times the cohort's lower quartile, or within this share of the cohort.
+_REACH, _ORDINARY = 3.5, 0.95
 _LEAST_USUAL = 1e-3  # that quartile, for a cohort of copies
 # Along a displacement: the cohort's greatest robust deviation, and the share of it that may lie beyond _NEAR.
 _DEVIATION, _NEAR, _STRAYS = 1 / 8, 0.25, 0.02
 _DEVIATIONS, _LEAST_DEVIATION = 4.0, 0.02  # the specimen lies within so many
-# The search costs K², so it needs a sign: a distance of so many lower quartiles, or one landmark that is so many
-# times as far out as usual and holds this share of the squared distance (under half of what the least gain removes).
+# The search costs K², so it needs a sign: a distance of so many lower quartiles, or a landmark that is so many
+# times as far out as usual and has crossed another, by this share of the squared distance (half the least gain).
 _FAR, _STRAYED, _SHARE = 2.5, 3.0, 0.08
+FEWEST_LANDMARKS = 6  # with fewer, another order often fits by chance
 
 ORDERING = "ordering"
 
 
 @dataclass(frozen=True)
 class Ordering(Step):
-    """Undoes at most one move in each complete specimen."""
+    """Undoes at most one move in each specimen; in one with missing landmarks, only a convention."""
 
     template: Array  # (K, d), at unit size
     offsets: Array  # (m, K, d), of specimens that are in order
@@ -76,26 +75,30 @@ class Ordering(Step):
 
     def corrections(self, coordinates: Array, among: Flags | None = None) -> tuple[NDArray[np.intp], Moves]:
         """The rows that are surely out of order, and the move that restores each. Look only `among` some, if known."""
-        rows = self.suspects(coordinates) if among is None else np.flatnonzero(among)
-        shapes, moves = unit(coordinates[rows]), np.zeros((len(rows), 4), np.int32)
+        looked_at = np.arange(len(coordinates)) if among is None else np.flatnonzero(among)
+        given = coordinates if among is None else coordinates[among]
+        moves = self._of_incomplete(given)
+        rows, within = self.suspects(given)
+        shapes = unit(given[rows])
         for convention in self.conventions:
-            left = np.flatnonzero(~moves.any(axis=1))
-            moves[left[self.follow(shapes[left], convention)]] = convention
-        if len(left := np.flatnonzero(~moves.any(axis=1))):
-            best, rival = best_moves(shapes[left], self.template, self.curves)
-            sure = self.plausible(shapes[left], best)
-            sure[sure] = self._stand_out(shapes[left[sure]], best[sure], rival[sure])
-            moves[left[sure]] = best[sure]
-        return rows[moves.any(axis=1)], moves[moves.any(axis=1)]
+            follow = self.follow(shapes, convention)
+            moves[rows[follow]] = convention
+            rows, within, shapes = rows[~follow], within[~follow], shapes[~follow]
+        best, rival = best_moves(shapes, self.template, self.curves, within)
+        if (sure := self.plausible(shapes, best)).any():
+            sure[sure] = self._stand_out(shapes[sure], best[sure], rival[sure])
+            moves[rows[sure]] = best[sure]
+        changed = np.flatnonzero(moves[:, 1])
+        return looked_at[changed], moves[changed]
 
-    def suspects(self, coordinates: Array) -> NDArray[np.intp]:
-        """The rows that are worth the search."""
+    def suspects(self, coordinates: Array) -> tuple[NDArray[np.intp], Flags]:
+        """The rows that are worth a search, and whether for more than another start, which a rotation can hide."""
         fit = products(coordinates, self.template).nearer_fit()
-        squares, strayed = 2 - 2 * fit.cosine, np.zeros(len(coordinates), bool)
-        pose = fit.centroid, fit.rotation / fit.size[:, None, None]
-        given = read_only(coordinates, float), read_only(self.template, float)
-        _strays(coordinates.shape[2])(*given, *pose, read_only(self._leeway), _SHARE * squares, strayed)
-        return np.flatnonzero(strayed | (squares > (_FAR * self.usual) ** 2))
+        squares = 2 - 2 * fit.cosine
+        within = crossed(coordinates, fit, self.template, self._leeway, _SHARE * squares)
+        within |= squares > (2 * self._reach) ** 2  # so far off that the pose tells nothing
+        rows = np.flatnonzero(within | (squares > (_FAR * self.usual) ** 2))
+        return rows, within[rows]
 
     def gain(self, shapes: Array, moves: Moves) -> tuple[Flags, Array]:
         """Whether each move cuts its specimen's distance enough, and the offsets that it leaves."""
@@ -105,20 +108,13 @@ class Ordering(Step):
 
     def plausible(self, shapes: Array, moves: Moves) -> Flags:
         """Whether each move makes an ordinary specimen of one that no ordinary variation explains."""
-        passed, after = self.gain(shapes, moves)
-        passed &= lengths(after) <= self._reach
-        place, spread = self._along(after[passed], orders(moves[passed], len(self.template)))
-        passed[passed] = np.abs(place) < np.minimum(_NEAR, spread)
-        return passed
+        place, spread = self._places(shapes, moves, self._reach)
+        return np.asarray(np.abs(place) < np.minimum(_NEAR, spread))
 
     def follow(self, shapes: Array, convention: Moves) -> Flags:
         """Whether each specimen follows a convention. That others do is evidence, so it need not be as ordinary."""
-        moves = np.broadcast_to(convention, (len(shapes), 4))
-        passed, after = self.gain(shapes, moves)
-        passed &= lengths(after) <= 2 * self._reach
-        place, _ = self._along(after[passed], orders(moves[passed], len(self.template)))
-        passed[passed] = np.abs(place) < _NEAR
-        return passed
+        place, _ = self._places(shapes, np.broadcast_to(convention, (len(shapes), 4)), 2 * self._reach)
+        return np.asarray(np.abs(place) < _NEAR)
 
     def offsets_of(self, shapes: Array) -> Array:
         """The specimens' offsets from the template, in their nearer hand."""
@@ -138,10 +134,36 @@ class Ordering(Step):
     @cached_property
     def _leeway(self) -> Array:
         """The square of how far each landmark strays before it might be another."""
-        spans = np.square(self.template[:, None] - self.template).sum(axis=2)
+        radii = np.vecdot(self.template, self.template)
+        spans = radii[:, None] + radii - 2 * self.template @ self.template.T
         np.fill_diagonal(spans, np.inf)
         squares = np.sort(np.einsum("nkd,nkd->kn", self.offsets, self.offsets, order="C"))
         return np.asarray(np.maximum(spans.min(axis=1) / 4, _STRAYED**2 * squares[:, squares.shape[1] // 2]))
+
+    def _places(self, shapes: Array, moves: Moves, reach: float) -> Array:
+        """What `_along` says (2, n) of the shapes after their moves; NaN unless they gain and end within `reach`."""
+        found, rows = np.full((2, len(shapes)), np.nan), np.flatnonzero(moves[:, 1])
+        if len(rows):
+            gained, after = self.gain(shapes[rows], moves[rows])
+            gained &= lengths(after) <= reach
+            found[:, rows[gained]] = self._along(
+                after[gained], orders(moves[rows[gained]], len(self.template))
+            )
+        return found
+
+    def _of_incomplete(self, coordinates: Array) -> Moves:
+        """For specimens with gaps, the convention under which their other landmarks fit far better, if any."""
+        moves = np.zeros((len(coordinates), 4), np.int32)
+        for missing, rows in zip(*gap_patterns(coordinates), strict=True) if len(self.conventions) else ():
+            if np.count_nonzero(~missing) < FEWEST_LANDMARKS:
+                continue
+            templates = [self.template, *self.template[np.argsort(orders(self.conventions, len(missing)))]]
+            given, *after = (
+                distances(coordinates[rows][:, ~missing], unit(each[~missing])) for each in templates
+            )
+            sure = np.min(after, axis=0) < np.minimum(given / _GAIN_OF_ALL, self._reach)
+            moves[rows[sure]] = self.conventions[np.argmin(after, axis=0)[sure]]
+        return moves
 
     def _stand_out(self, shapes: Array, best: Moves, rival: Moves) -> Flags:
         """Whether the `best` moves are as surely right against the next best, and against a start one place along."""
@@ -189,20 +211,6 @@ def lengths(offsets: Array) -> Array:
     return np.asarray(np.sqrt(np.einsum("nkd,nkd->n", offsets, offsets)))
 
 
-@cache
-def _strays(dim: int) -> Callable[..., None]:
-    @kernel
-    def strays(
-        x: Array, template: Array, centroid: Array, linear: Array, leeway: Array, least: Array, found: Flags
-    ) -> None:
-        points, aims = x.reshape(len(x), template.size), template.ravel()
-        for i in range(len(x)):
-            pose, count = pose_of(centroid, linear, i, dim), 0
-            for k in range(len(leeway)):
-                point, square = moved(points[i], k, pose, dim), 0.0
-                for b in range(dim):
-                    square += (point[b] - aims[k * dim + b]) ** 2
-                count += (square > leeway[k]) & (square > least[i])
-            found[i] = count > 0
-
-    return strays
+def distances(shapes: Array, template: Array) -> Array:
+    """From the template at unit size, in each shape's nearer hand."""
+    return np.sqrt(np.maximum(2 - 2 * products(shapes, template).nearer_fit().cosine, 0))

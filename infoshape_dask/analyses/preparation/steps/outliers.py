@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.analyses.preparation.steps.mean import Flags
+from infoshape_dask.analyses.preparation.steps.mean import Flags, placed
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.engine.shape_blocks import gather
 from infoshape_dask.engine.tiles import tiles_along
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import kernel
 from infoshape_dask.geometry.covariance import CovarianceModel
-from infoshape_dask.geometry.metrics.base import Setting, Shapes
+from infoshape_dask.geometry.metrics.base import Rows, Setting, Shapes
 from infoshape_dask.geometry.metrics.euclidean import Euclidean
 
 _NEIGHBOUR = 3  # an outlier's third-nearest other shape ...
@@ -22,6 +22,7 @@ _MOST_SHARE = 0.1  # more isolated specimens than this are a diffuse group, not 
 _PAIRS = 1 << 20  # every specimen is tested while that takes no more pairs
 _FEWEST_TESTED, _MOST_TESTED = 64, 4096
 _TESTED_VALUES = 1 << 21  # coordinates that go to every task of one pass
+_CACHED_VALUES = 1 << 17  # coordinates that stay in the processor's cache from being placed to being measured
 
 # For each tested shape: the distances to its nearest distinct shapes, and how many copies of it there are.
 Nearest = tuple[NDArray[np.float32], NDArray[np.int64]]
@@ -46,12 +47,18 @@ class Remotest(NamedTuple):
 
 
 def find_outliers(
-    blocks: Blocks[Shapes], rows: int, count: int, mean: Array, sample: Array, ranked: NDArray[np.intp]
+    blocks: Blocks[tuple[Any, ...]],
+    rows: int,
+    count: int,
+    mean: Array,
+    scale: bool,
+    sample: Array,
+    ranked: NDArray[np.intp],
 ) -> NDArray[np.intp]:
-    """The rows of the isolated ones among `count` complete specimens, which lie on the `mean` in `blocks` of `rows`.
+    """The rows of the isolated ones among `count` complete specimens, in `blocks` of `rows` with their hands.
 
     In a large cohort only the `ranked` remotest are tested, and the usual spacing is that of specimens at even
-    ranks of remoteness in a `sample`, which lies on the mean too.
+    ranks of remoteness in a `sample`, which lies on the `mean`.
     """
     metric = Euclidean(Setting(mean, np.empty(0), CovarianceModel(), np.dtype(np.float32)))
     offsets = (sample - mean).reshape(len(sample), -1)
@@ -62,9 +69,11 @@ def find_outliers(
         parts, room = [], max(_TESTED_VALUES // mean.size, 1)
         for start in range(0, len(tested), room):
             distinct, position = np.unique(tested[start : start + room], return_inverse=True)
-            shapes = gather(blocks, rows, distinct).coordinates[position]
+            shapes = np.concatenate(list(columns.picks(blocks, rows, distinct).map(_picked, mean, scale)))[
+                position
+            ]
             features = metric.features(Shapes(shapes if start else np.concatenate([probes, shapes])))
-            nearest = blocks.map(_nearest, features, metric, tolerance)
+            nearest = blocks.map(_nearest, features, metric, scale, tolerance)
             parts.append(nearest.fold(partial(_merged, tolerance=tolerance), "finding outliers"))
         distances, copies = map(np.concatenate, zip(*parts, strict=True))
         return distances[:, -1], copies <= _NEIGHBOUR
@@ -92,10 +101,24 @@ def _bar(third: NDArray[np.float32], count: int) -> float:
             return bar
 
 
-def _nearest(shapes: Shapes, tested: Any, metric: Euclidean, tolerance: np.float32) -> Nearest:
+def _laid(block: tuple[Any, ...], rows: Rows, mean: Array, scale: bool) -> Shapes:
+    return placed(Shapes(block[0].coordinates[rows]), block[1][rows], mean, scale)
+
+
+def _picked(pick: tuple[tuple[Any, ...], Rows], mean: Array, scale: bool) -> Array:
+    return _laid(*pick, mean, scale).coordinates
+
+
+def _nearest(
+    block: tuple[Any, ...], tested: Any, metric: Euclidean, scale: bool, tolerance: np.float32
+) -> Nearest:
     nearest, copies = np.full((len(tested), _NEIGHBOUR), np.inf, np.float32), np.zeros(len(tested), np.int64)
-    for tile in tiles_along(metric, tested, metric.features(shapes)):
-        _admit(tile.distances, tolerance, nearest, copies)
+    mean = metric.setting.mean_shape
+    step = max(_CACHED_VALUES // mean.size, 256)
+    for start in range(0, len(block[0]), step):
+        features = metric.features(_laid(block, slice(start, start + step), mean, scale))
+        for tile in tiles_along(metric, tested, features):
+            _admit(tile.distances, tolerance, nearest, copies)
     return nearest, copies
 
 

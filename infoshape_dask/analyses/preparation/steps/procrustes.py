@@ -10,7 +10,6 @@ from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.steps.base import Chain, Learnt
 from infoshape_dask.analyses.preparation.steps.mean import (
     placed,
-    placed_block,
     procrustes_moments,
     sample_mean,
 )
@@ -101,8 +100,9 @@ class Procrustes(Options):
         if self.outliers == "flag":
             hand = (handedness(Shapes(sample), survey.reference) < 0) & survey.reflect
             sample = placed(Shapes(sample), hand, start, self.scale).coordinates
-            laid = handed.map(placed_block, start, self.scale)
-            isolated = find_outliers(laid, rows, totals.complete, start, sample, totals.remotest.rows)
+            isolated = find_outliers(
+                handed, rows, totals.complete, start, self.scale, sample, totals.remotest.rows
+            )
         outlier = columns.scattered(len(mirrored), isolated, True, False)
         flagged = blocks.zip(Blocks.of(mirrored, rows), Blocks.of(outlier, rows))
         mean, moments = procrustes_moments(flagged, start, extent, self.scale)

@@ -3,10 +3,11 @@
 import numpy as np
 
 from infoshape_dask.analyses.preparation.steps.conventions import core
+from infoshape_dask.analyses.preparation.steps.ordering import distances
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.reordering import best_moves, orders, reordered
-from infoshape_dask.geometry.superimposition import products, unit
+from infoshape_dask.geometry.superimposition import unit
 
 _FEWEST_SPECIMENS, _SPECIMENS = 8, 48
 _FEWEST_POINTS, _POINTS = 12, 64
@@ -29,7 +30,7 @@ def require_corresponding(sample: Array) -> list[str]:
     sample = sample[np.random.default_rng(0).permutation(count)[:_SPECIMENS]]
     shapes = unit(sample[:, np.linspace(0, points, min(points, _POINTS), endpoint=False).astype(np.intp)])
     template = core(shapes, shapes)
-    given = _distances(shapes, template)
+    given = distances(shapes, template)
     if np.median(np.linalg.norm(np.diff(shapes, axis=1), axis=2)) * np.sqrt(len(template)) < _PATH:
         return _require_one_start(shapes, template, given)
     if np.median(given) > _BY_CHANCE and _have_form(unit(sample)):
@@ -41,8 +42,10 @@ def require_corresponding(sample: Array) -> list[str]:
 
 
 def _require_one_start(shapes: Array, template: Array, given: Array) -> list[str]:
+    if np.quantile(given, 1 - _SLIGHT_SHARE) < _SLIGHT_GAIN * given.min():
+        return []
     moves = best_moves(shapes, template, np.array([[0, len(template) - 1]]), within=False)[0]
-    best = _distances(reordered(shapes, orders(moves, len(template))), template)
+    best = distances(reordered(shapes, orders(moves, len(template))), template)
     astray = given > _GAIN * best + _ROUNDING
     if np.mean(astray & (given > _FAR)) > _SHARE or astray.mean() > _MAJORITY:
         raise InfoshapeError(
@@ -55,10 +58,6 @@ def _require_one_start(shapes: Array, template: Array, given: Array) -> list[str
             f"Many of these outlines would fit better from another start. If that is arbitrary, {_AS_OUTLINES}."
         ]
     return []
-
-
-def _distances(shapes: Array, template: Array) -> Array:
-    return np.sqrt(np.maximum(2 - 2 * products(shapes, template).nearer_fit().cosine, 0))
 
 
 def _have_form(shapes: Array) -> bool:
