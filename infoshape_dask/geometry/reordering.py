@@ -64,8 +64,8 @@ def best_moves(
     """The two moves (2, n, 4) that bring each of `shapes` nearest the `template`, in any pose and either hand.
 
     All are centred and of unit size. Each of `curves` (m, 2) is tried from every start in both directions; and, for
-    the shapes that gain much by that or are marked `within`, every exchange of two landmarks and every reversal of a run.
-    Only gains count.
+    the shapes that gain much by that or are marked `within`, every exchange of two landmarks and every reversal of
+    a run. Only gains count.
     """
     moves = np.zeros((2, len(shapes), 4), np.int32)
     if len(shapes):

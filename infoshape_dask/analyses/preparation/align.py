@@ -1,6 +1,7 @@
 """Generalised Procrustes analysis, chunk by chunk."""
 
 import json
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import Literal
 
@@ -14,6 +15,7 @@ from infoshape_dask.analyses.preparation.steps import adjustment
 from infoshape_dask.analyses.preparation.steps.base import Chain, Learnt
 from infoshape_dask.analyses.preparation.steps.conventions import learn_order, restartable
 from infoshape_dask.analyses.preparation.steps.landmarks import Landmarks
+from infoshape_dask.analyses.preparation.steps.matching import fit_for, learn_matching, matching_of
 from infoshape_dask.analyses.preparation.steps.ordering import ORDERING
 from infoshape_dask.analyses.preparation.steps.preparation import Preparation
 from infoshape_dask.analyses.preparation.steps.procrustes import Procrustes, Reflection
@@ -39,7 +41,8 @@ from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.io.migration import migrated
 from infoshape_dask.options import takes
 
-_NOTES = "notes"  # which, as the ordering's record, are among what is learnt, so that a resumed job has them
+# Kept among the arrays that are learnt, so that a resumed job has them too.
+_NOTES, _FIRST_STEP = "notes", "first_step"
 
 
 class Align(Preparation):
@@ -50,13 +53,15 @@ class Align(Preparation):
         cohort = schema.require_cohort(cohort)
         if cohort.sizes["landmark"] < 2:
             raise InfoshapeError("a single landmark has no shape to align: take the coordinates as aligned")
-        learnt = checkpoints.once(checkpoint, lambda: self._learn(cohort))
+        matching = matching_of(cohort, self)
+        rest = self.model_copy(update={"reflection": "never"}) if matching else self  # that step mirrors
+        learnt = checkpoints.once(checkpoint, lambda: rest._learn(cohort, matching))
         notes = learnt[_NOTES].tolist() + what_to_drop(cohort, learnt[schema.INCOMPLETE.name])
         if not superimposition_of(cohort):
             notes += unslid(cohort, self.curves is not None)
         attrs = {
             "alignment": self.model_dump(mode="json"),
-            schema.STEPS: [*_ordering(learnt), *self.records()],
+            schema.STEPS: [*_first_step(learnt), *rest.records()],
             schema.UPRIGHT: learnt[schema.UPRIGHT].tolist(),
         }
         return schema.noted(place(cohort, learnt, attrs), *notes)
@@ -71,24 +76,28 @@ class Align(Preparation):
             driver_memory=size.specimens * 40,
         )
 
-    def _learn(self, cohort: xr.Dataset) -> Learnt:
+    def _learn(self, cohort: xr.Dataset, matching: StepRecord | None) -> Learnt:
         blocks = shape_blocks(cohort).cache(bytes_of(cohort))
         sample = complete_sample(cohort, blocks)
         if not len(sample) and self.missing != "estimate":
             require_complete(cohort, np.ones(cohort.sizes["specimen"], bool))
         learnt, sample, notes = self._learn_order(cohort, sample)
+        if matching:  # which takes the ordering's place
+            learnt = learn_matching(matching, cohort, sample, self.template)
+            learnt[_FIRST_STEP] = np.array(json.dumps(matching), bytes)
         if self.prepares:
-            ordered = Chain.of(_ordering(learnt), learnt).prepared(blocks)
+            ordered = Chain.of(_first_step(learnt), learnt).prepared(blocks)
+            sample = complete_sample(cohort, ordered) if matching else sample
             learnt |= self.learn_steps(cohort, ordered, sample)
-        steps = [*_ordering(learnt), *self.records()]
+        steps = [*_first_step(learnt), *self.records()]
         measured = blocks.map(Chain.of(steps, learnt).apply)
-        if self.prepares:  # which costs too much to do again in each pass
+        if costly := self.prepares or matching:  # too costly to do again in each pass
             measured = measured.cache(2 * bytes_of(cohort))
             sample = complete_sample(cohort, measured.map(itemgetter(0)))
         survey, left = self.survey(sample)
         survey, found, totals = self.surveyed(cohort, measured, survey)
         learnt |= found
-        blocks = measured.map(itemgetter(0)) if self.prepares else prepared(cohort, blocks, steps, learnt)
+        blocks = measured.map(itemgetter(0)) if costly else prepared(cohort, blocks, steps, learnt)
         learnt |= self.superimpose(
             blocks, rows_of(cohort), survey, found[schema.MIRRORED.name], totals, sample
         )
@@ -106,15 +115,15 @@ class Align(Preparation):
         if ordering := learn_order(sample, restartable(cohort)):
             learnt = {
                 schema.ORDER_TEMPLATE.name: ordering.template,
-                ORDERING: np.array(json.dumps(ordering.record()), bytes),
+                _FIRST_STEP: np.array(json.dumps(ordering.record()), bytes),
             }
             sample = ordering.apply(Shapes(sample), {}).coordinates
         return learnt, sample, require_corresponding(sample)
 
 
-def _ordering(learnt: Learnt) -> list[StepRecord]:
-    """That step, if it was asked for and the cohort was large enough to learn it from."""
-    return [json.loads(learnt[ORDERING].item())] if ORDERING in learnt else []
+def _first_step(learnt: Learnt) -> list[StepRecord]:
+    """The step that makes points correspond, if there is one: an ordering or a matching."""
+    return [json.loads(learnt[_FIRST_STEP].item())] if _FIRST_STEP in learnt else []
 
 
 @takes(Align)
@@ -125,8 +134,10 @@ def align(
     reflection: Reflection = "auto",
     outliers: Literal["flag", "keep"] = "flag",
     order: Literal["auto", "keep"] = "auto",
+    template: str | None = None,
     missing: Literal["leave-out", "estimate"] = "leave-out",
     curves: Landmarks | bool | None = None,
+    surfaces: Landmarks | Iterable[int | str] | None = None,
     sliding: Criterion = "bending-energy",
     rounds: int = 5,
     pairs: Landmarks | None = None,
@@ -147,12 +158,17 @@ def align(
     order
         Put landmarks back in order where that is beyond doubt, and refuse points that do not correspond (auto);
         or take the order as it is (keep).
+    template
+        The id of the specimen that outlines or point sets are matched to. By default their mean is learnt.
     missing
         Leave out the specimens with missing landmarks, or estimate those landmarks and flag the specimens.
     curves
         Slide semilandmarks along the input's own curves (file); along those of a sliders table with the columns
         before, slide and after; or along rows of landmarks, whose ends stay fixed. Landmarks go by name or by
         number from 1.
+    surfaces
+        Slide these semilandmarks in their tangent planes, in 3-D: a list of names or numbers from 1, or a table of
+        one column.
     sliding
         What sliding minimises: the bending energy from the mean, or the Procrustes distance to it.
     rounds
@@ -165,7 +181,8 @@ def align(
     -------
     The cohort with `mean_shape`, `landmark_covariance`, `centroid_size` and the flags `relabelled`, `mirrored`,
     `outlier` and `incomplete`. A specimen with missing landmarks keeps its row, as NaN. Estimating them adds the
-    flag `estimated`, and `pairs` adds each specimen's `asymmetry`.
+    flag `estimated`, and `pairs` adds each specimen's `asymmetry`. Point sets have `fit_residual`, `fit_sigma`
+    and the flag `bad_fit`.
 
     Examples
     --------
@@ -206,7 +223,9 @@ def align_to(source: xr.Dataset, cohort: xr.Dataset) -> xr.Dataset:
     if placed and adjustment.same(source, cohort):
         return cohort.assign(frame.variables)
     cohort, settled = adjustment.undone(cohort)
-    cohort = cohort.assign(frame.variables) if placed else repeat(frame, frame.matched(cohort))
+    cohort = (
+        cohort.assign(frame.variables) if placed else repeat(frame, frame.matched(fit_for(frame, cohort)))
+    )
     return adjustment.repeated(source, cohort, settled)
 
 

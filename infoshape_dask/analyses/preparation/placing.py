@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.preparation.steps.base import Chain, Learnt
+from infoshape_dask.analyses.preparation.steps.base import REFLECTED, Chain, Learnt
 from infoshape_dask.analyses.preparation.steps.mean import placed
 from infoshape_dask.analyses.preparation.steps.ordering import ORDERING
 from infoshape_dask.analyses.preparation.steps.survey import Survey
@@ -54,6 +54,8 @@ def place(cohort: xr.Dataset, learnt: Learnt, attrs: Mapping[str, Any]) -> xr.Da
     rows, mirrored, steps = rows_of(cohort), learnt[schema.MIRRORED.name], attrs[schema.STEPS]
     blocks: Blocks[Any] = prepared(cohort, shape_blocks(cohort), steps, learnt).zip(Blocks.of(mirrored, rows))
     blocks = blocks.map(_placed, learnt[schema.MEAN_SHAPE.name], steps[-1]["scale"])
+    if REFLECTED in learnt:
+        learnt = learnt | {schema.MIRRORED.name: learnt[REFLECTED]}
     values = learnt | (_as_first_read(cohort, learnt) if superimposition_of(cohort) else {})
     for name in (schema.COORDINATES.name, schema.COVARIANCE.name):
         if name in cohort:
@@ -62,7 +64,7 @@ def place(cohort: xr.Dataset, learnt: Learnt, attrs: Mapping[str, Any]) -> xr.Da
     for variable in schema.COHORT:
         variables |= variable(values[variable.name]) if variable.name in values else {}
     result = moments.mark_aligned(cohort, variables, attrs)
-    for flag in (schema.RELABELLED, schema.ESTIMATED, schema.MIRRORED, schema.OUTLIER):
+    for flag in (schema.RELABELLED, schema.ESTIMATED, schema.MIRRORED, schema.BAD_FIT, schema.OUTLIER):
         result = flagged(result, flag) if flag.name in values else result
     return result
 

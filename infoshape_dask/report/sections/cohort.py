@@ -9,6 +9,7 @@ import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.mistakes import marks
+from infoshape_dask.analyses.preparation.steps.matching import OUTLINES, POINT_SETS
 from infoshape_dask.cohorts.flags import captions
 from infoshape_dask.engine import columns
 from infoshape_dask.report.content import Assessment, Figure, Section, Table
@@ -42,6 +43,11 @@ _FLAGS = {
         "reflected",
         "They are mirror images of the others, as a left wing is of a right one.",
         "reflected to match the others' handedness",
+    ),
+    schema.BAD_FIT: (
+        "badly fitted",
+        "The template fits them much worse than it fits most, so their points may not correspond. They were used.",
+        "kept although the template fitted badly",
     ),
     schema.OUTLIER: (
         "flagged as outliers",
@@ -185,16 +191,27 @@ def _checks(sample: Sample, flagged: Findings) -> list[Assessment]:
 def _method(sample: Sample, flagged: Findings) -> str:
     alignment = sample.cohort.attrs.get("alignment")
     sentences = [f"We analysed {extent(sample)}."]
+    steps = {step["step"] for step in sample.cohort.attrs.get(schema.STEPS, [])}
+    if OUTLINES in steps:
+        sentences.append(
+            "These were spaced evenly along each outline, from the start and in the direction that best matched a "
+            "template."
+        )
+    if POINT_SETS in steps:
+        sentences.append(
+            "These were the centres of a mixture of Gaussians, fitted to each point set by coherent point drift "
+            "(Myronenko and Song 2010)."
+        )
     if not alignment:
         sentences.append("The coordinates were taken as already registered.")
     else:
         size = "scaled to unit centroid size" if alignment["scale"] else "with their size kept"
         sentences.append(f"They were superimposed by generalised Procrustes analysis (Goodall 1991), {size}.")
-        if alignment["curves"]:
+        if over := [name for name in ("curves", "surfaces") if alignment.get(name)]:
             criterion = (
                 "bending energy" if alignment["sliding"] == "bending-energy" else "the Procrustes distance"
             )
-            sentences.append(f"Semilandmarks were slid along their curves to minimise {criterion}.")
+            sentences.append(f"Semilandmarks were slid along their {listed(over)} to minimise {criterion}.")
         if alignment["pairs"]:
             sentences.append("Only the symmetric component of each shape was kept.")
     if flagged:

@@ -23,6 +23,7 @@ from infoshape_dask.geometry.superimposition import centroid_sizes
 # Arrays under the names of their variables in `schema`.
 Learnt = dict[str, NDArray[Any]]
 FAULT = "fault"  # the measure that says what is wrong with a specimen as it was read
+REFLECTED = "reflected"  # the measure of a step that mirrors specimens itself
 
 
 @dataclass(frozen=True)

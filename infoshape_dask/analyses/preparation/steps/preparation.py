@@ -15,9 +15,12 @@ from infoshape_dask.analyses.preparation.steps.landmarks import PLAIN, Rows
 from infoshape_dask.analyses.preparation.steps.procrustes import Procrustes
 from infoshape_dask.analyses.preparation.steps.sliding import (
     FROM_FILE,
+    NO_SLIDERS,
     Criterion,
+    Surface,
     sliders_of,
     sliding_means,
+    surface_of,
 )
 from infoshape_dask.analyses.preparation.steps.survey import sample_of
 from infoshape_dask.cohorts.frame import StepRecord
@@ -39,12 +42,17 @@ class Preparation(Procrustes):
     order: Literal["auto", "keep"] = "auto"
     """Put landmarks back in order where that is beyond doubt, and refuse points that do not correspond (auto); or
     take the order as it is (keep)."""
+    template: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    """The id of the specimen that outlines or point sets are matched to. By default their mean is learnt."""
     missing: Literal["leave-out", "estimate"] = "leave-out"
     """Leave out the specimens with missing landmarks, or estimate those landmarks and flag the specimens."""
     curves: Annotated[Literal["file"] | Annotated[str, Source] | Rows | None, PLAIN] = None
     """Slide semilandmarks along the input's own curves (file); along those of a sliders table with the columns
     before, slide and after; or along rows of landmarks, whose ends stay fixed. Landmarks go by name or by number
     from 1."""
+    surfaces: Annotated[Annotated[str, Source] | Surface | None, PLAIN] = None
+    """Slide these semilandmarks in their tangent planes, in 3-D: a list of names or numbers from 1, or a table of
+    one column."""
     sliding: Criterion = "bending-energy"
     """What sliding minimises: the bending energy from the mean, or the Procrustes distance to it."""
     rounds: int = Field(default=_ROUNDS, ge=1, le=100)
@@ -60,8 +68,8 @@ class Preparation(Procrustes):
 
     @model_validator(mode="after")
     def _used(self) -> Self:
-        if self.curves is None and (self.sliding, self.rounds) != ("bending-energy", _ROUNDS):
-            raise ValueError("sliding and rounds apply only with curves")
+        if not self._slides and (self.sliding, self.rounds) != ("bending-energy", _ROUNDS):
+            raise ValueError("sliding and rounds apply only with curves or surfaces")
         return self
 
     def records(self) -> Iterator[StepRecord]:
@@ -69,7 +77,7 @@ class Preparation(Procrustes):
         reflect = self.reflection != "never"
         if self.missing == "estimate":
             yield {"step": "estimation", "reflect": reflect}
-        if self.curves is not None:
+        if self._slides:
             yield {"step": "sliding", "reflect": reflect, "criterion": self.sliding}
         if self.pairs is not None:
             yield {"step": "symmetry"}
@@ -77,11 +85,15 @@ class Preparation(Procrustes):
 
     @property
     def prepares(self) -> bool:
-        return self.curves is not None or self.pairs is not None or self.missing == "estimate"
+        return self._slides or self.pairs is not None or self.missing == "estimate"
+
+    @property
+    def _slides(self) -> bool:
+        return self.curves is not None or self.surfaces is not None
 
     @property
     def _bends(self) -> bool:
-        return self.curves is not None and self.sliding == "bending-energy"
+        return self._slides and self.sliding == "bending-energy"
 
     def _require_few_landmarks(self, landmarks: int) -> None:
         if landmarks > _MAX_LANDMARKS and (self._bends or self.missing == "estimate"):
@@ -94,14 +106,15 @@ class Preparation(Procrustes):
         """For the plan. The steps run once to learn the frame and once to place the specimens."""
         self._require_few_landmarks(size.landmarks)
         slide = size.values * 4e-8 + self._bends * size.specimens * size.landmarks**3 * 1e-10
-        seconds = self.prepares * size.values * 5e-8 + (self.curves is not None) * self.rounds * slide
+        seconds = self.prepares * size.values * 5e-8 + self._slides * self.rounds * slide
         return Cost(2 * seconds, worker_memory=self._bends * 64 * size.landmarks**2)
 
     def learn_steps(self, cohort: xr.Dataset, blocks: Blocks[Shapes], complete: Array) -> Learnt:
         """What the steps need, from a sample of the `complete` specimens in the cohort's `blocks`."""
         self._require_few_landmarks(cohort.sizes["landmark"])
         counterpart = None if self.pairs is None else symmetry.counterparts(cohort, self.pairs)
-        sliders = None if self.curves is None else sliders_of(cohort, self.curves)
+        sliders = NO_SLIDERS if self.curves is None else sliders_of(cohort, self.curves)
+        surface = None if self.surfaces is None else surface_of(cohort, self.surfaces, sliders)
         learnt: Learnt = {}
         if self.missing == "estimate":
             sample = self._refilled(cohort, blocks, complete)
@@ -111,9 +124,13 @@ class Preparation(Procrustes):
         if counterpart is not None:
             symmetry.require_symmetric(cohort, superimposition.unit(sample.mean(axis=0)), counterpart)
             learnt[schema.COUNTERPART.name] = counterpart
-        if sliders is not None:
-            means = sliding_means(sample, sliders, self.sliding, self.rounds, counterpart)
-            learnt |= {schema.SLIDERS.name: sliders, schema.SLIDING_MEAN.name: means}
+        if self._slides:
+            means = sliding_means(sample, sliders, self.sliding, self.rounds, counterpart, surface)
+            learnt |= {schema.SLIDING_MEAN.name: means} | (
+                {schema.SLIDERS.name: sliders} if len(sliders) else {}
+            )
+        if surface is not None:
+            learnt[schema.SURFACE_SLIDERS.name] = surface
         return learnt
 
     def _refilled(self, cohort: xr.Dataset, blocks: Blocks[Shapes], complete: Array) -> Array:
