@@ -3,6 +3,7 @@
 python -m benchmarks.reading [SPECIMENS_READ] [SPECIMENS_IMPORTED]
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from infoshape_dask.io.writers import long_rows
 
 LANDMARKS, STEP = 21, 10_000
 IMPORT = "import sys; from infoshape_dask.cohorts.importing import import_landmarks as i; i(*sys.argv[1:])"
+READ_CSV = "import sys, pandas; pandas.read_csv(sys.argv[1], header=[0, 1, 2], index_col=0)"
 
 
 def write_files(folder, count):
@@ -51,6 +53,29 @@ def reading(folder, count):
         row("TPS" if path == tps else "long CSV", ours, name, theirs, theirs / ours)
 
 
+def keypoints(folder, frames, points=12):
+    """DeepLabCut's predictions, with all their digits, and one point that is seldom found."""
+    path, rng = folder / "predictions.csv", np.random.default_rng(0)
+    levels = [["net"], [f"part{number}" for number in range(points)], ["x", "y", "likelihood"]]
+    columns = pd.MultiIndex.from_product(levels, names=["scorer", "bodyparts", "coords"])
+    values = rng.uniform([1, 1, 0.59], [900, 900, 1], (STEP, points, 3)).astype("float32").astype(float)
+    values[:, -1, 2] -= 0.3
+    lines = pd.DataFrame(values.reshape(STEP, -1), columns=columns).to_csv().splitlines(keepends=True)
+    cells = [line.partition(",")[2] for line in lines[3:]]
+    with path.open("w") as file:
+        file.writelines(lines[:3])
+        file.writelines(f"{frame},{cells[frame % STEP]}" for frame in range(frames))
+    header(f"{frames:,} frames, {path.stat().st_size / 1e6:.0f} MB", "seconds", "CPU seconds", "peak (MB)")
+    for name, code in ("import", IMPORT), ("pandas.read_csv", READ_CSV):
+        before = sum(os.times()[2:4])
+        process = subprocess.Popen([sys.executable, "-c", code, path, folder / "frames.zarr"])
+        with watched(process.pid) as usage:
+            assert process.wait() == 0
+        row(name, usage.seconds, sum(os.times()[2:4]) - before, usage.peak / 1e6)
+    assert isd.load(folder / "frames.zarr")["coordinates"].shape == (frames, points - 1, 2)
+    path.unlink()
+
+
 def importing(folder, most):
     header("import", "specimens", "file (MB)", "seconds", "peak (MB)")
     for count in (most // 4, most // 2, most):
@@ -68,4 +93,5 @@ if __name__ == "__main__":
     read, imported = [*map(int, sys.argv[1:]), *(100_000, 1_000_000)[len(sys.argv) - 1 :]]
     with tempfile.TemporaryDirectory() as scratch:
         reading(Path(scratch), read)
+        keypoints(Path(scratch), imported)
         importing(Path(scratch), imported)

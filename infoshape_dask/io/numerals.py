@@ -105,15 +105,12 @@ def _plain(cells: pa.Array, mark: str, told: bool = False) -> pa.Array:
 
 def may_be_thousands(cells: pa.Array) -> bool:
     """Whether the cells look like 1.250 and 987: pixels, in a country where a point marks thousands."""
-    sample = cells.slice(0, 400).drop_null().to_pylist()
-    grouped = sum(bool(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell)) for cell in sample)
-    small = [cell for cell in sample if re.fullmatch(r"-?\d{0,3}", cell)]
+    sample = cells.slice(0, 400).drop_null()
+    if not _all(sample, r"^-?([1-9]\d{0,2}\.\d{3}|\d{0,3})$"):
+        return False
+    written = sample.to_pylist()
     # Of so many real decimals, some would have lost a last zero.
-    return (
-        grouped >= 20
-        and grouped + len(small) == len(sample)
-        and any(cell.isdecimal() and int(cell) > 9 for cell in small)
-    )
+    return sum("." in cell for cell in written) >= 20 and any(cell.isdecimal() and int(cell) > 9 for cell in written)
 
 
 def _all(cells: pa.Array, pattern: str) -> bool:
