@@ -20,6 +20,7 @@ from infoshape_dask.cohorts.importing import import_landmarks
 from infoshape_dask.cohorts.reading import Read
 from infoshape_dask.engine.saving import verify
 from infoshape_dask.io.folder import REPORT, RESULT
+from infoshape_dask.io.latest import followed
 from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.clusters import Execution, connected, on_threads
 from infoshape_dask.jobs.inputs import describe, opened
@@ -40,7 +41,7 @@ _inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 )
 def info(inputs: tuple[str, ...], verified: bool, **flags: Any) -> None:
     """Describe landmark files, a Zarr cohort or result, or a job's output folder."""
-    record = Record.read(Location(inputs[0])) if len(inputs) == 1 else None
+    record = Record.read(followed(Location(inputs[0]))) if len(inputs) == 1 else None
     if record and record.state != "succeeded":
         say(f"The job's state is {record.state}{f': {record.error}' if record.error else ''}.")
         say(f"Finished stages: {', '.join(record.timings) or 'none'}. Running it again continues it.")
@@ -95,7 +96,7 @@ def export_command(inputs: tuple[str, ...], output: str, aligns: bool, **flags: 
     with _opened(inputs, flags) as dataset:
         export(aligned(dataset) if aligns else dataset, output, **_EXPORT.given(flags))
     say(f"Wrote {output}")
-    record = Record.read(Location(inputs[0])) if len(inputs) == 1 else None
+    record = Record.read(followed(Location(inputs[0]))) if len(inputs) == 1 else None
     for name, result in Results(inputs[0]).items() if record and record.state == "succeeded" else ():
         if any(item.dims == ("specimen", "other") for item in result.data_vars.values()):
             source = shlex.quote(str(Location(inputs[0]) / RESULT / name))
