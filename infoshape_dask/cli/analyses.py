@@ -16,6 +16,7 @@ from infoshape_dask.cli.running import dry_run_flag, execute, overwrite_flag
 from infoshape_dask.cohorts.reading import Read
 from infoshape_dask.jobs.clusters import Execution
 from infoshape_dask.jobs.spec import Job
+from infoshape_dask.report.appearance import Appearance
 
 
 def analysis_command(name: str) -> click.Command:
@@ -32,6 +33,8 @@ def analysis_command(name: str) -> click.Command:
     ):
         sections[key] = Flags(options, heading, skip={"slurm"}, beside=params)
         params += sections[key].params
+    figures = Flags(Appearance, "Figures", beside=params)
+    params += figures.params
 
     def callback(dry_run: bool, overwrite: bool, as_json: bool, **flags: Any) -> None:
         analyses = {name: own.given(flags)}
@@ -39,7 +42,7 @@ def analysis_command(name: str) -> click.Command:
             analyses["distances"] = _matrix_like(analyses[name])
         values: dict[str, Any] = {key: section.given(flags) or None for key, section in sections.items()}
         values |= {"input": flags["inputs"], "analyses": analyses, "seed": flags.get("seed")}
-        values |= _selection(flags["select"], flags["drop_landmarks"])
+        values |= figures.given(flags) | _selection(flags["select"], flags["drop_landmarks"])
         if flags["no_align"]:
             if values["align"]:
                 raise click.UsageError("--no-align leaves the other alignment flags nothing to do")

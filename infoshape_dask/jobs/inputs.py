@@ -82,7 +82,7 @@ class Inputs:
             cohort = with_metadata(job.input.simulate.cohort(), job.read)
         else:
             cohort = self._read(job.input, job.read, self._memory)
-        return select(cohort, job.select, job.drop_landmarks)
+        return select(job.applied(cohort), job.select, job.drop_landmarks)
 
     def size(self, cohort: xr.Dataset | None = None) -> Size:
         """The extent of the job's cohort, or of one that an analysis has made of it."""

@@ -64,6 +64,14 @@ class Record(BaseModel):
         return self.model_dump_json(indent=2).encode() + b"\n"
 
     def findings(self) -> str:
-        """The summary as text."""
-        parts = ([f"{name}:", *lines] for name, lines in self.summary.items() if lines)
-        return "\n".join("\n".join(part).replace("\n", "\n  ") for part in parts)
+        """The summary as text: what the job was for, and then what has not been said of its preparation and cohort."""
+        from infoshape_dask.report.content import prepares
+
+        kinds = {name: options["analysis"] for name, options in self.spec["analyses"].items()}
+        ranks = {name: prepares(kinds[name]) if name in kinds else 2 for name in self.summary}
+        parts, said = [], set[str]()
+        for name in sorted(ranks, key=ranks.__getitem__):
+            if lines := [line for line in self.summary[name] if not ranks[name] or line not in said]:
+                parts.append("\n".join([f"{name}:", *lines]).replace("\n", "\n  "))
+            said.update(lines)
+        return "\n".join(parts)

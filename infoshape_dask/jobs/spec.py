@@ -22,6 +22,7 @@ from infoshape_dask.jobs.clusters import Execution
 from infoshape_dask.jobs.documents import assign, read_document
 from infoshape_dask.jobs.fields import parts
 from infoshape_dask.options import Options, Source
+from infoshape_dask.report.appearance import Appearance
 from infoshape_dask.schema import RESERVED
 
 Model = TypeVar("Model", bound=Options)
@@ -50,7 +51,7 @@ def _dump_analysis(analysis: Analysis, info: SerializationInfo) -> dict[str, Any
     return {"analysis": analysis_name(analysis), **options}
 
 
-class Job(Options):
+class Job(Appearance):
     """What to read, what to compute and where to put it. Relative paths start at the working directory."""
 
     input: Annotated[tuple[str, ...], Source] | Simulated

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Context
 from infoshape_dask.analyses.clustering.base import Clustering
+from infoshape_dask.analyses.clustering.novelty import NOVEL, novel
 from infoshape_dask.analyses.clustering.numbering import PREVIOUS, is_numbered, numbered_like, remembered
 from infoshape_dask.analyses.preparation.align import align_to, aligned
 from infoshape_dask.analyses.preparation.mistakes import with_mistakes
@@ -142,6 +143,10 @@ class Stages:
 
         try:
             result, like = self._completed(name, compute), self.claim.folder / LIKE / name
+            if self._arrivals and NOVEL.name in result and (model := analysis.stored_frame()) is not None:
+                # This alone depends on the other specimens: a kind that trickles in shows only among all of them.
+                placed = cohort if len(self.job.analyses) == 1 else align_to(model, self.inputs.cohort)
+                result = result.assign(novel(model, placed, result[schema.LABEL.name].data))
             is_renumbered = PREVIOUS.name in result or not is_whole(like)
             return result if is_renumbered else numbered_like(result, like)
         except InfoshapeError as error:
