@@ -78,7 +78,8 @@ def _measured(pool: Pool, labels: Labels, clusters: int, space: Space | None) ->
 def between(result: xr.Dataset, cohort: xr.Dataset, pair: tuple[int, int], space: Space | None) -> Valley:
     """The gap between any two clusters of a result that is labelled by position."""
     pool, labels = _drawn(result, cohort, AUTO, space)
-    return _evidence(pool, space).valley(*(np.flatnonzero(labels == cluster) for cluster in pair))
+    evidence, (first, second) = _evidence(pool, space), (np.flatnonzero(labels == each) for each in pair)
+    return evidence.valley(first, second, evidence.residuals(labels))
 
 
 def distinct_groups(result: xr.Dataset) -> int:

@@ -29,6 +29,7 @@ BINS = np.linspace(-0.7, 1.7, 25)  # of the places that are kept for figures
 _TWO_NEIGHBOURS = 8  # members from which a cluster is compared with its two nearest, and not one
 _WIDE_BAND, _BAND_WORTH = 4.0, 1.3  # counts alone cannot show a small group, however far off it is
 _FACING_SHARE, _LEAST_FACING, _FACING_LOSS = 0.3, 40, 1.0
+_ENOUGH = 300  # specimens for a covariance
 _MANY = 30  # clusters, beyond which several pairs are merged at a time
 
 Rows = NDArray[np.intp]
@@ -64,7 +65,8 @@ class Evidence:
 
     def gaps(self, labels: Labels, clusters: int) -> Gaps:
         """The gaps between the clusters, which are merged until only distinct groups remain."""
-        white, members = self._whitened(labels), _members(labels, clusters)
+        within, members = self.residuals(labels), _members(labels, clusters)
+        white = self.scores @ StudentMixture.of(within, np.ones((len(within), 1))).whitener
         parts = {(cluster,): rows for cluster, rows in enumerate(members) if len(rows)}
         known: dict[tuple[tuple[int, ...], ...], Valley] = {}
         found = Gaps(
@@ -75,7 +77,11 @@ class Evidence:
         )
         while len(parts) > 1:
             pairs, first_round = _neighbours(white, parts), not known
-            known |= {pair: self.valley(*map(parts.__getitem__, pair)) for pair in pairs if pair not in known}
+            known |= {
+                pair: self.valley(parts[pair[0]], parts[pair[1]], within)
+                for pair in pairs
+                if pair not in known
+            }
             if first_round:
                 _note_narrowest(found, {pair: known[pair] for pair in pairs})
             widths = {pair: np.nan_to_num(known[pair].gap) for pair in pairs}
@@ -91,17 +97,25 @@ class Evidence:
             found.group[list(part)] = number
         return found
 
-    def valley(self, first: Rows, second: Rows) -> Valley:
-        """Between the specimens in two sets of rows."""
+    def residuals(self, labels: Labels) -> Array:
+        """The scores less their clusters' means."""
+        return np.asarray(self.scores - means_by(self.scores, labels)[labels])
+
+    def valley(self, first: Rows, second: Rows, within: Array) -> Valley:
+        """Between two sets of rows. If those are few, the others' residuals `within` clusters help the covariance."""
         # One that is on both sides does not make the division: its poses or its sides do.
         shared = np.intersect1d(self.individuals[first], self.individuals[second])
         sides = [self._merged(rows, shared) for rows in (first, second)]
         if min(map(len, sides)) < FEWEST:
             return Valley(np.nan, np.zeros((2, len(BINS) - 1), np.int32))
-        places = _places(sides)
+        others = np.flatnonzero(~np.isin(self.individuals, self.individuals[np.append(first, second)]))
+        lacking = min(max(_ENOUGH - sum(map(len, sides)), 0), len(others))
+        places = _places(sides, within[others[np.linspace(0, len(others) - 1, lacking).astype(np.intp)]])
         gap = valley_depth(np.concatenate(places)) + _BAND_WORTH * (empty_band(*places) >= _WIDE_BAND)
         if gap >= CLEAR and sum(map(len, sides)) >= 4 * _LEAST_FACING:
-            gap = min(gap, valley_depth(np.concatenate(_places(_facing(sides, places)))) + _FACING_LOSS)
+            gap = min(
+                gap, valley_depth(np.concatenate(_places(_facing(sides, places), within[:0]))) + _FACING_LOSS
+            )
         counts = [np.histogram(each.clip(BINS[0], BINS[-1]), BINS)[0] for each in places]
         return Valley(max(gap, 0.0), np.array(counts, np.int32))
 
@@ -110,12 +124,6 @@ class Evidence:
         own = self.individuals[rows]
         distinct, unit = np.unique(np.where(np.isin(own, apart), -1 - rows, own), return_inverse=True)
         return self.scores[rows] if len(distinct) == len(rows) else means_by(self.scores[rows], unit)
-
-    def _whitened(self, labels: Labels) -> Array:
-        within = self.scores - means_by(self.scores, labels)[labels]
-        if not within.any():
-            return self.scores
-        return self.scores @ StudentMixture.of(within, np.ones((len(within), 1))).whitener
 
 
 def _members(labels: Labels, clusters: int) -> list[Rows]:
@@ -142,11 +150,12 @@ def _note_narrowest(found: Gaps, valleys: dict[tuple[tuple[int, ...], ...], Vall
                 found.gap[cluster], found.neighbour[cluster], found.counts[cluster] = gap, neighbour, seen
 
 
-def _places(sides: list[Array]) -> list[Array]:
+def _places(sides: list[Array], residuals: Array) -> list[Array]:
     """Each specimen on the discriminant of a fit without it, scaled so that the sides' medians are 0 and 1."""
-    scores, count = np.concatenate(sides), len(sides[0])
-    squares = held_out_squares(scores - scores.mean(axis=0), indicators(np.arange(len(scores)) >= count, 2))
-    first, second = np.split(squares[:, 0] - squares[:, 1], [count])
+    scores, sizes = np.concatenate(sides), [*map(len, sides), len(residuals)]
+    memberships = indicators(np.repeat([0, 1, 2], sizes), 2 + bool(len(residuals)))
+    squares = held_out_squares(np.concatenate([scores - scores.mean(axis=0), residuals]), memberships)
+    first, second, _ = np.split(squares[:, 0] - squares[:, 1], np.cumsum(sizes[:2]))
     low, high = np.median(first), np.median(second)
     if high <= low:  # the fit cannot tell them apart
         return [np.full(len(side), 0.5) for side in sides]

@@ -37,7 +37,7 @@ def section(step: Step) -> Section:
         method += f", fitted from the consensus of many starts, with {options['clusters']} clusters asked for"
     else:
         method += (
-            f", fitted from the consensus of many starts for up to {result.sizes['candidate']} clusters. In the three "
+            f", fitted from the consensus of many starts for up to {result.sizes['candidate']} clusters. In the four "
             "divisions on which the starts agreed best, clusters without a gap between them were joined, and the "
             "division with the most groups left was kept"
         )

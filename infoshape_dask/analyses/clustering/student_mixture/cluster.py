@@ -48,7 +48,6 @@ SCORE = schema.Variable("score", ("candidate",), "how well the starts agree on e
 MAX_CLUSTERS = 200
 _SAMPLE_PER_CLUSTER = 10
 _LEAST_MEAN_SIZE = 4  # of the clusters, when their number is chosen
-_JUDGED = 3  # of the best-scoring divisions
 
 
 class Cluster(StudentLabeller, Clustering):
@@ -143,7 +142,7 @@ class Cluster(StudentLabeller, Clustering):
     def _chosen_number(self, sample: Sample, scores: Array) -> dict[str, Any]:
         ranked = np.argsort(-scores, kind="stable")[: alternatives.COUNT + 1] + 2
         best = [sample.divided(number, self.seed) for number in ranked.tolist()]
-        division, found = sample.supported(best[:_JUDGED], self.max_clusters, self.seed)
+        division, found = sample.supported(best, self.max_clusters, self.seed)
         others = [each.groups for each in best if len(each.groups.means) != len(found.gap)]
         return (
             self._learnt(sample, division)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.analyses.clustering.kmeans.lloyd import too_few_shapes
-from infoshape_dask.analyses.clustering.separation import Evidence, Gaps
+from infoshape_dask.analyses.clustering.separation import CLEAR, Evidence, Gaps
 from infoshape_dask.analyses.clustering.student_mixture.branches import branches
 from infoshape_dask.analyses.clustering.student_mixture.calibration import fitted_temperature
 from infoshape_dask.analyses.clustering.student_mixture.consensus import Ensemble
@@ -22,6 +22,7 @@ from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.partitions import Labels
 
+_PER_SEARCH = 0.3
 _MOST_STRAYS = 300  # outliers among which small groups are sought
 
 
@@ -82,11 +83,16 @@ class Sample:
 
     def supported(self, divisions: list[Division], most: int, seed: int) -> tuple[Division, Gaps]:
         """The most groups, up to `most`, that remain of any of the `divisions` once those without a gap are joined."""
-        options = [*divisions, self._consensus(1, seed)]
+        whole, options = self._consensus(1, seed), list(divisions)
         if self.branches:
-            options += [self._apart(each, self.branches) for each in options]
-        pruned = (self._pruned(each) for each in options)
-        return max((each for each in pruned if len(each[1].gap) <= most), key=lambda each: len(each[1].gap))
+            options += [self._apart(each, self.branches) for each in (*divisions, whole)]
+        best = self._pruned(whole)
+        for division, gaps in map(self._pruned, options):
+            # A further split was sought in each of the groups so far, so the more there are, the more it must show.
+            count = len(best[1].gap)
+            if count < len(gaps.gap) <= most and gaps.gap.min() >= CLEAR + _PER_SEARCH * np.log(count):
+                best = division, gaps
+        return best
 
     def grown(self, clusters: int, seed: int) -> Division:
         """From the members whose groups are known."""
