@@ -145,12 +145,14 @@ def test_a_large_cohort_is_sampled(tmp_path, workers):
     page = reported(isd.simulate(30_000, clusters=30), tmp_path, {"kmeans": {"clusters": 30, "restarts": 1}})
     assert "a random 2,500 of 30,000" in page.text
     assert "the 12 largest of 30" in page.text
-    assert len(page.source) < 2e6
+    assert len(page.static) < 2e6
+    assert len(page.source) < 8e6
 
 
 def test_a_dense_shape_is_thinned(tmp_path):
     page = reported(isd.simulate(12, landmarks=20_000), tmp_path, {"kmeans": {"clusters": 3, "restarts": 1}})
-    assert len(page.source) < 2e6
+    assert len(page.static) < 2e6
+    assert len(page.source) < 8e6
 
 
 def test_predictions_have_a_section(everything, hostile_cohort, tmp_path):
