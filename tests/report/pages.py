@@ -59,4 +59,4 @@ def visited(browser, folder):
     page.wait_for_selector("#explorer[data-ready]")
     yield page
     page.close()
-    assert events == [(folder / "report.html").as_uri()]
+    assert events == [(folder / "report.html").as_uri()], events

@@ -192,9 +192,11 @@ def test_solid_shapes_turn(browser, tmp_path):
     mean = cohort.mean_shape.values @ np.array(cohort.attrs["upright"])
     with visited(browser, tmp_path / "out") as page:
         assert_allclose(shown(page), mean[:, :2], atol=1e-5)
-        page.locator("#shape").scroll_into_view_if_needed()
-        ends = {"source_position": {"x": 100, "y": 200}, "target_position": {"x": 190, "y": 200}}
-        page.drag_and_drop("#shape", "#shape", **ends)
+        page.hover("#shape", position={"x": 100, "y": 200})
+        box = page.locator("#shape").bounding_box()
+        page.mouse.down()
+        page.mouse.move(box["x"] + 190, box["y"] + 200)
+        page.mouse.up()
         assert_allclose(shown(page), mean[:, [2, 1]], atol=1e-5)
         page.press("#yaw", "Home")
         assert_allclose(shown(page), mean[:, :2] * (-1, 1), atol=1e-5)

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import sample_rows
 from infoshape_dask.report.drawing.marks import Array
 
 MOST_GROUPS = 500  # a column with more values is no grouping
 _PER_GROUP = 3
-_BLOCK = 1 << 18
 
 
 def chosen_rows(count: int, most: int, groupings: Iterable[Any], flags: Iterable[Any]) -> Array:
@@ -20,15 +20,10 @@ def chosen_rows(count: int, most: int, groupings: Iterable[Any], flags: Iterable
     if count <= most:
         return np.arange(count)
     members = [rows for column in groupings for rows in _first_of_each(column)]
-    flagged = [_first_marked(column, most) for column in flags]
+    flagged = [columns.marked(column, most)[0] for column in flags]
     needed = np.union1d(_in_turn(members, most // 3), _in_turn(flagged, most // 3))
     rest = np.setdiff1d(np.random.default_rng(0).choice(count, most, replace=False), needed)
     return np.union1d(needed, rest[sample_rows(np.ones(len(rest), bool), most - len(needed))])
-
-
-def is_marked(flags: Array) -> Array:
-    """Whether a flag is set, be it true or false, or text that is mostly empty."""
-    return flags if flags.dtype == bool else np.asarray(flags != "")
 
 
 def _in_turn(lists: list[Array], most: int) -> Array:
@@ -38,20 +33,11 @@ def _in_turn(lists: list[Array], most: int) -> Array:
     return np.asarray(pd.unique(rows[np.argsort(ranks, kind="stable")])[:most])
 
 
-def _first_marked(column: Any, most: int) -> Array:
-    parts = Blocks.of(column, _BLOCK).map(_marked, most)
-    return np.concatenate([number * _BLOCK + rows for number, rows in enumerate(parts)])[:most]
-
-
-def _marked(flags: Array, most: int) -> Array:
-    return np.flatnonzero(is_marked(flags))[:most]
-
-
 def _first_of_each(column: Any) -> list[Array]:
     found: dict[Any, list[int]] = {}
-    for number, firsts in enumerate(Blocks.of(column, _BLOCK).map(_firsts)):
+    for number, firsts in enumerate(Blocks.of(column, columns.ROWS).map(_firsts)):
         for row, value in firsts.items():
-            found.setdefault(value, []).append(number * _BLOCK + row)
+            found.setdefault(value, []).append(number * columns.ROWS + row)
         if len(found) > MOST_GROUPS:
             return []
     return [np.array(rows[:_PER_GROUP]) for rows in found.values()]

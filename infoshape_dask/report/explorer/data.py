@@ -12,11 +12,13 @@ import xarray as xr
 from infoshape_dask import schema
 from infoshape_dask.analyses import analysis_class
 from infoshape_dask.analyses.clustering.student_mixture.sampling import POOL
+from infoshape_dask.analyses.preparation.mistakes import marks
 from infoshape_dask.analyses.statistics.pca import EXPLAINED, LOADING, MEAN
+from infoshape_dask.engine.columns import marked, take
 from infoshape_dask.report.content import Step
 from infoshape_dask.report.drawing.colours import FAINT, PALETTE
 from infoshape_dask.report.drawing.marks import Array
-from infoshape_dask.report.explorer.choice import MOST_GROUPS, chosen_rows, is_marked
+from infoshape_dask.report.explorer.choice import MOST_GROUPS, chosen_rows
 from infoshape_dask.report.figures.sample import Groups, Sample, is_measurement, taken
 from infoshape_dask.report.figures.views import MOST_DRAWN, Views
 from infoshape_dask.report.sections import pca
@@ -25,11 +27,11 @@ _MOST_SPECIMENS, _FEWEST_SPECIMENS, _MOST_VALUES = 10_000, 60, 450_000
 _MOST_COLUMNS, _MOST_CELLS = 60, 300_000
 _COMPONENTS, _DEVIATIONS = 10, 3
 _MOST_FRAMES = 21
-_LONGEST_TEXT = 200
 _FLAGS = (
     schema.INCOMPLETE, schema.ESTIMATED, schema.MIRRORED, schema.RELABELLED, schema.OUTLIER, schema.DUPLICATE_OF,
-    schema.SWAPPED,
+    schema.SWAPPED, schema.OTHER_UNIT, schema.BAD_FIT,
 )  # fmt: skip
+_LONGEST_TEXT = 200
 
 
 def explorer_data(sample: Sample, steps: Sequence[Step]) -> dict[str, Any]:
@@ -39,16 +41,18 @@ def explorer_data(sample: Sample, steps: Sequence[Step]) -> dict[str, Any]:
     views = Views(sample.mean[kept], cohort.isel(landmark=kept)) if kept.step > 1 else sample.views
     found, given = dict(_found(steps, count)), schema.user_columns(cohort)
     columns = dict(list((found | {name: cohort.variables[name] for name in given}).items())[:_MOST_COLUMNS])
-    flags = {flag.name: cohort.variables[flag.name] for flag in _FLAGS if flag.name in cohort}
+    flags = {flag.name: marks(cohort, flag) for flag in _FLAGS if flag.name in cohort}
     flags |= {
-        name: columns.pop(name) for name, values in found.items() if values.dtype == bool and name in columns
+        name: (columns.pop(name).data, None)
+        for name, values in found.items()
+        if values.dtype == bool and name in columns
     }
     room = min(_MOST_VALUES // views.reference.size, _MOST_CELLS // (len(columns) + 2 * _COMPONENTS))
     rows = chosen_rows(
         count,
         int(np.clip(room, _FEWEST_SPECIMENS, _MOST_SPECIMENS)),
         (values.data for values in columns.values() if values.dtype.kind != "f"),
-        (values.data for values in flags.values()),
+        (column for column, _ in flags.values()),
     )
     shapes, components = sample.shapes_at(rows), _components(sample, steps)
 
@@ -63,9 +67,7 @@ def explorer_data(sample: Sample, steps: Sequence[Step]) -> dict[str, Any]:
         "total": count,
         "ids": [str(name)[:_LONGEST_TEXT] for name in here(cohort["specimen"])],
         "columns": [*axes, *described],
-        "flags": {
-            name: _marks(values) for name, flag in flags.items() if is_marked(values := here(flag)).any()
-        },
+        "flags": {name: _marks(rows, *flag) for name, flag in flags.items()},
         "landmarks": views.names,
         "links": views.links.tolist(),
         "mean": _rounded(views.reference @ views.turn),
@@ -171,10 +173,11 @@ def _measurement(name: str, values: Array) -> dict[str, Any]:
     return {"name": name, "values": _rounded(values)}
 
 
-def _marks(flags: Array) -> dict[int, str]:
-    return {
-        int(row): "" if flags.dtype == bool else str(flags[row]) for row in np.flatnonzero(is_marked(flags))
-    }
+def _marks(rows: Array, column: Any, details: Any) -> dict[int, str]:
+    """The places among `rows` that a flag marks, each with what more it says."""
+    places = marked(take(column, rows))[0]
+    texts = [""] * len(places) if details is None else take(details, rows[places]).tolist()
+    return dict(zip(places.tolist(), texts, strict=True))
 
 
 def _rounded(values: Array) -> Any:

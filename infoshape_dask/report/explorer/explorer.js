@@ -3,12 +3,12 @@ const data = JSON.parse(byId("explorer-data").textContent);
 const DIM = data.mean[0].length, STYLES = 20, INK = "#1f2933", RED = "#d55e00";
 const MARKERS = ["circle", "triangle-up", "square", "diamond", "triangle-down"];
 const LAYOUT = { font: { size: 12, color: INK }, paper_bgcolor: "#fff", plot_bgcolor: "#fff", height: 400 };
-const CONFIG = { displayModeBar: false, responsive: true, showTips: false };
+const CONFIG = { displayModeBar: false, responsive: true, showTips: false, typesetMath: false };
 const rows = data.ids.map((_, row) => row);
 const state = { specimen: null, onPath: false, selected: new Set() };
 
-// plotly reads its text as HTML.
-const plain = (text) => String(text).replace(/[&<>]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+// plotly reads its text as HTML, and as mathematics between dollars.
+const plain = (text) => String(text).replace(/[&<>$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 const short = (text) => (text.length > 28 ? `${text.slice(0, 19)}…${text.slice(-8)}` : text);
 const chosen = (id) => data.columns[byId(id).value];
 

@@ -10,6 +10,7 @@ import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.statistics.pca import Pca
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows, shape_blocks
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.partitions import group_sizes
@@ -35,7 +36,7 @@ def taken(values: Any, rows: Array, count: int) -> Array:
     values = values.data if isinstance(values, xr.DataArray | xr.Variable) else np.asarray(values)
     if values.shape[:1] != (count,):
         raise InfoshapeError(f"give one value for each of the {count:,} specimens")
-    return np.asarray(values)[rows] if len(rows) == count else np.asarray(values[rows])
+    return columns.take(values, rows)
 
 
 def is_measurement(values: Array) -> bool:
