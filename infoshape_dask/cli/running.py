@@ -2,6 +2,7 @@
 
 import click
 
+from infoshape_dask.cli.json_output import execute_as_json, json_flag
 from infoshape_dask.cli.terminal import notes_once, progress_shown, say
 from infoshape_dask.jobs.output import Output
 from infoshape_dask.jobs.results import Results
@@ -32,9 +33,12 @@ _STANDINGS = {
 @set_flag
 @dry_run_flag
 @overwrite_flag
-def run_command(job_file: str, settings: tuple[str, ...], dry_run: bool, overwrite: bool) -> None:
+@json_flag
+def run_command(
+    job_file: str, settings: tuple[str, ...], dry_run: bool, overwrite: bool, as_json: bool
+) -> None:
     """Run a job file. Running it again continues where it stopped."""
-    execute(Job.load(job_file, settings), dry_run, overwrite)
+    (execute_as_json if as_json else execute)(Job.load(job_file, settings), dry_run, overwrite)
 
 
 def execute(job: Job, dry_run: bool, overwrite: bool, kept: bool = True) -> None:
