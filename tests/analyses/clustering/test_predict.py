@@ -165,7 +165,7 @@ def batch(*cohorts):
     return isd.from_array(np.concatenate([cohort.coordinates.values for cohort in cohorts]))
 
 
-@pytest.mark.parametrize("kind", ["classify"])
+@pytest.mark.parametrize("kind", ["classify", "type1"])
 def test_several_specimens_of_a_near_kind_are_novel_more_often_than_atypical(kind):
     training, ordinary, unknown = split(300, separation=5)
     model = FITS[kind](training)
