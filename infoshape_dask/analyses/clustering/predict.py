@@ -25,6 +25,7 @@ from infoshape_dask.cohorts.flags import flagged
 from infoshape_dask.engine import columns
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.folder import RESULT
+from infoshape_dask.io.latest import followed
 from infoshape_dask.io.location import Location, Place
 from infoshape_dask.io.store import is_whole, load
 from infoshape_dask.options import Source
@@ -130,7 +131,7 @@ def _label_counts(labels: NDArray[Any]) -> Counter[Any]:
 
 def open_model(store: Place) -> xr.Dataset:
     """The model at `store`, or the only one in a job's output folder."""
-    place = Location(store)
+    place = followed(Location(store))
     results = place / RESULT
     places = [results / name for name in results.names()] if is_whole(results) else []
     found = {str(each): load(each) for each in list(filter(is_whole, places)) or [place]}
