@@ -26,9 +26,11 @@ from infoshape_dask.jobs.clusters import Execution, connected, on_threads
 from infoshape_dask.jobs.inputs import describe, opened
 from infoshape_dask.jobs.record import Record
 from infoshape_dask.jobs.results import Results
+from infoshape_dask.report.appearance import Appearance
 
 _READ = Flags(Read, "Reading")
 _EXECUTION = Flags(Execution, "Execution", skip={"slurm"})
+_FIGURES = Flags(Appearance, "Figures")
 _EXPORT = Flags(Export)
 _inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 
@@ -105,15 +107,16 @@ def export_command(inputs: tuple[str, ...], output: str, aligns: bool, **flags: 
             )
 
 
-@click.command()
+@_FIGURES.attach
+@click.command(cls=Command)
 @click.argument("output")
-def report(output: str) -> None:
+def report(output: str, **flags: Any) -> None:
     """Rebuild report.html in the OUTPUT folder of a finished job."""
     from infoshape_dask.report.page import write_report
 
     folder = Results(output).output
     with on_threads():
-        write_report(folder)
+        write_report(folder, Appearance.parse(_FIGURES.given(flags)))
     say(f"Wrote {folder / REPORT}")
 
 

@@ -4,14 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.cohorts.naming import few
-from infoshape_dask.io.scratch import Array, Scratch, slabs
+from infoshape_dask.io.scratch import Array, narrowed, slabs
 
 
-def without_lost_points(
-    coordinates: Array, landmarks: list[str], scratch: Scratch
-) -> tuple[Array, list[str], list[str]]:
+def without_lost_points(coordinates: Array, landmarks: list[str]) -> tuple[Array, list[str], list[str]]:
     """The coordinates and names of the points that are found in at least half the frames; and notes."""
-    count, _, dim = coordinates.shape
+    count = len(coordinates)
     gaps = np.concatenate([_gaps(coordinates[rows]) for rows in slabs(coordinates.shape)])
     seen = ~gaps.all(axis=1)  # a frame without the animal says nothing of any one point
     lost = 2 * (gaps.sum(axis=0) - np.count_nonzero(~seen)) > np.count_nonzero(seen)
@@ -24,12 +22,9 @@ def without_lost_points(
         )
     if len(kept) == len(landmarks):
         return coordinates, landmarks, notes
-    fewer = scratch.missing((count, len(kept), dim), coordinates.dtype)
-    for rows in slabs(coordinates.shape):
-        fewer[rows] = coordinates[rows][:, kept]
     dropped = few([landmarks[place] for place in np.flatnonzero(lost)], len(landmarks))
     notes.append(f"dropped as landmarks, being missing in most frames: {dropped}")
-    return fewer, [landmarks[place] for place in kept], notes
+    return narrowed(coordinates, kept), [landmarks[place] for place in kept], notes
 
 
 def _gaps(block: NDArray[np.floating]) -> NDArray[np.bool_]:

@@ -72,7 +72,7 @@ def without_folders(paths: pa.Array) -> pa.Array:
 
 
 def _distinct(cells: pa.Array) -> int:
-    return int(pc.count_distinct(cells).as_py())
+    return len(cells.drop_null().unique())
 
 
 def _prefers_images(ids: pa.Array, images: pa.Array, id_column: str | None) -> bool:

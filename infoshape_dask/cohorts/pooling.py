@@ -75,7 +75,7 @@ def pooled(files: Mapping[str, Specimens], options: FileOptions, scratch: Scratc
     notes = _file_notes(files) + notes + placeholders.settle(coordinates, partial(located, files), labels)
     links = _links(parts, labels, by_name=bool(shared))
     if all(part.detected for part in parts):
-        coordinates, landmarks, leading = without_lost_points(coordinates, labels, scratch)
+        coordinates, landmarks, leading = without_lost_points(coordinates, labels)
         attrs |= {schema.DIGITISED: labels} if len(landmarks) < width else {}
         notes, links = leading + notes, [pair for pair in links if set(pair) <= set(landmarks)]
     known = {"frame": frame, "links": links, **_curves(parts, width), **sampling_attrs(parts[0].sampling)}

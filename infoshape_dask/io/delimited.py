@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import islice
 
@@ -91,30 +92,36 @@ def split_rows(text: str, first_line: int, delimiter: str, origin: Origin) -> It
 def _load(piece: Piece, delimiter: str, body: Body) -> Rows:
     skipped = max(body.line - piece.line, 0)
     text, first = b"".join(piece.utf8().split(b"\n", skipped)[skipped:]), piece.line + skipped
-    columns = _regular(text, delimiter, body.width) if delimiter != _SPACES else None
+    columns = _regular(text, delimiter, body) if delimiter != _SPACES else None
     if columns is None:
         return Rows.of(split_rows(text.decode(), first, delimiter, piece.origin), body, piece.origin)
     lines = np.arange(first, first + len(columns[0]))
     if pc.any(pc.equal(columns[0], "")).as_py():
-        used = reduce(pc.or_, (pc.not_equal(pc.utf8_trim_whitespace(column), "") for column in columns))
+        used = reduce(pc.or_, map(_is_filled, columns))
         return Rows([column.filter(used) for column in columns], lines[used.to_numpy(zero_copy_only=False)])
     return Rows(columns, lines)
 
 
-def _regular(raw: bytes, delimiter: str, width: int) -> list[pa.Array] | None:
-    """Arrow's fast reading, if each line is one row of `width` cells, quoted in the standard way."""
+def _is_filled(column: pa.Array) -> pa.Array:
+    is_text = pa.types.is_string(column.type)
+    return pc.not_equal(pc.utf8_trim_whitespace(column), "") if is_text else column.is_valid()
+
+
+def _regular(raw: bytes, delimiter: str, body: Body) -> list[pa.Array] | None:
+    """Arrow's fast reading, if each line is one whole row, quoted in the standard way."""
     if b'"' in raw and f'{delimiter} "'.encode() in raw:
         return None
-    names = [str(index) for index in range(width)]
+    names = [str(index) for index in range(body.width)]
+    types = dict.fromkeys(names, pa.string()) | {str(index): pa.float64() for index in body.floats if index}
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(raw),
             arrow_csv.ReadOptions(use_threads=False, column_names=names, block_size=len(raw) + 1),
             arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            arrow_csv.ConvertOptions(column_types=types, check_utf8=False),
         )
     except pa.ArrowInvalid:
-        return None
+        return _regular(raw, delimiter, replace(body, floats=())) if body.floats else None
     if table[0].num_chunks != 1 or len(table) != occurrences(raw, b"\n") + (not raw.endswith(b"\n")):
         return None
     return [column.chunk(0) for column in table.columns]

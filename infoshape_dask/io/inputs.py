@@ -139,7 +139,7 @@ class Piece:
             raise self.origin.fault(
                 f"is not text in {told or 'a usual encoding'}; if it is text, give its `encoding`"
             )
-        text = str(match).encode()
+        text = self.raw if match.encoding == "utf_8" and not match.bom else str(match).encode()
         return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 

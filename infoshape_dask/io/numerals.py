@@ -110,7 +110,9 @@ def may_be_thousands(cells: pa.Array) -> bool:
         return False
     written = sample.to_pylist()
     # Of so many real decimals, some would have lost a last zero.
-    return sum("." in cell for cell in written) >= 20 and any(cell.isdecimal() and int(cell) > 9 for cell in written)
+    return sum("." in cell for cell in written) >= 20 and any(
+        cell.isdecimal() and int(cell) > 9 for cell in written
+    )
 
 
 def _all(cells: pa.Array, pattern: str) -> bool:
@@ -124,6 +126,12 @@ def typed(cells: pa.Array) -> NDArray[Any] | pa.Array:
     """
     if is_words(str(next(iter(cells.drop_null()), ""))):
         return cells
+    if (
+        not cells.null_count and pc.all(pc.ascii_is_decimal(cells)).as_py()
+    ):  # such as a million frames' numbers
+        lengths = pc.binary_length(cells).to_numpy()
+        is_code = lengths.max() > 15 or (np.asarray(pc.starts_with(cells, "0")) & (lengths > 1)).any()
+        return cells if is_code else np.array(cells.cast(pa.int64()))
     distinct = cells.dictionary_encode(null_encoding="encode")
     given = without_blanks(distinct.dictionary)
     plain = _plain(given, mark) if (mark := _decimal_mark(given)) else given

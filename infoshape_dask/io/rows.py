@@ -26,6 +26,9 @@ class Body:
     line: int  # the first line of data
     width: int
     needed: int  # a row may end early, after this many cells
+    floats: tuple[
+        int, ...
+    ] = ()  # columns that a program wrote, whose plain numbers need not pass through text
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,10 @@ class Rows:
         """These columns as (rows, columns), converted together so that they share one decimal mark."""
         arrays = [self.columns[index] for index in columns]
         types = {array.type for array in arrays}
+        if types == {pa.float64()}:
+            values = np.stack([array.to_numpy(zero_copy_only=False) for array in arrays], axis=1)
+            if not np.isinf(values).any():
+                return values
         cells = pa.concat_arrays([array.cast(pa.string()) for array in arrays] if len(types) > 1 else arrays)
         if len(self.lines) and _TOTALS.fullmatch(str(self.columns[0][-1]).strip()):
             raise origin.fault("this row of totals is not a specimen; delete it", int(self.lines[-1]))

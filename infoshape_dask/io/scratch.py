@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import IO, Any
 
 import numpy as np
@@ -34,6 +35,13 @@ class DiskArray:
     def reshape(self, *shape: int) -> "DiskArray":
         return replace(self, shape=self._mapped().reshape(shape).shape)
 
+    def is_before(self, other: "DiskArray") -> bool:
+        """Whether `other` goes on in the file where this ends."""
+        return (self.offset + math.prod(self.shape) * self.dtype.itemsize, self.dtype) == (
+            other.offset,
+            other.dtype,
+        )
+
     def _mapped(self) -> NDArray[Any]:
         with self.lock:  # mapping moves the file's position
             return np.memmap(self.file, self.dtype, "r+", self.offset, self.shape)
@@ -46,6 +54,17 @@ def slabs(shape: tuple[int, ...]) -> Iterator[slice]:
     """Runs of rows that are small enough to work on at once."""
     step = max(SLAB_VALUES // max(math.prod(shape[1:]), 1), 1)
     return (slice(start, min(start + step, shape[0])) for start in range(0, shape[0], step))
+
+
+def narrowed(array: Array, columns: NDArray[np.intp]) -> Array:
+    """Some places along the second axis, moved together in the room of `array`, which is spoilt."""
+    shape = (len(array), len(columns), *array.shape[2:])
+    if not isinstance(array, DiskArray):
+        return array.take(columns, axis=1)
+    fewer = replace(array, shape=shape)
+    for rows in slabs(array.shape):
+        fewer[rows] = array[rows].take(columns, axis=1)
+    return fewer
 
 
 class Scratch:
@@ -69,6 +88,9 @@ class Scratch:
         if self._file is None:
             return np.concatenate([part[:] for part in parts])
         shape = (sum(map(len, parts)), *parts[0].shape[1:])
+        stored = [part for part in parts if isinstance(part, DiskArray)]
+        if len(stored) == len(parts) and all(a.is_before(b) for a, b in pairwise(stored)):
+            return replace(stored[0], shape=shape)
         return self._append(self._file, shape, parts[0].dtype, (part[:] for part in parts))
 
     def missing(self, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:

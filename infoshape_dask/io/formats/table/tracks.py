@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -92,7 +92,8 @@ def read_tracks(file: InputFile, table: Table, tracks: Tracks) -> Specimens:
         len(animals), -1, len(axes)
     )
     parse = partial(_parse, places, scores, cut, tracks.keys, file.origin)
-    calls = (partial(parse, load) for load in table.loaders(tracks.body))
+    floats = () if file.options.decimal else tuple(index for point in points for index in point.values())
+    calls = (partial(parse, load) for load in table.loaders(replace(tracks.body, floats=floats)))
     parts = [(file.scratch.keep(values), cells) for values, cells in file.run(calls)]
     columns = {name: pa.concat_arrays([cells[name] for _, cells in parts]) for name in tracks.keys}
     if animals != [""]:
