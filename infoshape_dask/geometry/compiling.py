@@ -31,17 +31,22 @@ class _CacheFile(IndexDataCacheFile):  # type: ignore[misc]
         self._save_index(self._load_index() | {key: name})
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use. The kernel releases the GIL and starts no threads, since Dask owns the cores."""
     # numba would give the specialisations that one factory makes the same symbol and cache file.
     for cell in function.__closure__ or ():
         function.__qualname__ += f"_{getattr(cell.cell_contents, '__name__', cell.cell_contents)}"
     function.__qualname__ += f"_{_EDITION:x}"
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # nowhere to write the cache: compile in each process
         compiled.enable_caching()
         compiled._cache._cache_file.__class__ = _CacheFile
     return cast(Function, compiled)
+
+
+def summing_kernel(function: Function) -> Function:
+    """A `kernel` that may add a specimen's terms in vectors. Their order then depends on their number alone."""
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 def inline(function: Function) -> Function:
