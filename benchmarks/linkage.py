@@ -10,18 +10,20 @@ import infoshape_dask as isd
 from benchmarks.reducers import check_heights
 from benchmarks.timing import header, row, watched
 from infoshape_dask.analyses.distances.distances import Distances
-from infoshape_dask.engine.sweep import sweep
+from infoshape_dask.engine.sweep import Accumulator, accumulate
 from infoshape_dask.engine.tiles import strips
 
 FULL_SIZE = 100_000
 
 
-class Discard:
+class Discard(Accumulator):
     """The cheapest sweep: each distance of one half of the matrix is computed, and nothing is kept."""
 
-    def reduce(self, tile):
-        assert tile.distances.size
+    def empty(self, rows):
         return ()
+
+    def add(self, partial, tile):
+        assert tile.distances.size
 
     def merge(self, first, second):
         return ()
@@ -51,7 +53,9 @@ def main(specimens=FULL_SIZE, linkages=("average", "ward")):
     )
     for linkage in linkages:
         isd.hierarchical(cohort.isel(specimen=slice(600)), 3, linkage=linkage, matrix_memory=10**5)
-        _, unit, unit_work = timed(lambda: sweep(strips(cohort, metric), None, metric, Discard(), "sweep"))
+        _, unit, unit_work = timed(
+            lambda: accumulate(strips(cohort, metric), None, metric, Discard(), "sweep")
+        )
         result, usage, work = timed(
             lambda linkage=linkage: isd.hierarchical(cohort, 3, linkage=linkage, matrix_memory=memory)
         )

@@ -1,6 +1,6 @@
 """Lazy sequences of row blocks: the passes over a cohort."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice, product
@@ -117,7 +117,7 @@ class Blocks(Generic[T]):
         return Blocks(Selected((self.recipe,), chosen), len(chosen), self.graph)
 
     def regrouped(
-        self, count: int, rows: int, new_rows: int, function: Callable[[slice, Iterator[T]], U]
+        self, count: int, rows: int, new_rows: int, function: Callable[[slice, Iterable[T]], U]
     ) -> "Blocks[U]":
         """Blocks of `new_rows` from these, which cut `count` into blocks of `rows`; see `Regrouped`."""
         recipe = Regrouped((self.recipe,), count, new_rows, rows, function)
@@ -144,10 +144,6 @@ class Blocks(Generic[T]):
     def batch(self, start: int, count: int) -> Task:
         """To nest in a task: up to `count` blocks from `start`."""
         return self._orders.task(range(start, min(start + count, self.count)), _each)
-
-    def maker(self, numbers: Collection[int]) -> Task:
-        """To nest in a task: a function that makes any of these blocks when it is called with its number."""
-        return self._orders.task(numbers, _itself)
 
     def _span(self, most: int) -> int:
         """The blocks in one task: a power of two, such that every thread gets at least two tasks."""
@@ -244,7 +240,7 @@ def _inlined(key: Any, graph: Graph) -> GraphNode:
     return node if isinstance(node, Task | DataNode) else Alias(key)
 
 
-def _recut(rows: slice, blocks: Iterator[NDArray[Any]]) -> NDArray[Any]:
+def _recut(rows: slice, blocks: Iterable[NDArray[Any]]) -> NDArray[Any]:
     pieces, start = [], 0
     for block in blocks:
         pieces.append(block[max(rows.start - start, 0) : rows.stop - start])
@@ -269,10 +265,6 @@ def _together(*values: Any) -> tuple[Any, ...]:
 
 def _nothing(*_: Any) -> None:
     return None
-
-
-def _itself(maker: Maker, _: Collection[int]) -> Maker:
-    return maker
 
 
 def _only(maker: Maker, numbers: Sequence[int]) -> Any:

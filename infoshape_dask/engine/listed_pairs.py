@@ -1,4 +1,4 @@
-"""Distances between listed pairs of specimens, for a search that has ruled out the rest."""
+"""Distances between listed pairs of specimens, for a search under a costly metric that has ruled out the rest."""
 
 from typing import Any
 
@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from infoshape_dask.engine import progress
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.checkpoints import Checkpoint
-from infoshape_dask.engine.tiles import Strip, Strips, is_costly
+from infoshape_dask.engine.tiles import Strip, Strips
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Metric
 
 Indices = NDArray[np.intp]
 
-_COSTLY_BATCH = 64  # pairs in one task, under a costly metric
+_BATCH = 64  # pairs in one task
 
 
 class Ledger:
@@ -44,20 +44,19 @@ class Ledger:
         return self._known[places[: len(asked)]]
 
     def _fill(self, stage: str) -> None:
-        costly = is_costly(self._metric)
-        checkpoint = Checkpoint(stage if costly else None)
+        checkpoint = Checkpoint(stage)
         if saved := checkpoint.load():
             self._known, self.flagged = saved["known"], int(saved["flagged"])
         missing = np.flatnonzero(np.isnan(self._known))
         down, across, *within = np.unravel_index(self._keys[missing], self._grid)
         begins = np.diff(self._keys[missing] // self._side**2, prepend=-1) > 0
-        begins[::_COSTLY_BATCH] |= costly
+        begins[::_BATCH] = True
         starts = np.flatnonzero(begins)
         if not len(starts):
             return
         listed = Blocks.holding(np.split(np.column_stack(within), starts[1:]))
         batches = self._rows.select(down[starts]).zip(self._columns.select(across[starts]), listed)
-        measured = (batches.singly() if costly else batches).map(_measure, self._metric)
+        measured = batches.singly().map(_measure, self._metric)
         for start, (values, flagged) in zip(
             starts, progress.track(measured, stage, len(starts)), strict=True
         ):

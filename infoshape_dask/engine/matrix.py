@@ -10,8 +10,9 @@ import numpy as np
 from dask.task_spec import GraphNode, Task, TaskRef
 from numpy.typing import NDArray
 
-from infoshape_dask.engine.sweep import Partial, sweep
-from infoshape_dask.engine.tiles import Strip, Strips, Tile
+from infoshape_dask.engine.sweep import Accumulator, Partial, accumulate
+from infoshape_dask.engine.tiles import Measure, Strip, Strips, Tile
+from infoshape_dask.engine.wide_tiles import Piecewise, widened
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.metrics.base import Metric
 from infoshape_dask.geometry.transposition import row_major
@@ -71,36 +72,40 @@ def _layer(measured: tuple[NDArray[Any], ...], layer: int, mirrored: bool) -> ND
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _Writer(Accumulator):
     """A tile is done when its chunk passes its checksum, so resuming needs no ledger."""
 
     arrays: tuple[ChunkedArray, ...]
     resuming: bool
 
-    def reduce(self, tile: Tile) -> Partial:
+    def empty(self, rows: int) -> Partial:
+        return ()
+
+    def add(self, partial: Partial, tile: Tile) -> None:
         for layer, array in enumerate(self.arrays):
             index = tile.rows.start // array.chunks[0], tile.columns.start // array.chunks[1]
             if not (self.resuming and array.holds(index)):
                 values = tile.measured[layer]
                 assert values is not None
                 array.write(index, row_major(values))
-        return ()
 
     def merge(self, first: Partial, second: Partial) -> Partial:
         return ()
 
 
 def write_matrix(
-    rows: Strips, columns: Strips | None, metric: Metric[Any], group: Location
+    rows: Strips, columns: Strips | None, metric: Metric[Any], side: int, group: Location
 ) -> tuple[str, ...]:
-    """Write the tiles that `group` still lacks, and commit its arrays. Returns their names."""
-    others = columns or rows
-    shape = rows.count, others.count
-    chunks = min(rows.side, rows.count), min(others.side, others.count)
+    """Write the chunks, of `side` squared, that `group` still lacks, and commit its arrays. Returns their names."""
+    shape = rows.count, (columns or rows).count
+    chunks = [min(side, length) for length in shape]
     arrays = [
         ChunkedArray.planned(group / name, DIMS, shape, chunks, kind) for name, kind in layers(metric).items()
     ]
-    sweep(rows, columns, metric, _Writer(tuple(arrays), group.occupied()), "distances", resumable=False)
+    measure: Measure = metric
+    if rows.side < side:
+        measure, rows, columns = Piecewise(metric), widened(rows, side), columns and widened(columns, side)
+    accumulate(rows, columns, measure, _Writer(tuple(arrays), group.occupied()), "distances", resumable=False)
     for array in arrays:
         array.commit()
     return tuple(layers(metric))

@@ -6,9 +6,9 @@ lists block by block, such as an array in its memory, is cut down to the task's 
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 from dask.task_spec import GraphNode, Task, TaskRef
@@ -104,13 +104,14 @@ class Selected(Recipe):
 class Regrouped(Recipe):
     """Blocks of `rows` from one part's blocks of `part_rows`, of `count` rows in all.
 
-    `function` gets the rows that are wanted, counted from the first of the part's blocks, and those blocks in turn.
+    `function` gets the rows that are wanted, counted from the first of the part's blocks, and those blocks, which
+    are made anew each time that it goes through them.
     """
 
     count: int
     rows: int
     part_rows: int
-    function: Callable[[slice, Iterator[Any]], Any]
+    function: Callable[[slice, Iterable[Any]], Any]
 
     def _covering(self, number: int) -> range:
         stop = min((number + 1) * self.rows, self.count)
@@ -118,11 +119,20 @@ class Regrouped(Recipe):
 
     def make(self, number: int, maker: "Maker") -> Any:
         skip = number * self.rows % self.part_rows
-        blocks = (maker.block(self.parts[0], inner) for inner in self._covering(number))
+        blocks = _Made(partial(maker.block, self.parts[0]), self._covering(number))
         return self.function(slice(skip, skip + self.rows), blocks)
 
     def wants(self, numbers: Collection[int]) -> Collection[int]:
         return {inner for number in numbers for inner in self._covering(number)}
+
+
+@dataclass(frozen=True)
+class _Made:
+    make: Callable[[int], Any]
+    numbers: range
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.make, self.numbers)
 
 
 class Maker:

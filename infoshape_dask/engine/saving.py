@@ -1,7 +1,7 @@
 """Writing a dataset to Zarr, each chunk from the task that computed it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -85,7 +85,7 @@ def write_group(dataset: xr.Dataset, location: Location, written: tuple[str, ...
         if not is_lazy:
             for index in np.ndindex(array.grid):
                 target.write(index, data[(*array.region(index), ...)])
-        elif variable.dims == _MATRIX:
+        elif variable.dims == _MATRIX or math.prod(array.grid[1:]) > 1:
             tiles = Blocks.of(data, array.chunks)
             indices = list(np.ndindex(array.grid))
             tiles.zip(Blocks.holding(indices)).map(_write_tile, target).perform(f"writing {name}")
@@ -159,7 +159,7 @@ def _are_held(rows: range, targets: list[_Target]) -> bool:
     )
 
 
-def _write_unit(targets: list[_Target], _: slice, blocks: Iterator[tuple[Any, ...]]) -> None:
+def _write_unit(targets: list[_Target], _: slice, blocks: Iterable[tuple[Any, ...]]) -> None:
     waiting: list[list[NDArray[Any]]] = [[] for _ in targets]
     for rows, *parts in blocks:
         for target, pieces in zip(targets, waiting, strict=True):
@@ -191,11 +191,12 @@ def _storable(name: Any) -> str:
 
 
 def chunks_of(variable: xr.Variable) -> tuple[int, ...]:
-    """Along the first dimension alone, by the size of the array's own rows; a matrix is cut into squares."""
+    """Along the specimens, or else the first dimension, by the array's own size. A matrix is cut into squares."""
     if variable.dims == _MATRIX and isinstance(variable.data, da.Array):
         sides = (max(side, _MATRIX_SIDE // side * side) for side in variable.data.chunksize)
         return tuple(map(min, sides, variable.shape))
     if not variable.ndim:
         return ()
-    rows = schema.block_rows(max(math.prod(variable.shape[1:]), 1), 1)
-    return (min(rows, variable.shape[0]), *variable.shape[1:])
+    cut, shape = variable.dims.index("specimen") if "specimen" in variable.dims else 0, list(variable.shape)
+    rows = schema.block_rows(max(math.prod(shape[:cut] + shape[cut + 1 :]), 1), 1)
+    return *shape[:cut], min(rows, shape[cut]), *shape[cut + 1 :]

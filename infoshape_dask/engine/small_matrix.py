@@ -43,13 +43,11 @@ def square_matrix(strips: Strips, metric: Measure, stage: str) -> tuple[Array, i
 def _measure(pair: tuple[Strip, Strip], metric: Measure, matrix: Array | None) -> tuple[Piece | None, int]:
     rows, columns = pair
     tile = Tile(metric, rows, rows if rows.start == columns.start else columns)
-    distances, flags = tile.measured
-    piece = rows.specimens, columns.specimens, distances
-    flagged = 0 if flags is None else int(flags.sum()) // (2 if tile.diagonal else 1)
+    piece = rows.specimens, columns.specimens, tile.distances
     if matrix is None:
-        return piece, flagged
+        return piece, tile.flagged
     _place(piece, matrix)
-    return None, flagged
+    return None, tile.flagged
 
 
 def _place(piece: Piece, matrix: Array) -> None:

@@ -2,9 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from itertools import chain, starmap
+from typing import Any, ClassVar
 
 import numpy as np
 from dask.task_spec import Task
@@ -12,123 +13,109 @@ from numpy.typing import NDArray
 
 from infoshape_dask.engine import progress
 from infoshape_dask.engine.checkpoints import Checkpoint, State
-from infoshape_dask.engine.scheduling import stream
-from infoshape_dask.engine.tiles import Measure, Strip, Strips, Tile
+from infoshape_dask.engine.scheduling import stream, threads
+from infoshape_dask.engine.tiles import Measure, Strip, Strips, Tile, pair_seconds
 
 # Arrays whose first axis runs over a tile's rows.
 Partial = tuple[NDArray[Any], ...]
+Corner = tuple[int, int]  # the numbers of a task's first strips of rows and of columns
 
 _TASK_SECONDS = 0.25
 _TASK_BYTES = 32 << 20  # of the strips on one side of a task
 
 
-class Reducer(Protocol):
-    """What a sweep keeps of each tile. Within one cohort it also gets each tile transposed, so it needs only rows."""
-
-    def reduce(self, tile: Tile) -> Partial: ...
-
-    def merge(self, first: Partial, second: Partial) -> Partial:
-        """Two partial results for the same rows as one; neither may be changed."""
-
-
 class Accumulator(ABC):
-    """A reducer that carries its result from tile to tile, so that a search keeps what it has ruled out."""
+    """What a sweep keeps for each row. It is carried from tile to tile, so a search keeps what it has ruled out."""
+
+    # Whether later tasks gain from what earlier ones found, which is worth waiting for.
+    learns: ClassVar[bool] = False
 
     @abstractmethod
     def empty(self, rows: int) -> Partial: ...
 
     @abstractmethod
     def add(self, partial: Partial, tile: Tile) -> None:
-        """Change `partial`, which belongs to this task."""
+        """Change `partial`, which belongs to this task, by the tile's rows."""
 
     @abstractmethod
-    def merge(self, first: Partial, second: Partial) -> Partial: ...
-
-    def reduce(self, tile: Tile) -> Partial:
-        partial = self.empty(len(tile.rows))
-        self.add(partial, tile)
-        return partial
-
-
-@dataclass(frozen=True)
-class _Counting(Accumulator):
-    """Also counts each row's flagged pairs."""
-
-    inner: Accumulator
-
-    def empty(self, rows: int) -> Partial:
-        return *self.inner.empty(rows), np.zeros(rows, np.int64)
-
-    def add(self, partial: Partial, tile: Tile) -> None:
-        self.inner.add(partial[:-1], tile)
-        if (flags := tile.measured[1]) is not None:
-            partial[-1][:] += flags.sum(axis=1)
-
     def merge(self, first: Partial, second: Partial) -> Partial:
-        return *self.inner.merge(first[:-1], second[:-1]), first[-1] + second[-1]
+        """Two partial results for the same rows as one; neither may be changed."""
+
+    def meet(self, tile: Tile, down: Partial, across: Partial | None) -> None:
+        """Add a tile to the result of its rows and, off the diagonal of one cohort, to that of its columns."""
+        self.add(down, tile)
+        if across is not None:
+            self.add(across, tile.transposed())
+
+    def lesson(self, partial: Partial) -> Any:
+        """On the driver, if it `learns`: what a later task should know of these rows. It must not change a result."""
+        raise NotImplementedError
+
+    def taught(self, lesson: Any) -> Partial:
+        """In that task, in place of `empty`."""
+        raise NotImplementedError
 
 
 def accumulate(
-    rows: Strips, columns: Strips | None, metric: Measure, accumulator: Accumulator, stage: str
-) -> tuple[Partial, int]:
-    """The result of a `sweep`, and the number of pairs that the metric flagged."""
-    *result, flagged = sweep(rows, columns, metric, _Counting(accumulator), stage)
-    return tuple(result), int(flagged.sum()) // (1 if columns else 2)
-
-
-def sweep(
     rows: Strips,
     columns: Strips | None,
     metric: Measure,
-    reducer: Reducer,
+    accumulator: Accumulator,
     stage: str,
     resumable: bool = True,
-) -> Partial:
-    """The reducer's result for all rows, over all `columns`, or over the rows themselves.
+) -> tuple[Partial, int]:
+    """The result for all rows, over all `columns` or over the rows themselves, and the number of flagged pairs.
 
     Tasks and the order of merging depend only on the cohort, so the result is the same on any cluster. If
     `resumable`, it is checkpointed under the name `stage`.
     """
     others = columns or rows
     down, across = _strips_per_task(rows, others, metric)
+    # Every strip meets some others early, so that all have something to learn from.
     corners = [
-        (top, left)
-        for top in range(0, len(rows.blocks), down)
-        for left in range(0 if columns else top, len(others.blocks), across)
+        (top, first if columns else top + first)
+        for first in range(0, len(others.blocks), across)
+        for top in range(0, len(rows.blocks) - (0 if columns else first), down)
     ]
     checkpoint = Checkpoint(stage if resumable else None)
-    done, merged = _restored(checkpoint.load())
-    if done < len(corners):
-        # Strips that only one task needs are made there.
-        side = rows.blocks.cache(rows.size) if len(others.blocks) > across else rows.blocks
-        along = side
-        if columns:
-            along = columns.blocks.cache(columns.size) if len(rows.blocks) > down else columns.blocks
-        tasks = (
-            Task(
-                None,
-                _reduce_tiles,
-                side.batch(top, down),
-                along.batch(left, across) if columns or left != top else None,
-                metric,
-                reducer,
-                columns is None,
-            )
-            for top, left in corners[done:]
-        )
-        for partials in progress.track(
-            stream(tasks, {**side.graph, **along.graph}), stage, len(corners), done
-        ):
-            for start, partial in partials.items():
-                _merge_into(merged, start, partial, reducer)
-            done += 1
-            checkpoint.offer(lambda done=done: _state(done, merged))  # type: ignore[misc]
-    return _joined(merged)
+    done, flagged, merged = _restored(checkpoint.load())
+    if done == len(corners):
+        return _joined(merged), flagged
+    # Strips that only one task needs are made there.
+    side = along = rows.blocks.cache(rows.size) if len(others.blocks) > across else rows.blocks
+    if columns:
+        along = columns.blocks.cache(columns.size) if len(rows.blocks) > down else columns.blocks
+
+    def task(top: int, left: int) -> Task:
+        own = [*range(top, top + down), *(() if columns else range(left, left + across))]
+        lessons = {at: accumulator.lesson(merged[at]) for at in own if accumulator.learns and at in merged}
+        second = along.batch(left, across) if columns or left != top else None
+        plan = _Batch(metric, accumulator, top, None if columns else left, lessons)
+        return Task(None, _reduce_tiles, side.batch(top, down), second, plan)
+
+    waves = _waves(corners[done:], -(-len(rows.blocks) // down) if accumulator.learns else len(corners))
+    results = chain.from_iterable(
+        stream(starmap(task, wave), {**side.graph, **along.graph}) for wave in waves
+    )
+    for partials, count in progress.track(results, stage, len(corners), done):
+        for number, partial in partials.items():
+            merged[number] = accumulator.merge(merged[number], partial) if number in merged else partial
+        done, flagged = done + 1, flagged + count
+        checkpoint.offer(lambda: _state(done, flagged, merged))  # noqa: B023
+    return _joined(merged), flagged
+
+
+def _waves(corners: list[Corner], first: int) -> Iterator[list[Corner]]:
+    """Runs of doubling length, each of which fills the threads evenly."""
+    start, length = 0, -(-first // threads()) * threads()
+    while start < len(corners):
+        yield corners[start : start + length]
+        start, length = start + length, start + length
 
 
 def _strips_per_task(rows: Strips, columns: Strips, metric: Measure) -> tuple[int, int]:
     """A near-square batch of tiles that outlasts the scheduler's cost, yet leaves enough tasks to share out."""
-    tile_seconds = rows.side * columns.side * metric.pair_seconds(*metric.setting.mean_shape.shape)
+    tile_seconds = rows.side * columns.side * pair_seconds(metric)
     high, wide = len(rows.blocks), len(columns.blocks)
     tiles = min(_TASK_SECONDS / tile_seconds, high * wide / 32)
     most = _TASK_BYTES / max(rows.size / high, columns.size / wide)
@@ -136,27 +123,35 @@ def _strips_per_task(rows: Strips, columns: Strips, metric: Measure) -> tuple[in
     return (across if rows is columns else max(int(min(tiles / across, most)), 1)), across
 
 
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    metric: Measure
+    accumulator: Accumulator
+    top: int  # the number of its first strip of rows
+    left: int | None  # and of columns, if these have results too
+    lessons: dict[int, Any]
+
+
 def _reduce_tiles(
-    rows: Sequence[Strip],
-    columns: Sequence[Strip] | None,
-    metric: Measure,
-    reducer: Reducer,
-    symmetric: bool,
-) -> dict[int, Partial]:
-    merged: dict[int, Partial] = {}
-    for index, row in enumerate(rows):
-        for column in columns or rows[index:]:
-            tile = Tile(metric, row, column)
-            for view in (tile, tile.transposed()) if symmetric and not tile.diagonal else (tile,):
-                if isinstance(reducer, Accumulator) and view.rows.start in merged:
-                    reducer.add(merged[view.rows.start], view)
-                else:
-                    _merge_into(merged, view.rows.start, reducer.reduce(view), reducer)
-    return merged
-
-
-def _merge_into(merged: dict[int, Partial], start: int, partial: Partial, reducer: Reducer) -> None:
-    merged[start] = reducer.merge(merged[start], partial) if start in merged else partial
+    rows: Sequence[Strip], columns: Sequence[Strip] | None, batch: _Batch
+) -> tuple[dict[int, Partial], int]:
+    accumulator, flagged = batch.accumulator, 0
+    strips = dict(enumerate(rows, batch.top))
+    if columns and batch.left is not None:
+        strips |= enumerate(columns, batch.left)
+    partials = {
+        number: accumulator.taught(batch.lessons[number])
+        if number in batch.lessons
+        else accumulator.empty(len(strip))
+        for number, strip in strips.items()
+    }
+    for down, row in enumerate(rows):
+        for across, column in list(enumerate(columns or rows))[0 if columns else down :]:
+            tile = Tile(batch.metric, row, column)
+            mirrored = None if batch.left is None or tile.diagonal else partials[batch.left + across]
+            accumulator.meet(tile, partials[batch.top + down], mirrored)
+            flagged += tile.flagged
+    return partials, flagged
 
 
 def _joined(merged: dict[int, Partial]) -> Partial:
@@ -165,17 +160,16 @@ def _joined(merged: dict[int, Partial]) -> Partial:
     )
 
 
-def _state(done: int, merged: dict[int, Partial]) -> State:
-    starts = sorted(merged)
-    layout = np.array([starts, [len(merged[start][0]) for start in starts]])
-    return {"done": np.array(done), "layout": layout} | {
-        str(i): part for i, part in enumerate(_joined(merged))
-    }
+def _state(done: int, flagged: int, merged: dict[int, Partial]) -> State:
+    numbers = sorted(merged)
+    layout = np.array([numbers, [len(merged[number][0]) for number in numbers]])
+    parts = {str(index): part for index, part in enumerate(_joined(merged))}
+    return {"progress": np.array([done, flagged]), "layout": layout} | parts
 
 
-def _restored(state: State | None) -> tuple[int, dict[int, Partial]]:
+def _restored(state: State | None) -> tuple[int, int, dict[int, Partial]]:
     if state is None:
-        return 0, {}
-    starts, lengths = state["layout"]
+        return 0, 0, {}
+    (done, flagged), (numbers, lengths) = state["progress"].tolist(), state["layout"]
     parts = [np.split(state[str(index)], np.cumsum(lengths)[:-1]) for index in range(len(state) - 2)]
-    return int(state["done"]), dict(zip(starts.tolist(), zip(*parts, strict=True), strict=True))
+    return done, flagged, dict(zip(numbers.tolist(), zip(*parts, strict=True), strict=True))

@@ -15,6 +15,7 @@ from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Metric, Setting, Shapes
 from infoshape_dask.geometry.transposition import mirror_upper
 
+SIDE = 512  # of a tile, as a rule
 _TILE_SECONDS = 8.0  # at most: the work that a killed task can lose
 _COSTLY_SECONDS = 5e-5  # for a pair; more than any closed form takes
 _STRIP_VALUES = 1 << 21  # coordinates in a strip, at most
@@ -90,6 +91,12 @@ class Tile:
         """NaN where either specimen is incomplete. A transposed tile's are in Fortran order."""
         return self.measured[0]
 
+    @property
+    def flagged(self) -> int:
+        """The pairs that the metric flagged, if the tile was measured."""
+        flags = self._measured and self._measured[1]
+        return 0 if flags is None else int(np.sum(flags)) // (2 if self.diagonal else 1)
+
     def transposed(self) -> "Tile":
         return Tile(self.metric, self.columns, self.rows, self)
 
@@ -104,21 +111,31 @@ class Strips:
     size: int  # bytes, roughly
 
 
+def pair_seconds(metric: Measure) -> float:
+    """Roughly what one of the metric's pairs costs."""
+    slower = metric.unequal_cost if isinstance(metric, Metric) and metric.setting.unequal else 1.0
+    return slower * metric.pair_seconds(*metric.setting.mean_shape.shape)
+
+
 def is_costly(metric: Measure) -> bool:
     """Whether measuring a pair takes much longer than storing it or looking it up."""
     return metric.pair_seconds(*metric.setting.mean_shape.shape) > _COSTLY_SECONDS
 
 
-def tile_side(metric: type[Metric[Any]], landmarks: int, dim: int, most: int) -> int:
-    """A power of two up to `most`; smaller for a costly metric or large shapes."""
-    affordable = min(
-        math.sqrt(_TILE_SECONDS / metric.pair_seconds(landmarks, dim)), _STRIP_VALUES / landmarks / dim
+def affordable_side(metric: type[Metric[Any]], landmarks: int, dim: int, most: float) -> int:
+    """A power of two up to `most`; smaller for a costly metric."""
+    return 1 << int(
+        math.log2(max(min(most, math.sqrt(_TILE_SECONDS / metric.pair_seconds(landmarks, dim))), 1))
     )
-    return 1 << int(math.log2(max(min(most, affordable), 1)))
+
+
+def tile_side(metric: type[Metric[Any]], landmarks: int, dim: int, most: int) -> int:
+    """Likewise, and smaller still for large shapes."""
+    return affordable_side(metric, landmarks, dim, min(most, _STRIP_VALUES / landmarks / dim))
 
 
 def strips(
-    cohort: xr.Dataset, metric: Metric[Any], most: int = 512, state: NDArray[Any] | None = None
+    cohort: xr.Dataset, metric: Metric[Any], most: int = SIDE, state: NDArray[Any] | None = None
 ) -> Strips:
     """An aligned cohort's features in strips of at `most` so many, each with its rows of `state`."""
     count = cohort.sizes["specimen"]

@@ -3,15 +3,12 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.core import types
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline, kernel, read_only
-from infoshape_dask.geometry.simd import WIDTH, load, repeat
+from infoshape_dask.geometry.simd import WIDTH, bits, load, repeat
 
 Indices = NDArray[np.int64]
 
@@ -41,16 +38,6 @@ def ascending(least: Array, index: Indices) -> tuple[Array, Indices]:
     return np.take_along_axis(least, order, 1), np.take_along_axis(index, order, 1)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _bits(_context: Any, mask: Any) -> Any:
-    """A comparison of lanes as an integer, the first lane lowest."""
-
-    def emit(_: Any, builder: Any, _sig: Any, values: Any) -> Any:
-        return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), ir.IntType(64))
-
-    return types.int64(mask), emit
-
-
 @inline
 def _before(distance: float, number: int, other_distance: float, other_number: int) -> bool:
     return (distance < other_distance) | ((distance == other_distance) & (number < other_number))
@@ -70,6 +57,14 @@ def _replace_top(least: Array, index: Indices, row: Any, distance: float, number
     least[row, parent], index[row, parent] = distance, number
 
 
+@inline
+def offer(least: Array, index: Indices, row: Any, distance: float, number: int) -> Any:
+    """Inside a kernel: offer one entry to a row's heap. Returns the distance that is then on top."""
+    if _before(distance, number, least[row, 0], index[row, 0]):
+        _replace_top(least, index, row, distance, number)
+    return least[row, 0]
+
+
 @kernel
 def _admit(
     values: Array, transposed: bool, first: int, own: Indices, others: Indices, least: Array, index: Indices
@@ -82,7 +77,7 @@ def _admit(
                 hopeful = (1 << (width - left)) - 1
             else:
                 limits = load(tops, left) if transposed else repeat(tops, i)
-                hopeful = _bits(limits > load(values, i * width + left))
+                hopeful = bits(limits > load(values, i * width + left))
             while hopeful:
                 j = left + trailing_zeros(hopeful)
                 hopeful &= hopeful - 1
@@ -96,5 +91,4 @@ def _admit(
 def _merge(distances: Array, numbers: Indices, least: Array, index: Indices) -> None:
     for row in range(len(least)):
         for entry in range(least.shape[1]):
-            if _before(distances[row, entry], numbers[row, entry], least[row, 0], index[row, 0]):
-                _replace_top(least, index, np.uintp(row), distances[row, entry], numbers[row, entry])
+            offer(least, index, np.uintp(row), distances[row, entry], numbers[row, entry])

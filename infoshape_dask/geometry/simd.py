@@ -6,6 +6,7 @@ pair's value is the same in any tile. The functions here exist only inside kerne
 """
 
 import operator
+import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -15,10 +16,13 @@ from numba.core.typing.templates import AbstractTemplate, infer_global, signatur
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 WIDTH = 32  # specimens in a panel
-WINDOW = 16  # the width of a shorter vector: cells of a lattice around a landmark
+WINDOW = 16  # the width of a shorter vector, such as the cells of a lattice around a landmark
+# The most by which a `rough_inverse` and a `rough_inverse_root` together are out: 12 bits each on x86, 8 on ARM.
+ESTIMATE_ERROR = 6e-4 if platform.machine().lower() in ("x86_64", "amd64") else 1e-2
 
 Lanes = Any  # in annotations: a vector, or a plain number standing for the same value in every lane
 
+_ROUGH = ("arcp", "afn", "ninf")
 _intrinsic: Callable[[Any], Any] = intrinsic  # numba has no annotations for it
 
 
@@ -75,16 +79,22 @@ def _define(function: Any, emit: Callable[..., Any], arity: int, result: Any = N
         lower_builtin(function, *[types.Number] * first, _Vector, *[types.Any] * (arity - first - 1))(lower)
 
 
-def _llvm(name: str) -> Callable[..., Any]:
+def _llvm(name: str, flags: tuple[str, ...] = ()) -> Callable[..., Any]:
     def emit(builder: Any, *values: Any) -> Any:
         vector = values[0].type
         suffix = f"v{vector.count}{vector.element.intrinsic_name}"
         kind = ir.FunctionType(vector, [vector] * len(values))
         return builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}"), values
+            cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}"),
+            values,
+            fastmath=flags,
         )
 
     return emit
+
+
+def _rough_inverse(builder: Any, x: Any) -> Any:
+    return builder.fdiv(x.type([1.0] * x.type.count), x, flags=_ROUGH)
 
 
 def _only_in_kernels(name: str) -> Callable[..., Lanes]:
@@ -96,6 +106,7 @@ def _only_in_kernels(name: str) -> Callable[..., Lanes]:
 
 
 fma, sqrt, select = map(_only_in_kernels, ("fma", "sqrt", "select"))
+rough_inverse, rough_inverse_root = map(_only_in_kernels, ("rough_inverse", "rough_inverse_root"))
 
 for _name, _method in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     for _prefix in ("", "i"):
@@ -104,6 +115,8 @@ _define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), 2, _
 _define(fma, _llvm("fmuladd"), 3)  # a * b + c
 _define(sqrt, _llvm("sqrt"), 1)
 _define(select, ir.IRBuilder.select, 3)  # b where the mask a is set, else c
+_define(rough_inverse, _rough_inverse, 1)  # of finite numbers above 0
+_define(rough_inverse_root, lambda builder, x: _rough_inverse(builder, _llvm("sqrt", _ROUGH)(builder, x)), 1)
 
 
 @_intrinsic
@@ -111,10 +124,37 @@ def anywhere(_context: Any, mask: Any) -> Any:
     """Whether any lane of a comparison is true."""
 
     def emit(_: Any, builder: Any, _sig: Any, values: Any) -> Any:
-        bits = ir.IntType(WIDTH)
-        return builder.icmp_unsigned("!=", builder.bitcast(values[0], bits), bits(0))
+        word = ir.IntType(WIDTH)
+        return builder.icmp_unsigned("!=", builder.bitcast(values[0], word), word(0))
 
     return types.boolean(mask), emit
+
+
+@_intrinsic
+def bits(_context: Any, mask: Any) -> Any:
+    """A comparison of lanes as an integer, the first lane lowest."""
+
+    def emit(_: Any, builder: Any, _sig: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), ir.IntType(64))
+
+    return types.int64(mask), emit
+
+
+@_intrinsic
+def ones_in(_context: Any, word: Any) -> Any:
+    """How many of an integer's bits are set."""
+    return word(word), lambda _, builder, _sig, values: builder.ctpop(values[0])
+
+
+@_intrinsic
+def allow_estimates(_context: Any) -> Any:
+    """Let the rough functions in this kernel be the processor's raw estimates. Without it they are just slower."""
+
+    def emit(_: Any, builder: Any, _sig: Any, _values: Any) -> None:
+        # Past llvmlite's own check, which knows no attribute with a value.
+        set.add(builder.function.attributes, '"reciprocal-estimates"="vec-divf:0,vec-sqrtf:0"')
+
+    return types.void(), emit
 
 
 @_intrinsic
@@ -155,6 +195,49 @@ def load(_context: Any, array: Any, offset: Any) -> Any:
 def load_window(_context: Any, array: Any, offset: Any) -> Any:
     """Likewise, but only `WINDOW` of them."""
     return _loading(array, WINDOW)
+
+
+@_intrinsic
+def prefetch(_context: Any, array: Any, offset: Any) -> Any:
+    """Begin to bring the cache line at `offset` in an array's memory."""
+
+    def emit(context: Any, builder: Any, _sig: Any, values: Any) -> None:
+        line = builder.bitcast(_pointer(context, builder, array, 1, *values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [line.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [line, *map(cgutils.int32_t, (0, 3, 1))])  # to read, to keep, as data
+
+    return types.void(array, types.intp), emit
+
+
+@_intrinsic
+def transpose(
+    _context: Any, source: Any, offset: Any, places: Any, first: Any, out: Any, target: Any, stride: Any
+) -> Any:
+    """Transpose a square of `WINDOW` rows in registers.
+
+    Row i lies at `offset + places[first + i]` in `source`, and column j goes to `target + j * stride` in `out`.
+    """
+
+    def emit(context: Any, builder: Any, _sig: Any, values: Any) -> None:
+        starts = builder.gep(context.make_array(places)(context, builder, values[2]).data, [values[3]])
+        rows, half = [], WINDOW // 2
+        for row in range(WINDOW):
+            at = builder.add(values[1], builder.load(builder.gep(starts, [cgutils.int32_t(row)])))
+            rows.append(builder.load(_pointer(context, builder, source, WINDOW, values[0], at), align=1))
+        order = ir.VectorType(cgutils.int32_t, WINDOW)
+        zips = [
+            order([start + lane // 2 + lane % 2 * WINDOW for lane in range(WINDOW)]) for start in (0, half)
+        ]
+        for _ in range(half.bit_length()):
+            rows = [
+                builder.shuffle_vector(rows[i], rows[i + half], each) for i in range(half) for each in zips
+            ]
+        for column, vector in enumerate(rows):
+            at = builder.add(values[5], builder.mul(values[6], values[6].type(column)))
+            builder.store(vector, _pointer(context, builder, out, WINDOW, values[4], at), align=1)
+
+    return types.void(source, types.intp, places, types.intp, out, types.intp, types.intp), emit
 
 
 @_intrinsic

@@ -9,8 +9,12 @@ from numpy.typing import NDArray
 
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import kernel, read_only
+from infoshape_dask.geometry.simd import prefetch
 
 Labels = NDArray[np.int32]
+
+# Rows that move lie far apart, so the start of each is fetched a few rows ahead.
+_AHEAD, _FETCHED = 6, 256
 
 
 def tally(
@@ -47,9 +51,14 @@ def _mover(dim: int) -> Callable[..., None]:
             origin.ravel(),
             sums.reshape(len(sums), origin.size),
         )
-        for i in range(len(x)):
-            if before[i] == after[i]:
-                continue
+        movers, count = np.empty(len(x), np.uintp), np.uintp(0)
+        for row in range(len(x)):
+            movers[count] = row
+            count += np.uintp(before[row] != after[row])
+        for place in range(np.intp(count)):
+            i, ahead = movers[place], np.intp(movers[min(place + _AHEAD, np.intp(count) - 1)])
+            for first in range(0, min(len(centre) + 7, _FETCHED), 8):
+                prefetch(rows, ahead * len(centre) + first)
             for label, sign in ((before[i], -1), (after[i], 1)):
                 if label < 0:
                     continue

@@ -3,6 +3,7 @@
 import math
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,17 +11,18 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of, shape_blocks
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.covariance import CovarianceModel
-from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.geometry.tallies import Labels, tally
 from infoshape_dask.io.scratch import slabs
 
 FEWEST_FOR_VARIANCES = 5
 _MOST_BYTES_HELD = 128 << 20
+_MOST_BYTES_FOLDED = 1 << 20
 _ROUNDING = 1e-12  # of the cohort's variance
 
 
@@ -34,16 +36,18 @@ class GroupMeans:
     rounding: float  # a group with less variance than this has none
 
     @classmethod
-    def of(cls, cohort: xr.Dataset, members: Labels, groups: int, scatter: bool) -> Self:
+    def of(cls, cohort: xr.Dataset, members: columns.Column, groups: int, scatter: bool) -> Self:
         """`members` gives each specimen of an aligned `cohort` its group, or -1."""
         origin = cohort[schema.MEAN_SHAPE.name].values
-        counts = group_sizes(members, groups)
+        counts = columns.sizes(members, groups)
         carries = scatter or schema.COVARIANCE.name in cohort
         means, squares = _zeros(groups, *origin.shape), np.zeros(groups)
         matrices = _zeros(groups * carries, *origin.shape, origin.shape[1])
-        # One block to a task: with many groups, the sums are as large as the block.
-        blocks = shape_blocks(cohort).zip(Blocks.of(members, rows_of(cohort))).singly()
-        for present, sums, lengths, products in blocks.map(_sums, origin, scatter).tracked("averaging"):
+        parts = shape_blocks(cohort).zip(Blocks.of(members, rows_of(cohort))).map(_sums, origin, scatter)
+        # With many groups the sums are as large as the blocks, and are added here as they come.
+        few = means.nbytes + matrices.nbytes <= _MOST_BYTES_FOLDED
+        totals = [parts.fold(_merged, "averaging")] if few else parts.singly().tracked("averaging")
+        for present, sums, lengths, products in totals:
             means[present] += sums
             squares[present] += lengths
             if carries:
@@ -114,7 +118,24 @@ def _sums(block: tuple[Any, ...], origin: Array, scatter: bool) -> tuple[NDArray
     )
 
 
-def without_outliers(cohort: xr.Dataset, labels: Labels, groups: int) -> Labels:
+def _merged(first: tuple[NDArray[Any], ...], second: tuple[NDArray[Any], ...]) -> tuple[NDArray[Any], ...]:
+    present = np.union1d(first[0], second[0])
+    totals = [np.zeros((len(present), *part.shape[1:])) for part in first[1:]]
+    for groups, *parts in (first, second):
+        for total, part in zip(totals, parts, strict=True):
+            if len(part):  # there may be no matrices
+                total[present.searchsorted(groups)] += part
+    return present, *totals
+
+
+def without_outliers(cohort: xr.Dataset, labels: columns.Column, groups: int) -> columns.Column:
     """`labels` less the outliers', except in a group that has no other members."""
-    usual = np.where(schema.column(cohort, schema.OUTLIER.name), np.int32(schema.LEFT_OUT), labels)
-    return np.where(np.append(group_sizes(usual, groups) > 0, True)[labels], usual, labels)
+    outlier = cohort.variables[schema.OUTLIER.name].data
+    outlier = outlier if columns.room(len(labels)) else np.asarray(outlier)
+    usual = columns.derived(partial(_without, np.ones(groups + 1, bool)), np.int32, labels, outlier)
+    has_others = np.append(columns.sizes(usual, groups) > 0, True)
+    return columns.derived(partial(_without, has_others), np.int32, labels, outlier)
+
+
+def _without(groups: NDArray[np.bool_], labels: Labels, outlier: NDArray[np.bool_]) -> Labels:
+    return np.where(outlier & groups[labels], np.int32(schema.LEFT_OUT), labels)

@@ -13,7 +13,7 @@ from infoshape_dask.analyses.distances.measure import MetricOptions
 from infoshape_dask.analyses.preparation.align import align_to, aligned
 from infoshape_dask.engine.matrix import DIMS, lazy_matrix, write_matrix
 from infoshape_dask.engine.saving import new_store, write_group
-from infoshape_dask.engine.tiles import strips, tile_side
+from infoshape_dask.engine.tiles import affordable_side, strips, tile_side
 from infoshape_dask.geometry.covariance import Form
 from infoshape_dask.geometry.metrics import metric_class
 from infoshape_dask.io.location import Location, Place
@@ -59,7 +59,8 @@ class Distances(MetricOptions):
         result = schema.dataset("distances", variables, ids, options=self.model_dump(mode="json"))
         if store is None:
             return result
-        write_group(result, store, write_matrix(rows, columns, metric, store))
+        chunk = affordable_side(type(metric), *metric.setting.mean_shape.shape, side)
+        write_group(result, store, write_matrix(rows, columns, metric, chunk, store))
         return load(store)
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:

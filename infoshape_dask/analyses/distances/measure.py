@@ -1,5 +1,6 @@
 """The options that choose a metric, and the record of that choice which a model keeps."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from operator import and_
@@ -12,12 +13,13 @@ from pydantic import Field, model_validator
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Size
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.shape_blocks import shape_blocks
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.covariance import CovarianceModel, Form
+from infoshape_dask.geometry.covariance import CovarianceModel, Form, variances
 from infoshape_dask.geometry.metrics import METRICS, metric_class, metrics_where
-from infoshape_dask.geometry.metrics.base import Metric, Setting, Shapes
+from infoshape_dask.geometry.metrics.base import WIDEST_RATIO, Metric, Setting, Shapes
 from infoshape_dask.io.migration import migrated
 
 if TYPE_CHECKING:
@@ -54,13 +56,28 @@ class MetricRecord:
         own = [schema.COVARIANCE.name in cohort for cohort in cohorts]
         model = CovarianceModel(self.form, self.sigma, self.quantile)
         setting = Setting(mean, scatter, model, np.dtype(dtype), any(own), self.parameters)
+        # Copies of one shape have no spread, but whatever they are compared with is of their size.
+        spread = math.sqrt(variances(scatter).mean()) or float(np.std(mean))
+        if self.sigma:
+            _require_usable(self.sigma, spread, "sigma")
         if all(own):
-            first = cohorts[0][schema.COVARIANCE.name].variable[0].values
+            first = columns.take(cohorts[0].variables[schema.COVARIANCE.name].data, [0])[0]
+            _require_usable(math.sqrt(variances(first).mean()), spread, "the first specimen's own σ")
             setting = replace(setting, scatter=first, model=replace(model, floor=0.0))
             if self.form == "full":  # which Fisher-Rao can measure only if all specimens share it
                 shared = all(shape_blocks(cohort).map(_all_carry, first).fold(and_) for cohort in cohorts)
                 setting = replace(setting, unequal=not shared)
-        return metric_class(self.metric)(setting)
+        metric = metric_class(self.metric)(setting)
+        metric.require_range(spread)
+        return metric
+
+
+def _require_usable(sigma: float, spread: float, name: str) -> None:
+    if spread and not 1 / WIDEST_RATIO <= sigma / spread <= WIDEST_RATIO:
+        raise InfoshapeError(
+            f"{name} is {sigma:g}, and the aligned coordinates vary by about {spread:.2g}: it must be within "
+            f"{WIDEST_RATIO:g} times that, either way"
+        )
 
 
 class MetricOptions(Analysis):
@@ -91,7 +108,9 @@ class MetricOptions(Analysis):
 
     def pair_seconds(self, size: Size) -> float:
         """Roughly what one distance costs, for the plan."""
-        return self.metric_kind.pair_seconds(size.landmarks, size.dim)
+        kind = self.metric_kind
+        unequal = size.own_sigma or self.record().cluster_variances
+        return kind.pair_seconds(size.landmarks, size.dim) * (kind.unequal_cost if unequal else 1)
 
     def record(self) -> MetricRecord:
         own = {name: getattr(self, name) for name in sorted(self.metric_kind.options - _OF_ROUND)}

@@ -1,5 +1,6 @@
 """Principal components of the aligned coordinates, from the smaller of the two cross-product matrices."""
 
+from operator import add, itemgetter
 from typing import Any
 
 import dask.array as da
@@ -11,7 +12,7 @@ from pydantic import Field
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
 from infoshape_dask.analyses.preparation.align import aligned
-from infoshape_dask.engine import checkpoints
+from infoshape_dask.engine import checkpoints, columns
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
@@ -29,6 +30,7 @@ MAX_SIDE = 12_000  # of the matrix that is decomposed
 _PANEL_BYTES = 32 << 20
 _ROUNDING = 1e-13  # of the largest variance: what the frame's constraints leave of a component
 _STAGE = "principal components"
+_MOST_FOLDED = 512  # coordinates; a fold holds several cross-products at once
 _TABULATED = 10  # components in specimens.csv
 
 # A block's coordinates, and which of its specimens shape the components.
@@ -44,9 +46,10 @@ class Pca(Analysis):
     def fit(self, cohort: xr.Dataset) -> xr.Dataset:
         """The components of the complete specimens that are no outliers, and every specimen's scores."""
         cohort = aligned(cohort)
-        data, fitted = cohort[schema.COORDINATES.name].data, schema.fitted(cohort)
-        _check(Size(int(fitted.sum()), *data.shape[1:]))
-        found = checkpoints.once("components", lambda: self._decompose(cohort, fitted))
+        data, fitted = cohort[schema.COORDINATES.name].data, columns.fitted(cohort)
+        count = columns.count(fitted)
+        _check(Size(count, *data.shape[1:]))
+        found = checkpoints.once("components", lambda: self._decompose(cohort, fitted, count))
         mean, loading, variance = found["mean"], found["loading"], found["variance"]
         rows = rows_of(cohort)
         parts = Blocks.of(data, rows).map(_scores, mean, loading)
@@ -64,9 +67,8 @@ class Pca(Analysis):
         result = schema.dataset("pca", variables, cohort, options=self.model_dump(mode="json"))
         return result.assign_coords(component=np.arange(1, len(variance) + 1))
 
-    def _decompose(self, cohort: xr.Dataset, fitted: NDArray[np.bool_]) -> dict[str, Any]:
+    def _decompose(self, cohort: xr.Dataset, fitted: columns.Column, count: int) -> dict[str, Any]:
         data, origin = cohort[schema.COORDINATES.name].data, cohort[schema.MEAN_SHAPE.name].values
-        count = int(fitted.sum())
         wide = origin.size > count
         # A tall cohort's block is no smaller than its cross-products, which would otherwise cost more than it.
         rows = max(_PANEL_BYTES // origin.nbytes, 1) if wide else max(rows_of(cohort), origin.size)
@@ -74,10 +76,11 @@ class Pca(Analysis):
         if wide:
             mean = origin + _summed(blocks.map(_offsets, origin).map(np.sum, 0)).reshape(origin.shape) / count
             panels = blocks.map(_offsets, mean).cache(data.nbytes)
-            ends = np.cumsum(np.add.reduceat(fitted, range(0, len(fitted), rows), dtype=np.intp))
+            ends = np.cumsum(np.add.reduceat(np.asarray(fitted), range(0, len(fitted), rows), dtype=np.intp))
             products = _gram(panels, ends)
         else:
-            moments = _summed(blocks.map(_moments, origin))
+            parts = blocks.map(_moments, origin)
+            moments = parts.fold(add, _STAGE) if origin.size <= _MOST_FOLDED else _summed(parts)
             shift = moments[-1] / count
             mean, products = (
                 origin + shift.reshape(origin.shape),
@@ -120,10 +123,11 @@ class Pca(Analysis):
         return lines
 
     def columns(self, result: xr.Dataset) -> dict[str, xr.DataArray]:
-        scores = result[SCORE.name]
-        return {
-            str(number): scores.sel(component=number) for number in scores["component"].values[:_TABULATED]
-        }
+        first = columns.derived(itemgetter(np.s_[:, :_TABULATED]), float, result.variables[SCORE.name].data)
+        if isinstance(first, da.Array):  # in the table's blocks, so that the columns share one read
+            first = Blocks.of(first, columns.ROWS).to_dask(columns.ROWS, first.shape, float)
+        scores = (columns.derived(itemgetter(np.s_[:, at]), float, first) for at in range(first.shape[1]))
+        return {str(number): xr.DataArray(each, dims="specimen") for number, each in enumerate(scores, 1)}
 
 
 def _check(size: Size) -> int:

@@ -32,6 +32,7 @@ class AlphaDivergence(PanelMetric):
     options = frozenset({"alpha"})
     gaussian = True
     triangle = False
+    unequal_cost = 100.0  # its logarithms are taken pair by pair
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
@@ -59,9 +60,13 @@ class AlphaDivergence(PanelMetric):
         rows, columns = np.tril_indices(covariance.shape[-1])
         return (self.white @ covariance @ self.white)[..., rows, columns]
 
+    def formula(self) -> tuple[Callable[..., Lanes], float]:
+        assert not self.setting.unequal
+        return _shared, self.weight**-0.5
+
     def tile(self, rows: Panels, columns: Panels, upper: bool = False) -> tuple[Array, None]:
         if not self.setting.unequal:
-            return self.evaluate(_shared, rows, columns, upper, self.weight**-0.5), None
+            return super().tile(rows, columns, upper)
         out = np.empty((len(rows), len(columns)), self.dtype)
         loop = _unequal(self.setting.mean_shape.shape[1])
         loop(read_only(rows.values), read_only(columns.values), upper, self.share, out)

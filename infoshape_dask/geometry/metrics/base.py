@@ -14,6 +14,9 @@ from infoshape_dask.geometry.covariance import CovarianceModel
 
 Rows = slice | NDArray[np.intp]
 
+# Of a σ to another or to the shapes' spread, either way. Products of squares of larger ratios overflow float32.
+WIDEST_RATIO = 1e8
+
 
 @dataclass(frozen=True)
 class Shapes:
@@ -77,6 +80,7 @@ class Metric(ABC, Generic[F]):
     has_centres: ClassVar[bool] = False  # the mean of some shapes is a centre for them
     # How its geodesics are found: by `path`, by the solver for mixtures, or not at all.
     paths: ClassVar[Literal["closed-form", "solved"] | None] = None
+    unequal_cost: ClassVar[float] = 1.0  # times `pair_seconds`, where shapes carry covariances of their own
     # What a flagged pair is called (such as "unconverged"), for a metric whose tiles carry flags.
     flag: ClassVar[str | None] = None
 
@@ -87,6 +91,9 @@ class Metric(ABC, Generic[F]):
     @abstractmethod
     def pair_seconds(cls, landmarks: int, dim: int) -> float:
         """Roughly what one pair costs. It sizes tiles and tasks, and gives the plan its time."""
+
+    def require_range(self, spread: float) -> None:
+        """Raises `InfoshapeError` if coordinates that vary by `spread` are beyond the metric's arithmetic."""
 
     @abstractmethod
     def features(self, shapes: Shapes) -> F:
@@ -111,5 +118,5 @@ class Metric(ABC, Generic[F]):
         raise InfoshapeError(f"{cls.title} has no geodesics in closed form")
 
     def lower_bound(self) -> "Metric[Any] | None":
-        """A cheaper metric that is never larger, by which a search may skip pairs."""
+        """For a costly metric, a cheaper one that is never larger, by which a search may skip pairs."""
         return None

@@ -1,16 +1,17 @@
 """The plain distance between aligned coordinates: Procrustes distance in the tangent space."""
 
-from infoshape_dask.geometry.arrays import Array
+from collections.abc import Callable
+
 from infoshape_dask.geometry.compiling import inline
-from infoshape_dask.geometry.metrics.panels import Pair, PanelMetric, Panels, squared_norm
+from infoshape_dask.geometry.metrics.panels import Pair, PanelMetric, squared_norm
 from infoshape_dask.geometry.simd import Lanes, sqrt, zeros
 
 
 class Euclidean(PanelMetric):
     squared_objective = True
 
-    def tile(self, rows: Panels, columns: Panels, upper: bool = False) -> tuple[Array, None]:
-        return self.evaluate(_euclidean, rows, columns, upper), None
+    def formula(self) -> tuple[Callable[..., Lanes], float]:
+        return _euclidean, 1.0
 
 
 @inline

@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
@@ -18,18 +17,19 @@ from infoshape_dask.geometry.compiling import inline
 from infoshape_dask.geometry.covariance import matrix_power, variances
 from infoshape_dask.geometry.geodesics import fisher_rao_path
 from infoshape_dask.geometry.hyperbolic import DOUBLE, SINGLE, Fit, squared_asinh
-from infoshape_dask.geometry.metrics.base import Setting
+from infoshape_dask.geometry.metrics.base import WIDEST_RATIO, Setting
 from infoshape_dask.geometry.metrics.panels import (
+    Floor,
     Pair,
     PanelMetric,
-    Panels,
     difference,
     feature,
     squared_norm,
 )
-from infoshape_dask.geometry.simd import Lanes, fma, select, sqrt, zeros
+from infoshape_dask.geometry.simd import Lanes, fma, sqrt, zeros
 
-_BOUNDED_FROM = 120  # coordinates; with fewer, a search gains less from the bound than its second step costs
+# asinh √s ≥ 0.9942 / √(1 / s + 0.28). A displacement along several axes counts for more, as asinh²(√t) is concave.
+_FLOOR = Floor(0.9942, 0.28)
 
 
 class FisherRao(PanelMetric):
@@ -58,28 +58,27 @@ class FisherRao(PanelMetric):
         self.unit = math.sqrt(variances(shared).mean())
         scale = self.whitening / self.unit if setting.unequal else matrix_power(shared, -0.5) / 2
         self.whitening = scale / math.sqrt(2 * dim if form == "round" else 2)
+        if not setting.unequal:
+            self.floor = _FLOOR._replace(factor=_FLOOR.factor * math.sqrt(8 * dim if form == "round" else 8))
 
     def spread(self, covariance: Array) -> Array:
         variance = variances(covariance)
         if self.setting.model.form == "round":
             variance = variance.mean(axis=-1, keepdims=True)
         sigma = np.sqrt(variance) / self.unit
+        if ((sigma > WIDEST_RATIO) | (sigma < 1 / WIDEST_RATIO)).any():
+            raise InfoshapeError(
+                f"some of the specimens' own σ are over {WIDEST_RATIO:g} times the usual one, or under its "
+                f"{1 / WIDEST_RATIO:g}: check their unit"
+            )
         return np.concatenate([sigma, 0.5 / sigma], axis=-1)
 
-    def _formula(self) -> tuple[Callable[..., Lanes], float]:
+    def formula(self) -> tuple[Callable[..., Lanes], float]:
         form, single = self.setting.model.form, self.dtype == np.float32
         formulas = (_diagonal64, _diagonal32) if form == "diagonal" else (_isotropic64, _isotropic32)
         dim = self.setting.mean_shape.shape[1]
         factor = math.sqrt(8 * (SINGLE if single else DOUBLE).gain * (dim if form == "round" else 1))
         return formulas[single], factor
-
-    def tile(self, rows: Panels, columns: Panels, upper: bool = False) -> tuple[Array, None]:
-        formula, factor = self._formula()
-        return self.evaluate(formula, rows, columns, upper, factor), None
-
-    def pairs(self, rows: Panels, columns: Panels, listed: NDArray[np.intp]) -> tuple[Array, int]:
-        formula, factor = self._formula()
-        return self.evaluate_pairs(formula, rows, columns, listed, factor), 0
 
     @classmethod
     def path(cls, means: Array, sigmas: Array, times: Array, isotropic: bool = False) -> tuple[Array, Array]:
@@ -88,31 +87,6 @@ class FisherRao(PanelMetric):
                 "the specimens do not vary in shape: give sigma, or use metric='wasserstein'"
             )
         return fisher_rao_path(means, sigmas, times, isotropic)
-
-    def lower_bound(self) -> "FisherRao | None":
-        worthwhile = self.setting.model.form == "diagonal" and self.setting.mean_shape.size >= _BOUNDED_FROM
-        return _CubicBound(self.setting) if worthwhile and not self.setting.unequal else None
-
-
-class _CubicBound(FisherRao):
-    """A lower bound by a cubic: half the cost, and within about 1% for neighbours. Its factor allows for rounding."""
-
-    def _formula(self) -> tuple[Callable[..., Lanes], float]:
-        return _cubic, math.sqrt(8) * (1 - 1e-5 - 2e-7 * len(self.setting.mean_shape))
-
-
-@inline
-def _cubic(pair: Pair, dim: int, width: int) -> Lanes:
-    """Up to t = 2, asinh²(√t) ≥ t − t²/3 + 0.08 t³; and it only rises from there."""
-    total = zeros(pair[0])
-    for first in range(0, pair[0].shape[1] * width, width):
-        squares = zeros(pair[0])
-        for axis in range(dim):
-            t = squared_norm(pair, first + axis, 1)
-            t = select(t > 2.0, 2.0, t)
-            squares = fma(fma(fma(t, 0.08, -1 / 3), t, 1.0), t, squares)
-        total += sqrt(squares)
-    return total
 
 
 @inline

@@ -5,14 +5,16 @@ against a whole panel at a time. A metric supplies only the formula for that.
 """
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline, kernel, read_only
 from infoshape_dask.geometry.covariance import variances
@@ -22,6 +24,7 @@ from infoshape_dask.geometry.simd import WIDTH, Lanes, fma, load, look_up, repea
 # One shape and one panel: the rows' features, the shape's offset in them, the columns' features, the panel's.
 Pair = tuple[Array, int, Array, int]
 
+_WIDEST_FEATURE = {4: 1e16, 8: 1e150}  # by the bytes of a number
 _HUGE_PAGE = 2 << 20
 _CACHED_FEATURES = 1 << 16  # of the columns, reused by every row before the loop moves on
 
@@ -44,7 +47,7 @@ class Panels:
             rows = np.arange(start, stop, step)
         padded = np.zeros((-(-len(rows) // WIDTH), WIDTH), np.intp)
         padded.ravel()[: len(rows)] = np.arange(self.count)[rows]  # which also checks them
-        values = _buffer((len(padded), *self.values.shape[1:]), self.values.dtype)
+        values = aligned_empty((len(padded), *self.values.shape[1:]), self.values.dtype)
         _gather(read_only(self.values), padded, values)
         return type(self)(values, len(rows))
 
@@ -60,7 +63,7 @@ def _gather(source: Array, rows: NDArray[np.intp], out: Array) -> None:
             store(out, panel * size + first, look_up(source, first, places, 0), WIDTH)
 
 
-def _buffer(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """An empty array on a cache line or, if large, on a huge page: page faults can cost more than the kernel."""
     size = math.prod(shape) * dtype.itemsize
     boundary = _HUGE_PAGE if size >= _HUGE_PAGE else 64
@@ -68,22 +71,39 @@ def _buffer(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     return np.ndarray(shape, dtype, memory, -memory.__array_interface__["data"][0] % boundary)
 
 
+class Floor(NamedTuple):
+    """No distance is under factor · Σ 1 / √(1 / s + bend), over the landmarks' squared displacements s in features."""
+
+    factor: float
+    bend: float
+
+
 class PanelMetric(Metric[Panels]):
     """A metric whose features are linear in the coordinates, with further ones from a shape's own covariance."""
 
     variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {"": {}}
     has_centres = True
+    unequal_cost = 2.0
     squared_objective: ClassVar[bool] = False  # the mean minimises the sum of its squares
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         landmarks, dim = setting.mean_shape.shape
         self.dtype = setting.dtype  # of the features and the arithmetic
+        self.floor: Floor | None = None  # only where the formula depends on the features' differences alone
         self.whitening: Array = np.broadcast_to(np.eye(dim), (landmarks, dim, dim))
 
     @classmethod
     def pair_seconds(cls, landmarks: int, dim: int) -> float:
         return 1e-10 * landmarks * dim
+
+    def require_range(self, spread: float) -> None:
+        limit = _WIDEST_FEATURE[self.dtype.itemsize]
+        if spread and not 1 / limit <= spread * np.abs(self.whitening).mean() <= limit:
+            raise InfoshapeError(
+                f"the coordinates vary by about {spread:.2g}, whose square {self.dtype} cannot hold: give them in "
+                "another unit"
+            )
 
     def about_centres(self) -> "PanelMetric":
         """The metric by which K-means compares shapes with their means."""
@@ -95,7 +115,7 @@ class PanelMetric(Metric[Panels]):
 
     def features(self, shapes: Shapes) -> Panels:
         count, landmarks, dim = shapes.coordinates.shape
-        values = _buffer((-(-count // WIDTH), landmarks, dim, WIDTH), self.dtype)
+        values = aligned_empty((-(-count // WIDTH), landmarks, dim, WIDTH), self.dtype)
         values[-1:] = 0
         inputs = (shapes.coordinates, self.setting.mean_shape, self.whitening)
         _packer(dim)(*(read_only(array, np.float64) for array in inputs), values)
@@ -115,28 +135,15 @@ class PanelMetric(Metric[Panels]):
         spread = np.moveaxis(self.spread(covariance), 0, -1)
         return partial(_carrying, read_only(scale, self.dtype), read_only(spread, self.dtype))
 
-    def evaluate(
-        self, formula: Callable[..., Lanes], rows: Panels, columns: Panels, upper: bool, factor: float = 1.0
-    ) -> Array:
-        """The tile that an inline `formula(pair, dim, features of a landmark)` gives, times `factor`."""
-        out = _buffer((len(rows), len(columns)), self.dtype)
+    @abstractmethod
+    def formula(self) -> tuple[Callable[..., Lanes], float]:
+        """An inline `formula(pair, dim, features of a landmark)`, and the factor that makes it the distance."""
+
+    def tile(self, rows: Panels, columns: Panels, upper: bool = False) -> tuple[Array, None]:
+        (formula, factor), out = self.formula(), aligned_empty((len(rows), len(columns)), self.dtype)
         loop = _tiler(formula, self.setting.mean_shape.shape[1], rows.values.shape[2])
         loop(read_only(rows.values), read_only(columns.values), upper, factor, out)
-        return out
-
-    def evaluate_pairs(
-        self,
-        formula: Callable[..., Lanes],
-        rows: Panels,
-        columns: Panels,
-        listed: NDArray[np.intp],
-        factor: float,
-    ) -> Array:
-        """Only the `listed` entries of that tile. Measuring a whole panel for each costs less than gathering."""
-        out = np.empty((len(listed), WIDTH), self.dtype)
-        loop = _lister(formula, self.setting.mean_shape.shape[1], rows.values.shape[2])
-        loop(read_only(rows.values), read_only(columns.values), read_only(listed), factor, out)
-        return out[np.arange(len(listed)), listed[:, 1] % WIDTH]
+        return out, None
 
 
 @cache
@@ -158,7 +165,7 @@ def _packer(dim: int) -> Callable[..., None]:
 
 def _carrying(scale: Array, spread: Array, plain: Panels, rows: NDArray[Any]) -> Panels:
     panels, landmarks, dim, _ = plain.values.shape
-    values = _buffer((panels, landmarks, dim + spread.shape[1], WIDTH), plain.values.dtype)
+    values = aligned_empty((panels, landmarks, dim + spread.shape[1], WIDTH), plain.values.dtype)
     padded = np.zeros((panels, WIDTH), np.uint32)
     padded.ravel()[: len(rows)] = rows
     _widen(read_only(plain.values), read_only(scale), read_only(spread), padded, values)
@@ -197,19 +204,6 @@ def _tiler(formula: Callable[..., Lanes], dim: int, width: int) -> Callable[...,
                     store(out, row * others + panel * WIDTH, distance, others - panel * WIDTH)
 
     return tile
-
-
-@cache
-def _lister(formula: Callable[..., Lanes], dim: int, width: int) -> Callable[..., None]:
-    @kernel
-    def pairs(rows: Array, columns: Array, listed: NDArray[np.intp], factor: float, out: Array) -> None:
-        size = columns.shape[1] * width * WIDTH
-        for index in range(len(listed)):
-            row, column = listed[index, 0], listed[index, 1]
-            pair = rows, row // WIDTH * size + row % WIDTH, columns, column // WIDTH * size
-            store(out, index * WIDTH, formula(pair, dim, width) * factor, WIDTH)
-
-    return pairs
 
 
 @inline

@@ -1,5 +1,6 @@
 """The Riemannian shape distance of each pair of shapes, superimposed on each other."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -37,8 +38,12 @@ class ProcrustesDistance(PanelMetric):
         linear = fit.rotation / fit.size[:, None, None]
         return super().features(Shapes(superimposition.place(shapes.coordinates, fit.centroid, linear)))
 
+    def formula(self) -> tuple[Callable[..., Lanes], float]:
+        """For half the chord, from which `tile` gets the arc."""
+        return _planar if self.target.shape[1] == 2 else _spatial, 1.0
+
     def tile(self, rows: Panels, columns: Panels, upper: bool = False) -> tuple[Array, None]:
-        half_chords = self.evaluate(_planar if self.target.shape[1] == 2 else _spatial, rows, columns, upper)
+        half_chords, _ = super().tile(rows, columns, upper)
         with np.errstate(all="ignore"):  # below the diagonal of an upper tile lies stale memory
             distances = half_chords.astype(self.setting.dtype, copy=False)
             np.arcsin(distances, out=distances)

@@ -1,6 +1,7 @@
 """The 2-Wasserstein distance between landmark Gaussians, summed over landmarks."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from infoshape_dask.geometry.compiling import inline
 from infoshape_dask.geometry.covariance import matrix_power, variances
 from infoshape_dask.geometry.geodesics import wasserstein_path
 from infoshape_dask.geometry.metrics.base import Setting
-from infoshape_dask.geometry.metrics.panels import Pair, PanelMetric, Panels, squared_norm
+from infoshape_dask.geometry.metrics.panels import Floor, Pair, PanelMetric, squared_norm
 from infoshape_dask.geometry.metrics.residual import planar_residual, spatial_residual
 from infoshape_dask.geometry.simd import Lanes, sqrt, zeros
 
@@ -25,6 +26,7 @@ class Wasserstein(PanelMetric):
         # The best rotation takes eighth powers of σ, which overflow float32 unless a typical σ is the unit.
         self.unit = (self.rotates and math.sqrt(variances(setting.scatter).mean())) or 1.0
         self.whitening = self.whitening / self.unit
+        self.floor = None if setting.unequal else Floor(1.0, 0.0)
 
     def spread(self, covariance: Array) -> Array:
         if self.rotates:
@@ -34,9 +36,9 @@ class Wasserstein(PanelMetric):
             variance.sum(axis=-1, keepdims=True) if self.setting.model.form == "round" else variance
         )
 
-    def tile(self, rows: Panels, columns: Panels, upper: bool = False) -> tuple[Array, None]:
-        formula = _bures_planar if self.setting.mean_shape.shape[1] == 2 else _bures_spatial
-        return self.evaluate(formula if self.rotates else _commuting, rows, columns, upper, self.unit), None
+    def formula(self) -> tuple[Callable[..., Lanes], float]:
+        rotating = _bures_planar if self.setting.mean_shape.shape[1] == 2 else _bures_spatial
+        return rotating if self.rotates else _commuting, self.unit
 
     @classmethod
     def path(cls, means: Array, sigmas: Array, times: Array, isotropic: bool = False) -> tuple[Array, Array]:

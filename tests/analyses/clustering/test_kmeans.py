@@ -10,8 +10,9 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 import infoshape_dask as isd
-from infoshape_dask.analyses.clustering.kmeans import nearest
+from infoshape_dask.analyses.clustering.kmeans import assignment
 from infoshape_dask.engine import checkpoints, progress
+from infoshape_dask.geometry.metrics import row_major
 from infoshape_dask.geometry.partitions import adjusted_rand_index
 from infoshape_dask.io.location import Location
 from tests import oracles
@@ -144,13 +145,27 @@ def test_empty_clusters_are_reseeded(algorithm):
 def test_skipping_saves_distances_and_changes_nothing(monkeypatch, metric, clusters):
     x = isd.simulate(6000, landmarks=6, separation=2).coordinates.values
     x[7, 0] = np.nan
-    cohort, measured, measure = isd.align(isd.from_array(x)), [], nearest.nearest
-    monkeypatch.setattr(nearest, "nearest", lambda *args: measured.append(len(args[2])) or measure(*args))
+    cohort, measured, in_doubt = isd.align(isd.from_array(x)), [], row_major._in_doubt
+    monkeypatch.setattr(
+        row_major, "_in_doubt", lambda *args: measured.append(in_doubt(*args)) or measured[-1]
+    )
     options = {"metric": metric, "init": random_start(6000, clusters), "tolerance": 0}
     skipping = isd.kmeans(cohort, clusters, **options)
-    assert min(measured) < 600
-    monkeypatch.setattr(nearest, "GATHERING", np.inf)
+    assert min(map(len, measured)) < 600
+    monkeypatch.setattr(assignment.Geometry, "prunes", False)
     assert skipping.identical(isd.kmeans(cohort, clusters, **options))
+
+
+@algorithms
+def test_a_large_job_keeps_its_labels_with_the_workers(tmp_path, algorithm):
+    with dask.config.set({"infoshape.block-bytes": 1 << 14}):
+        cohort = isd.align(isd.simulate(300, landmarks=5, separation=3))
+        expected = isd.kmeans(cohort, 3, algorithm=algorithm, restarts=2)
+        with dask.config.set({"infoshape.held-specimens": 0}), checkpoints.kept_in(Location(tmp_path)):
+            found = isd.kmeans(cohort, 3, algorithm=algorithm, restarts=2)
+    assert found.label.chunks
+    assert found.distance.chunks
+    assert found.identical(expected)
 
 
 def test_a_run_cut_short_says_so_and_its_centres_give_its_labels():

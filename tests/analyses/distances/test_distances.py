@@ -235,3 +235,39 @@ def test_procrustes_distances_match_r(data, name):
     )
     expected = pd.read_csv(data / f"reference/r_shapes/{name}_riemdist.csv", index_col=0)
     assert_allclose(found[:20, :20], expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("sigma", [1e-300, 1e-30, 1e30])
+@pytest.mark.parametrize("metric", ["fisher-rao", "alpha-divergence", "mixture-bound"])
+def test_a_sigma_beyond_the_arithmetic_is_refused(metric, sigma):
+    with pytest.raises(isd.InfoshapeError, match=r"sigma is 1e.*vary by about"):
+        isd.distances(isd.simulate(5), metric=metric, covariance="round", sigma=sigma)
+
+
+def test_other_extreme_scales_are_measured_rightly_or_refused():
+    x = oracles.shapes(6)
+    cohort, sigma = isd.from_array(x, aligned=True), np.full(x.shape, 0.1)
+    for value in (1e-8, 1e6):
+        single = isd.distances(cohort, covariance="round", sigma=value)
+        double = isd.distances(cohort, covariance="round", sigma=value, dtype="float64")
+        assert_allclose(single, double, rtol=1e-5)
+    for rows in (slice(None), 3):
+        own = sigma.copy()
+        own[rows] = 1e-30
+        with pytest.raises(isd.InfoshapeError, match="own σ"):
+            isd.distances(isd.from_array(x, sigma=own, aligned=True)).compute()
+    for unit in (1e-25, 1e25):
+        with pytest.raises(isd.InfoshapeError, match="another unit"):
+            isd.distances(isd.from_array(x * unit, aligned=True), metric="wasserstein")
+
+
+@pytest.mark.parametrize("against", [False, True])
+def test_a_stored_matrix_is_not_cut_as_its_tiles_are(tmp_path, monkeypatch, against):
+    cohort = isd.align(isd.from_array(oracles.shapes(75)))
+    other = cohort.isel(specimen=slice(50)) if against else None
+    expected = isd.distances(cohort, other).values
+    monkeypatch.setattr("infoshape_dask.engine.tiles._STRIP_VALUES", 4 * cohort.mean_shape.size)
+    monkeypatch.setattr("infoshape_dask.analyses.distances.distances._largest_side", lambda _: 32)
+    found = isd.distances(cohort, other, store=tmp_path / "d")
+    assert found.data.chunksize == (32, 32)
+    assert (found.values == expected).all()

@@ -8,9 +8,10 @@ from sklearn.neighbors import NearestNeighbors
 import infoshape_dask as isd
 from infoshape_dask.analyses.distances import nearest
 from infoshape_dask.analyses.distances.distances import Distances
-from infoshape_dask.engine import progress, tiles
+from infoshape_dask.engine import tiles
 from infoshape_dask.geometry.metrics import mixture
 from infoshape_dask.geometry.metrics.base import Shapes
+from infoshape_dask.geometry.metrics.sieve import Side, sift
 from tests import oracles
 from tests.interruption import first_step, resumed
 
@@ -87,36 +88,40 @@ def test_the_lower_bound_skips_most_geodesics_and_no_neighbour(monkeypatch, agai
 
 
 @pytest.mark.parametrize("dim", [2, 3])
-def test_the_cubic_bound_is_never_above_the_distance_and_is_close_for_neighbours(dim):
-    steps = np.append(0, np.geomspace(1e-6, 1e3, 3000))
-    x = (
-        steps[:, None, None]
-        * np.random.default_rng(0).uniform(0.9, 1.1, (len(steps), 1, dim))
-        * np.ones((64, 1))
+@pytest.mark.parametrize(
+    "options", [{}, {"covariance": "round"}, {"covariance": "full"}, {"metric": "wasserstein"}]
+)
+def test_the_sieve_passes_every_pair_that_is_just_near_enough(dim, options):
+    steps, rng = np.append(0, np.geomspace(1e-6, 1e3, 3000)), np.random.default_rng(0)
+    directions = np.where(
+        rng.random((len(steps), 1, 1)) < 0.7, np.eye(dim)[0], rng.random((len(steps), 1, dim))
     )
-    metric = Distances().measure(isd.from_array(np.stack([-x[0] - 1, x[0] + 1]), aligned=True))
+    x = steps[:, None, None] * directions * np.ones((5, 1))
+    corners = np.concatenate([np.eye(dim), -np.eye(dim)])[:, None] * np.ones((5, 1))
+    metric = Distances(**options).measure(isd.from_array(corners, aligned=True))
     features = metric.features(Shapes(x))
-    exact, bound = (
-        each.tile(features.take(slice(1)), features)[0][0] for each in (metric, metric.lower_bound())
-    )
-    assert (bound <= exact).all()
-    assert (bound >= 0.99 * exact)[steps < 1.5].all()
+    origin = features.take(slice(1))
+    exact = metric.tile(features, origin)[0]
+    heaps = np.nextafter(exact, np.inf), np.full(exact.shape, -1)
+    sift(metric, Side(0, features, np.arange(len(x)), heaps), Side(0, origin, np.array([-1]), None))
+    assert_array_equal(heaps[0], exact)
 
 
+@pytest.mark.parametrize(("landmarks", "dim"), [(60, 2), (7, 3)])
 @pytest.mark.parametrize("against", [False, True])
-def test_a_search_by_the_cubic_bound_is_exact_with_outliers_copies_and_gaps(workers, monkeypatch, against):
-    x = oracles.shapes(700, 60, groups=3)
+def test_a_sifted_search_is_exact_with_outliers_copies_and_gaps(monkeypatch, against, landmarks, dim):
+    x = oracles.shapes(700, landmarks, dim, groups=3)
     x[:5] += np.random.default_rng(0).normal(0, 1, x[:5].shape)
-    x[40:60], x[70, 0] = x[40], np.nan
-    cohort, events = isd.from_array(x, aligned=True), []
+    x[40:700:30], x[71, 0] = x[40], np.nan
+    cohort, sifted = isd.from_array(x, aligned=True), []
     reference = cohort.isel(specimen=slice(20, 620)) if against else None
-    monkeypatch.setattr(nearest, "_PAIRS_PER_LISTED", 1)
-    with progress.listening(events.append):
-        result = isd.neighbors(cohort, 4, reference=reference)
+    monkeypatch.setattr(nearest, "_SIFTED_SIDE", 64)
+    monkeypatch.setattr(nearest, "sift", lambda *args: sifted.append(sift(*args)))
+    result = isd.neighbors(cohort, 4, reference=reference)
     index, distance = by_sorting(isd.distances(cohort, reference).values, 4, within=not against)
     assert_array_equal(result["index"], index)
     assert_array_equal(result.distance, distance)
-    assert {event.stage for event in events} == {"neighbours (10 bounds)", "neighbours (10)", "neighbours"}
+    assert len(sifted) == (110 if against else 66)
 
 
 def test_geodesics_are_not_solved_again_after_an_interruption(tmp_path, monkeypatch):

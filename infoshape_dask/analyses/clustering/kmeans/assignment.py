@@ -1,11 +1,11 @@
 """The work on one block in a K-means iteration: label its specimens by a rule, and tally those that moved."""
 
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,8 +19,9 @@ from infoshape_dask.analyses.clustering.kmeans.nearest import (
 )
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.covariance import variances
-from infoshape_dask.geometry.metrics.base import Metric, Shapes
+from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.geometry.metrics.panels import PanelMetric
+from infoshape_dask.geometry.metrics.row_major import RowMajor
 from infoshape_dask.geometry.simd import WIDTH
 from infoshape_dask.geometry.tallies import tally
 from infoshape_dask.schema import LEFT_OUT
@@ -48,7 +49,7 @@ class Tally(NamedTuple):
     digest: int = 0  # of the labels, to notice a cycle
 
     def merge(self, other: "Tally") -> "Tally":
-        """With the tally of the next block."""
+        """With the tally of the next blocks."""
         sums = self.counts + other.counts, self.sums + other.sums, self.products + other.products
         return Tally(*sums, self.moved + other.moved, hash((self.digest, other.digest)))
 
@@ -72,9 +73,11 @@ class Geometry:
         """Whether the triangle inequality can show that a shape stays with its centre."""
         return self.type2 is None and self.metric.triangle
 
-    def members(self, block: tuple[Shapes, NDArray[np.bool_], int]) -> Members:
-        shapes, fitted, start = block
-        return Members(start, shapes, self.metric.features(shapes), fitted)
+    def members(self, block: tuple[Any, ...]) -> Members:
+        """From shapes, which of them are fitted, and their range of rows."""
+        shapes, fitted, rows = block
+        features = self.metric.features(shapes)
+        return Members(rows.start, shapes, RowMajor.of(features) if self.prunes else features, fitted)
 
     def centres(self, total: Tally) -> Shapes:
         """The arithmetic means of the members' parameters."""
@@ -127,25 +130,25 @@ class Geometry:
             own = tally(rows, np.zeros(rows.shape[1:]), old, new, self.clusters, False)[1]
             products = own.reshape(self.clusters, *shapes.covariance.shape[1:])
         moved = int(np.count_nonzero(before.labels != after.labels))
-        return after, Tally(counts, sums, products, moved, zlib.crc32(after.labels.data))
+        return after, Tally(counts, sums, products, moved, google_crc32c.value(after.labels))
 
 
 def unassigned(members: Members) -> Assignment:
     return unmeasured(np.full(len(members.fitted), LEFT_OUT, np.int32))
 
 
-def _type1(metric: Metric[Any], centres: Any, members: Members, _before: Assignment) -> Assignment:
+def _type1(metric: PanelMetric, centres: Any, members: Members, _before: Assignment) -> Assignment:
     return nearest(metric, centres, members.features)
 
 
 def _type1_again(
-    metric: Metric[Any], centres: Any, losses: NDArray[np.float32], members: Members, before: Assignment
+    metric: PanelMetric, centres: Any, losses: NDArray[np.float32], members: Members, before: Assignment
 ) -> Assignment:
     return nearest_again(metric, centres, losses, members.features, before)
 
 
 def _type2(
-    metric: Metric[Any], centres: Any, carrying: Callable[..., Any], members: Members, before: Assignment
+    metric: PanelMetric, centres: Any, carrying: Callable[..., Any], members: Members, before: Assignment
 ) -> Assignment:
     """A shape carries the variances of the cluster that it is in now."""
     rows = np.maximum(before.labels, 0)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from operator import add, attrgetter
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -15,20 +16,20 @@ from infoshape_dask.analyses.base import Cost, Size
 from infoshape_dask.analyses.clustering.base import Clustering, Like, Trial, Verdict
 from infoshape_dask.analyses.clustering.kmeans.assignment import Geometry, Members, Rule, unassigned
 from infoshape_dask.analyses.clustering.kmeans.lloyd import AllBlocks, Lloyd, too_few_shapes
-from infoshape_dask.analyses.clustering.kmeans.nearest import Assignment, joined, unmeasured
-from infoshape_dask.analyses.clustering.kmeans.restarts import Restart, Restarts, objective
+from infoshape_dask.analyses.clustering.kmeans.nearest import Assignment, unmeasured
+from infoshape_dask.analyses.clustering.kmeans.restarts import Restart, Restarts, objective, type1_distances
 from infoshape_dask.analyses.distances.measure import MetricOptions, MetricRecord, variants
 from infoshape_dask.analyses.preparation.align import aligned
-from infoshape_dask.engine import progress
+from infoshape_dask.engine import columns, progress
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.engine.checkpoints import Checkpoint
+from infoshape_dask.engine.checkpoints import Checkpoint, State
 from infoshape_dask.engine.shape_blocks import bytes_of, gather, rows_of, sample_rows, shape_blocks
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.covariance import Form
 from infoshape_dask.geometry.metrics import metrics_where
 from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.geometry.metrics.panels import PanelMetric
-from infoshape_dask.geometry.partitions import adjusted_rand_index, largest_first
+from infoshape_dask.geometry.partitions import adjusted_rand_index
 from infoshape_dask.options import takes
 
 ITERATIONS = schema.Variable("iterations", (), "assignment steps of the run that was kept")
@@ -85,22 +86,24 @@ class KMeans(MetricOptions, Clustering):
     def fit(self, cohort: xr.Dataset, start: ArrayLike | None = None) -> xr.Dataset:
         """The clustering, from the labels `start` if they are given."""
         cohort = aligned(cohort)
-        fitted = schema.fitted(cohort, self.clusters)
+        fitted, count = columns.fitted(cohort, self.clusters), cohort.sizes["specimen"]
         geometry, rows = self.geometry(cohort), rows_of(cohort)
-        starts = Blocks.holding(range(0, len(fitted), rows))
-        members = shape_blocks(cohort).zip(Blocks.of(fitted, rows), starts).map(geometry.members)
-        members = members.cache(bytes_of(cohort) * 3 // 2)
-        whole = AllBlocks(geometry, members, Blocks.holding([None] * len(members)))
+        members = shape_blocks(cohort).zip(Blocks.of(fitted, rows), Blocks.ranges(count, rows))
+        members = members.map(geometry.members).cache(bytes_of(cohort) * 8 // 5)
+        whole = AllBlocks(geometry, members, Blocks.numbers(len(members)).map(_unlabelled))
         if start is None and self.init not in _SEEDINGS:
             if self.init not in cohort:
                 raise InfoshapeError(f"init must be k-means++, random or a column, not {self.init!r}")
             start = schema.column(cohort, self.init)
         checkpoint = Checkpoint("kmeans")
         run, agreement = self._begin(whole, rows, fitted, start, checkpoint)
+
+        def state() -> State:
+            labels = whole.assignment.map(attrgetter("labels")).to_dask(rows, (count,), np.int32)
+            return run.state() | {"labels": labels, "agreement": agreement}
+
         while not run.stopped:
-            checkpoint.offer(
-                lambda: run.state() | {"labels": whole.collected().labels, "agreement": agreement}
-            )
+            checkpoint.offer(state)
             progress.report("K-means iterations", run.iterations)
             run.iterate(whole, geometry, self.max_iter, self.tolerance * len(fitted))
         progress.report("K-means iterations", run.iterations, run.iterations)
@@ -112,7 +115,7 @@ class KMeans(MetricOptions, Clustering):
         self,
         whole: AllBlocks,
         rows: int,
-        fitted: NDArray[np.bool_],
+        fitted: columns.Column,
         start: ArrayLike | None,
         checkpoint: Checkpoint,
     ) -> tuple[Lloyd, float]:
@@ -125,7 +128,11 @@ class KMeans(MetricOptions, Clustering):
             return Lloyd(whole.start_from(Blocks.of(self._numbered(start, fitted), rows)), []), np.nan
         sample = sample_rows(fitted, max(_SAMPLE, _SAMPLE_PER_CLUSTER * self.clusters), self.seed)
         shapes = gather(whole.members.map(_shapes), rows, sample)
-        held = Blocks.holding([(shapes, np.ones(len(sample), bool), 0)]).map(geometry.members).cache()
+        held = (
+            Blocks.holding([(shapes, np.ones(len(sample), bool), range(len(sample)))])
+            .map(geometry.members)
+            .cache()
+        )
         restarts = Restarts(
             geometry, self.init == "random", self.max_iter, self.tolerance * len(sample), self.seed
         )
@@ -142,9 +149,9 @@ class KMeans(MetricOptions, Clustering):
                 whole.relabel(partial(_resume_type2, geometry.rule(best.run.centres), sample, best.labels))
             )
         # Where the sample was the cohort, that run is the result, and the next step only confirms it.
-        return Lloyd(total, best.run.seen[:-1] if len(sample) == fitted.sum() else []), agreement
+        return Lloyd(total, best.run.seen[:-1] if len(sample) == columns.count(fitted) else []), agreement
 
-    def _numbered(self, start: ArrayLike, fitted: NDArray[np.bool_]) -> NDArray[np.int32]:
+    def _numbered(self, start: ArrayLike, fitted: columns.Column) -> NDArray[np.int32]:
         labels = np.asarray(start)
         if labels.shape != fitted.shape:
             raise InfoshapeError(
@@ -154,22 +161,27 @@ class KMeans(MetricOptions, Clustering):
             labels, names = schema.codes(labels)
             if len(names) > self.clusters:
                 raise InfoshapeError(f"init has {len(names):,} different labels for {self.clusters} clusters")
-        return np.where(fitted, labels, schema.LEFT_OUT).astype(np.int32)
+        return np.where(np.asarray(fitted), labels, schema.LEFT_OUT).astype(np.int32)
 
     def _result(
-        self, cohort: xr.Dataset, fitted: NDArray[np.bool_], whole: AllBlocks, run: Lloyd, agreement: float
+        self, cohort: xr.Dataset, fitted: columns.Column, whole: AllBlocks, run: Lloyd, agreement: float
     ) -> xr.Dataset:
         assert run.centres is not None
-        assignment = whole.collected()
-        labels, order = largest_first(assignment.labels, self.clusters)
+        own, geometry, rows = whole.assignment, whole.geometry, rows_of(cohort)
+        scored = own.map(attrgetter("distances"))
+        if geometry.type2:
+            scored = whole.members.zip(own).map(type1_distances, geometry, run.centres)
+        outcomes = own.zip(scored, Blocks.of(fitted, rows)).map(_outcome, geometry)
+        found, score = columns.kept_and_folded(outcomes, add, rows, len(fitted), "assigning")
+        labels, order = columns.largest_first(found[schema.LABEL.name], self.clusters)
         centres = run.centres.take(order)
         variables = (
             schema.LABEL(labels)
-            | schema.DISTANCE(assignment.distances)
+            | schema.DISTANCE(found[schema.DISTANCE.name])
             | schema.CENTRE(centres.coordinates)
             | (schema.CENTRE_COVARIANCE(centres.covariance) if centres.covariance is not None else {})
             | ITERATIONS(run.iterations)
-            | OBJECTIVE(objective(whole.geometry, run.centres, whole, assignment, fitted))
+            | OBJECTIVE(score)
             | AGREEMENT(agreement)
         )
         return schema.model("kmeans", variables, cohort, **self.stored(), stopped=run.stopped)
@@ -183,8 +195,9 @@ class KMeans(MetricOptions, Clustering):
                 "this model was fitted to specimens with their own sigma, so new ones need theirs too"
             )
         centres = Shapes(model[schema.CENTRE.name].values, None if carried is None else carried.values)
-        found = joined(shape_blocks(cohort).map(_settle, geometry, centres).tracked("assigning"))
-        return Verdict(found.labels, found.distances)
+        settled = shape_blocks(cohort).map(_settle, geometry, centres).map(Assignment.columns)
+        found = columns.kept(settled, rows_of(cohort), cohort.sizes["specimen"], "assigning")
+        return Verdict(found[schema.LABEL.name], found[schema.DISTANCE.name])
 
     @classmethod
     def trials(cls, own_sigma: bool) -> Iterator[Trial]:
@@ -220,6 +233,15 @@ class KMeans(MetricOptions, Clustering):
                 f"The other starts agree with the best one at an adjusted Rand index of {agreement:.2f}."
             )
         return lines
+
+
+def _unlabelled(_: int) -> None:
+    return None
+
+
+def _outcome(block: tuple[Any, ...], geometry: Geometry) -> tuple[dict[str, NDArray[Any]], float]:
+    own, scored, fitted = block
+    return own.columns(), objective(geometry, scored, fitted & (own.labels >= 0))
 
 
 def _shapes(members: Members) -> Shapes:
@@ -312,13 +334,13 @@ def _geometry(record: MetricRecord, clusters: int, cohort: xr.Dataset) -> Geomet
 
 def _settle(shapes: Shapes, geometry: Geometry, centres: Shapes) -> Assignment:
     """Under Type 2 a new specimen starts in the nearest cluster, and then follows the rule until it stays."""
-    members = geometry.members((shapes, np.ones(len(shapes), bool), 0))
+    members = geometry.members((shapes, np.ones(len(shapes), bool), range(len(shapes))))
     now = geometry.nearest(centres)(members, unassigned(members))
     if geometry.type2 is None:
-        return now.bare()
+        return now
     rule = geometry.rule(centres)
     for _ in range(_MOST_TYPE2_MOVES):
         before, now = now, rule(members, now)
         if np.array_equal(before.labels, now.labels):
             break
-    return now.bare()
+    return now

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.analyses.clustering.kmeans.assignment import Geometry, Members, Rule, Tally
-from infoshape_dask.analyses.clustering.kmeans.nearest import Assignment, joined, unmeasured
+from infoshape_dask.analyses.clustering.kmeans.nearest import Assignment, unmeasured
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.checkpoints import State
 from infoshape_dask.errors import InfoshapeError
@@ -55,9 +55,8 @@ class AllBlocks:
         return self._advance(self.members.zip(self.assignment).map(self.geometry.step, rule))
 
     def _advance(self, steps: Blocks[tuple[Assignment, Tally]]) -> Tally:
-        stepped = steps.cache()
+        stepped, change = steps.cache_and_fold(itemgetter(1), Tally.merge)
         self.assignment = stepped.map(itemgetter(0))
-        change: Tally = stepped.map(itemgetter(1)).fold(Tally.merge)
         return change
 
     def each(self, function: Callable[[Labelled], T]) -> Iterable[T]:
@@ -66,9 +65,6 @@ class AllBlocks:
     def start_from(self, labels: Blocks[Any]) -> Tally:
         """Take the user's labels, which go straight to their blocks."""
         return self._advance(self.members.zip(labels).map(_given, self.geometry))
-
-    def collected(self) -> Assignment:
-        return joined(self.assignment.map(Assignment.bare))
 
 
 @dataclass

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.analyses.clustering.kmeans.assignment import Geometry, Members, Rule
-from infoshape_dask.analyses.clustering.kmeans.lloyd import Cohort, Labelled, Lloyd, OneBlock, too_few_shapes
+from infoshape_dask.analyses.clustering.kmeans.lloyd import Labelled, Lloyd, OneBlock, too_few_shapes
 from infoshape_dask.analyses.clustering.kmeans.nearest import Assignment, unmeasured
 from infoshape_dask.engine.tiles import tiles_along
 from infoshape_dask.geometry.arrays import Array
@@ -44,11 +44,15 @@ class Restarts:
             run.iterate(cohort, self.geometry, self.max_iter, self.settled)
         assert run.centres is not None
         assert cohort.assignment is not None
-        score = objective(self.geometry, run.centres, cohort, cohort.assignment, members.fitted)
-        return Restart(score if run.total.counts.all() else math.inf, cohort.assignment.labels, run)
+        own = cohort.assignment
+        distances = own.distances
+        if self.geometry.type2:
+            distances = type1_distances((members, own), self.geometry, run.centres)
+        score = objective(self.geometry, distances, members.fitted & (own.labels >= 0))
+        return Restart(score if run.total.counts.all() else math.inf, own.labels, run)
 
 
-def _type1_distances(geometry: Geometry, centres: Shapes, block: Labelled) -> NDArray[np.float32]:
+def type1_distances(block: Labelled, geometry: Geometry, centres: Shapes) -> NDArray[np.float32]:
     """Each specimen's distance to its centre under the cohort's variances; Type 2's own reward wide clusters."""
     members, (labels, *_) = block
     features = geometry.metric.features(Shapes(centres.coordinates))
@@ -58,15 +62,10 @@ def _type1_distances(geometry: Geometry, centres: Shapes, block: Labelled) -> ND
     )
 
 
-def objective(
-    geometry: Geometry, centres: Shapes, cohort: Cohort, own: Assignment, fitted: NDArray[np.bool_]
-) -> float:
-    """The sum of distances to the centres; ordinary K-means squares them."""
-    distances = own.distances
-    if geometry.type2:
-        distances = np.concatenate(list(cohort.each(partial(_type1_distances, geometry, centres))))
+def objective(geometry: Geometry, distances: NDArray[np.float32], counted: NDArray[np.bool_]) -> float:
+    """The sum of Type 1 distances to the centres; ordinary K-means squares them."""
     terms = np.square(distances) if geometry.metric.squared_objective else distances
-    return float(terms.sum(dtype=float, where=fitted & (own.labels >= 0)))
+    return float(np.where(counted, terms, 0).sum(dtype=float))
 
 
 def _shuffled(clusters: int, generator: np.random.Generator, members: Members, _: Assignment) -> Assignment:
@@ -74,8 +73,10 @@ def _shuffled(clusters: int, generator: np.random.Generator, members: Members, _
 
 
 def _kmeans_plus_plus(geometry: Geometry, members: Members, generator: np.random.Generator) -> Shapes:
+    features = geometry.metric.features(members.shapes) if geometry.prunes else members.features
+
     def squares(rows: NDArray[np.intp]) -> Array:
-        distances = geometry.metric.tile(members.features.take(rows), members.features)[0]
+        distances = geometry.metric.tile(features.take(rows), features)[0]
         return np.square(distances, out=distances)
 
     seeds = spread_seeds(squares, len(members.fitted), geometry.clusters, generator)
