@@ -1,55 +1,99 @@
-"""Memory, growth and the scheduler's cost, on worker processes.
+"""Large jobs, and what they cost the driver, on worker processes.
 
-Usage: python -m benchmarks.scale [five-million] [ten-million] [growth] [workers] [scheduler]
+Usage: python -m benchmarks.scale [driver] [many-workers] [ten-million] [hundred-million] [growth] [workers]
 """
 
+import os
 import sys
 import tempfile
-import time
 from pathlib import Path
-
-import numpy as np
-import psutil
 
 import infoshape_dask as isd
 from benchmarks.cohorts import Case, worker_processes
+from benchmarks.jobs import measured
 from benchmarks.timing import header, race, row, watched
-from infoshape_dask.engine import blocks, progress
 from infoshape_dask.geometry.partitions import adjusted_rand_index
 
+SMALL_WORKERS = "500MB"
+CHECKED = 1_000_000  # specimens whose labels are compared with their groups
 
-def clustered(specimens, memory, **simulation):
-    """Align and cluster a raw Zarr cohort as a job. Returns the seconds and the peak of all processes together."""
+
+def clustered(specimens, analysis="kmeans", landmarks=21, workers=2, stored=True, warm=True):
+    """The measures of a job that aligns a raw cohort, finds its three groups and draws the report."""
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        isd.save(isd.simulate(specimens, **simulation), folder / "cohort.zarr")
+        folder, simulation = Path(name), {"n": specimens, "landmarks": landmarks}
         job = {
-            "input": str(folder / "cohort.zarr"),
+            "input": {"simulate": simulation},
             "output": str(folder / "out"),
-            "analyses": {"kmeans": {"clusters": 3}},
+            "analyses": {analysis: {"clusters": 3}},
         }
-        job["execution"] = {"cluster": "local", "workers": 2, "threads": 1, "memory": memory}
-        with watched() as usage:
-            labels = isd.run(job)["kmeans"].label
-        assert adjusted_rand_index(labels.values, isd.load(folder / "cohort.zarr").group.values) > 0.99
-    row(
-        f"align and K-means, {specimens:,} specimens",
-        f"2 × {memory}",
-        specimens * 336 / 1e9,
-        usage.seconds,
-        usage.peak / 1e9,
+        if stored:
+            job["input"] = str(folder / "cohort.zarr")
+            isd.save(isd.simulate(**simulation), job["input"])
+        if warm:
+            found = measured(job, workers, SMALL_WORKERS)
+        else:
+            cluster = {"cluster": "local", "workers": workers, "threads": 1, "memory": SMALL_WORKERS}
+            found = measured(job | {"execution": cluster})
+        labels, groups = (
+            isd.load(folder / "out/result.zarr" / analysis).label,
+            isd.simulate(**simulation).group,
+        )
+        assert adjusted_rand_index(labels[-CHECKED:].values, groups[-CHECKED:].values) > 0.99
+        assert (folder / "out/report.html").exists()
+    return found
+
+
+def _for_each_added(small, large, specimens):
+    """The driver's microseconds without its heartbeats and with them, its bytes, and the workers' microseconds."""
+    added = {name: (value - vars(small)[name]) / specimens for name, value in vars(large).items()}
+    busy = added["driver_seconds"] - added["idle_seconds"]
+    return busy * 1e6, added["driver_seconds"] * 1e6, added["driver"], added["worker_seconds"] * 1e6
+
+
+def driver(sizes=(1_000_000, 5_000_000)):
+    header("for each added specimen", "driver, µs", "with heartbeats", "driver, bytes", "workers, µs")
+    for analysis in ("kmeans", "cluster"):
+        small, large = (clustered(size, analysis) for size in sizes)
+        row(f"align and `{analysis}`", *_for_each_added(small, large, sizes[1] - sizes[0]))
+
+
+def many_workers(sizes=(524_288, 1_048_576)):
+    """Blocks are a 256th of their size, so that every worker has as many as in a job of hundreds of millions."""
+    header("workers", "tasks for 1,000 added blocks", "messages", "driver, ms")
+    os.environ["DASK_INFOSHAPE__BLOCK_BYTES"], blocks = str(128 * 10 * 16), (sizes[1] - sizes[0]) / 128_000
+    try:
+        for count in (2, 32):
+            small, large = (clustered(size, "cluster", 10, count, stored=False) for size in sizes)
+            tasks, messages = (
+                (vars(large)[name] - vars(small)[name]) / blocks for name in ("tasks", "messages")
+            )
+            row(count, tasks, messages, _for_each_added(small, large, blocks)[0] / 1e3)
+    finally:
+        del os.environ["DASK_INFOSHAPE__BLOCK_BYTES"]
+
+
+def _large(title, found):
+    header(
+        "job, on two workers of 500 MB",
+        "seconds",
+        "driver, GB",
+        "worker, GB",
+        "speed-up that the driver allows",
     )
-
-
-def five_million():
-    header("job", "workers", "data, GB", "seconds", "peak of all processes, GB")
-    clustered(5_000_000, "500MB")
+    allowed = (found.driver_seconds + found.worker_seconds) / (
+        found.driver_seconds - getattr(found, "idle_seconds", 0)
+    )
+    row(title, found.seconds, found.driver / 1e9, found.worker / 1e9, allowed)
 
 
 def ten_million():
-    header("job", "workers", "data, GB", "seconds", "peak of all processes, GB")
-    for specimens in (1_000_000, 10_000_000):
-        clustered(specimens, "500MB")
+    _large("align and `kmeans`, 10 million of 21 landmarks", clustered(10_000_000, warm=False))
+
+
+def hundred_million():
+    """It needs 60 GB of disk, where TMPDIR points."""
+    _large("align and `cluster`, 100 million of 10 landmarks", clustered(100_000_000, "cluster", 10))
 
 
 def sweep(cohort):
@@ -78,48 +122,8 @@ def workers():
         row(f"{count} worker process{'es' * (count - 1)}", seconds[-1], seconds[0] / seconds[-1])
 
 
-def scheduler():
-    """The scheduler shares this process, so its cost for a task includes the client's."""
-    header("measure", "value")
-    with tempfile.TemporaryDirectory() as name, worker_processes() as client:
-        list(blocks.run([int] * 100))
-        start = time.process_time()
-        list(blocks.run([int] * 4000))
-        per_task = (time.process_time() - start) / 4000
-        row("driver and scheduler CPU for a task, ms", per_task * 1e3)
-        row("workers that sweep tasks of 0.25 s could keep busy (estimate)", 0.25 / per_task)
-
-        isd.save(Case(1_000_000).aligned(), Path(name) / "cohort")
-        cohort, marks = isd.load(Path(name) / "cohort"), []
-
-        def mark(event):
-            if event.stage == "K-means iterations":
-                marks.append(
-                    (
-                        time.perf_counter(),
-                        _loopback_bytes(),
-                        client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks),
-                    )
-                )
-
-        with progress.listening(mark):
-            isd.kmeans(
-                cohort, 8, init=np.random.default_rng(0).integers(8, size=1_000_000), max_iter=20, tolerance=0
-            )
-        seconds, moved, tasks = np.median(np.diff(marks, axis=0), axis=0)
-        row("K-means iteration, a million specimens: kB on the network", moved / 1e3)
-        row("the same: tasks", tasks)
-        row("the same: ms", seconds * 1e3)
-
-
-def _loopback_bytes():
-    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
-
-
 if __name__ == "__main__":
-    parts = {
-        part.__name__.replace("_", "-"): part
-        for part in (five_million, ten_million, growth, workers, scheduler)
-    }
+    every = (driver, many_workers, ten_million, hundred_million, growth, workers)
+    parts = {part.__name__.replace("_", "-"): part for part in every}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

@@ -192,7 +192,7 @@ class Blocks(Generic[T]):
         branches: Iterable[Branch[T]] = chain.from_iterable(stream(tasks, self.graph))
         return total(_reported(branches, stage, self.count) if stage else branches, merge)
 
-    def perform(self, stage: str) -> None:
+    def perform(self, stage: str | None = None) -> None:
         """Compute blocks that are wanted only for what they write, and return nothing."""
         if self.count:
             self.map(_nothing).fold(_nothing, stage)

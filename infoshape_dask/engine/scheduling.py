@@ -59,7 +59,12 @@ def fits_in_memory(size: int) -> bool:
     if client := active_client():
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         limits = [worker["memory_limit"] or MEMORY_LIMIT for worker in workers]
-    return size < _SPARE_SHARE * sum(max(limit - _WORKER_BASELINE, 0) for limit in limits)
+    return size < sum(map(spare_memory, limits))
+
+
+def spare_memory(limit: int) -> float:
+    """The bytes that cached blocks may fill on a worker with this `limit`."""
+    return _SPARE_SHARE * max(limit - _WORKER_BASELINE, 0)
 
 
 def _keyed(tasks: Iterable[Task]) -> list[Task]:

@@ -80,7 +80,7 @@ class Spill:
 
     def verify(self) -> None:
         """Raises `DamagedStoreError` unless every block can be read."""
-        self._numbers().map(_read_all, self.folder).perform("verifying a checkpoint")
+        self._numbers().map(_read_all, self.folder).perform()
 
 
 def _named(block: tuple[NDArray[Any], ...], names: list[str]) -> tuple[Arrays, int]:

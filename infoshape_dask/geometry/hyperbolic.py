@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from infoshape_dask.geometry.compiling import inline
-from infoshape_dask.geometry.simd import Lanes, anywhere, fma, select, sqrt
+from infoshape_dask.geometry.simd import Lanes, anywhere, fma, rough_inverse, select, sqrt
 
 LIMIT = 5.0  # of t in the fits: coordinates 6.3 standard deviations apart
+ROUGH_ERROR = 6.5e-4
 
 
 class Fit(NamedTuple):
@@ -46,17 +47,31 @@ def _monic(t: Lanes, coefficients: tuple[float, ...]) -> Lanes:
 
 
 @inline
+def _reduced(t: Lanes, limit: float) -> tuple[Lanes, Lanes]:
+    """A t′ up to `limit`, and the L for which asinh²(√t) = L asinh²(√t′) / t′."""
+    lead = t
+    # Halving the angle, asinh²(√t) = 4 asinh²(√t′) with t′ = t / (2 + 2√(1 + t)), brings any t into range.
+    while anywhere(t > limit):
+        divisor = fma(sqrt(t + 1.0), 2.0, 2.0)
+        lead = select(t > limit, 4.0 * (lead / divisor), lead)
+        t = select(t > limit, t / divisor, t)
+    return t, lead
+
+
+@inline
+def plus_rough_squared_asinh(total: Lanes, t: Lanes) -> Lanes:
+    """`total` + asinh²(√t), whose root is good to `ROUGH_ERROR` and the processor's estimates."""
+    t, lead = _reduced(t, 2.25)
+    return fma(lead, fma(rough_inverse(t + 2.328332), 1.723476, 0.258678), total)
+
+
+@inline
 def squared_asinh(t: Lanes, fit: Fit) -> tuple[Lanes, Lanes]:
     """A numerator and a denominator whose ratio is asinh²(√t) / gain, for any t ≥ 0.
 
     They stay apart so that a landmark's coordinates can share one division.
     """
-    lead = t
-    # Halving the angle, asinh²(√t) = 4 asinh²(√t′) with t′ = t / (2 + 2√(1 + t)), brings any t into range.
-    while anywhere(t > LIMIT):
-        divisor = fma(sqrt(t + 1.0), 2.0, 2.0)
-        lead = select(t > LIMIT, 4.0 * (lead / divisor), lead)
-        t = select(t > LIMIT, t / divisor, t)
+    t, lead = _reduced(t, LIMIT)
     shared = _monic(t, fit.shared)
     return lead * fma(shared, _monic(t, fit.above), fit.above_rest), fma(
         shared, _monic(t, fit.below), fit.below_rest

@@ -19,6 +19,7 @@ WIDTH = 32  # specimens in a panel
 WINDOW = 16  # the width of a shorter vector, such as the cells of a lattice around a landmark
 # The most by which a `rough_inverse` and a `rough_inverse_root` together are out: 12 bits each on x86, 8 on ARM.
 ESTIMATE_ERROR = 6e-4 if platform.machine().lower() in ("x86_64", "amd64") else 1e-2
+TINY = 1e-30  # added to a square, it keeps those finite
 
 Lanes = Any  # in annotations: a vector, or a plain number standing for the same value in every lane
 

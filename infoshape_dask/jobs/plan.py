@@ -1,20 +1,18 @@
 """What a job will need, worked out before any of it is done."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from infoshape_dask.analyses.base import Cost, Size
 from infoshape_dask.analyses.preparation.align import Align
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.jobs import costs
 from infoshape_dask.jobs.output import Output
 from infoshape_dask.jobs.spec import Job
 
-_PROCESS_BYTES = 300_000_000  # imports and compiled kernels
 _BUCKET_BYTES = 10**12
-_TABLE_ROW_BYTES = 100
-_BYTES_A_SECOND = 5e8  # that a disk or a bucket takes
-_START_SECONDS = 2
+_SMALL_BYTES = 7 * 10**8  # for less, it is not worth importing distributed to ask what this machine has
 
 
 @dataclass(frozen=True)
@@ -47,8 +45,11 @@ class Plan:
             except InfoshapeError as error:
                 raise InfoshapeError(f"{name}: {error}") from None
             at_most |= job.analyses[name].replaces_cohort
-        table = Cost(seconds=size.specimens * 2e-6, disk=size.specimens * _TABLE_ROW_BYTES)
-        return cls(output, size, [*stages, Stage("table", table)])
+        stages += [Stage("table", costs.table(size, len(job.analyses))), Stage("report", costs.report(size))]
+        completed = (
+            replace(stage, cost=costs.completed(stage.cost, size, job.execution)) for stage in stages
+        )
+        return cls(output, size, list(completed))
 
     @property
     def job(self) -> Job:
@@ -57,15 +58,24 @@ class Plan:
     @property
     def seconds(self) -> float:
         """The expected time on the job's cluster."""
-        capacity = self.job.execution.capacity()
-        computing = sum(stage.cost.seconds for stage in self.stages) / (capacity.workers * capacity.threads)
-        return _START_SECONDS + max(
-            computing, sum(stage.cost.disk for stage in self.stages) / _BYTES_A_SECOND
+        execution = self.job.execution
+        return costs.start_seconds(execution) + sum(
+            costs.wall_seconds(each.cost, execution) for each in self.stages
         )
 
     def worker_memory(self, cost: Cost) -> int:
         """What a worker needs for a stage, with a task on each of its threads."""
-        return _PROCESS_BYTES + self.job.execution.capacity().threads * cost.worker_memory
+        return costs.PROCESS_BYTES + self.job.execution.capacity().threads * cost.worker_memory
+
+    def driver_memory(self, cost: Cost) -> int:
+        """What this process needs for a stage. On threads it is also the worker."""
+        own = self.worker_memory(cost) if self.job.execution.cluster == "threads" else costs.PROCESS_BYTES
+        return own + cost.driver_memory
+
+    @property
+    def cached(self) -> int:
+        """The most that a worker keeps between passes besides, which it does only where it has the room."""
+        return costs.cached(self.size, self.job.execution)
 
     def check(self) -> None:
         """Refuse a job that cannot fit, saying what to do instead."""
@@ -89,16 +99,14 @@ class Plan:
 
     def _check_memory(self, stage: Stage) -> None:
         execution, cost = self.job.execution, stage.cost
-        worker, driver = self.worker_memory(cost), _PROCESS_BYTES + cost.driver_memory
-        if execution.cluster == "threads":
-            driver = worker + cost.driver_memory
-        elif execution.cluster in ("local", "slurm") and worker > (has := execution.capacity().memory):
+        worker, driver = self.worker_memory(cost), self.driver_memory(cost)
+        if execution.cluster in ("local", "slurm") and worker > (has := execution.capacity().memory):
             raise _refusal(
                 stage,
                 f"each worker needs {in_bytes(worker)} and has {in_bytes(has)}. "
                 "Raise execution.memory or lower execution.threads",
             )
-        if driver > 2 * _PROCESS_BYTES:  # below that, not worth importing distributed to ask
+        if driver > _SMALL_BYTES:
             from distributed.system import MEMORY_LIMIT
 
             if driver > MEMORY_LIMIT:
@@ -108,23 +116,31 @@ class Plan:
 
     def __str__(self) -> str:
         size, capacity = self.size, self.job.execution.capacity()
-        rows = [("stage", "tile", "worker memory", "disk", "time on one core")]
+        rows = [
+            ("stage", "tile", "worker memory", "driver memory", "disk", "files", "shared time", "serial time")
+        ]
         for stage in self.stages:
             cost, bound = stage.cost, "at most " * stage.at_most
             tile = f"{cost.tile:,} x {cost.tile:,}" if cost.tile else "-"
-            memory, disk = in_bytes(self.worker_memory(cost)), in_bytes(cost.disk)
-            rows.append((stage.name, tile, memory, bound + disk, bound + in_time(cost.seconds)))
+            memory = in_bytes(self.worker_memory(cost)), in_bytes(self.driver_memory(cost))
+            stored = bound + in_bytes(cost.disk), f"{cost.files:,}"
+            times = bound + in_time(cost.seconds), in_time(cost.serial_seconds)
+            rows.append((stage.name, tile, *memory, *stored, *times))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         disk = in_bytes(sum(stage.cost.disk for stage in self.stages))
+        files = sum(stage.cost.files or 0 for stage in self.stages)
+        serial = sum(stage.cost.serial_seconds for stage in self.stages)
         return "\n".join(
             [
                 f"{size.specimens:,} specimens of {size.landmarks:,} landmarks in {size.dim}-D",
                 "",
                 *table,
                 "",
-                f"In all: {disk} in {self.output.folder}, and about {in_time(self.seconds)} on "
+                f"In all: {disk} in {files:,} files in {self.output.folder}, and about {in_time(self.seconds)} on "
                 f"{capacity.workers * capacity.threads} threads (cluster: {self.job.execution.cluster}).",
+                f"Threads divide the shared time, but not the {in_time(serial)} that is serial. A worker with room to "
+                f"spare keeps up to {in_bytes(self.cached)} more between passes.",
             ]
         )
 

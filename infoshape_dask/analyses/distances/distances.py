@@ -1,5 +1,6 @@
 """The matrix of shape distances, within a cohort or between two."""
 
+import math
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from infoshape_dask.analyses.distances.measure import MetricOptions
 from infoshape_dask.analyses.preparation.align import align_to, aligned
 from infoshape_dask.engine.matrix import DIMS, lazy_matrix, write_matrix
 from infoshape_dask.engine.saving import new_store, write_group
-from infoshape_dask.engine.tiles import affordable_side, strips, tile_side
+from infoshape_dask.engine.tiles import affordable_side, strips
 from infoshape_dask.geometry.covariance import Form
 from infoshape_dask.geometry.metrics import metric_class
 from infoshape_dask.io.location import Location, Place
@@ -67,13 +68,16 @@ class Distances(MetricOptions):
         return self.matrix(cohort, job.cohort(self.other) if self.other else None, job.store)
 
     def cost(self, size: Size) -> Cost:
-        side = tile_side(metric_class(self.metric), size.landmarks, size.dim, _largest_side(size.specimens))
-        entries = size.specimens * (size.count(self.other) if self.other else size.specimens)
+        side = affordable_side(self.metric_kind, size.landmarks, size.dim, _largest_side(size.specimens))
+        others = size.count(self.other) if self.other else size.specimens
+        entries, loads = size.specimens * others, math.ceil(others / side)
         width = np.dtype(self.dtype).itemsize
         return Cost(
-            seconds=entries * (self.pair_seconds(size) / 2 + 5e-10 * width),
+            seconds=entries * (self.pair_seconds(size) * width / (4 if self.other else 8) + 5e-10 * width)
+            + loads * size.values * 4e-9,
+            files=math.ceil(size.specimens / side) * loads + 4,
             disk=entries * width,
-            worker_memory=4 * side**2 * width + (64 << 20),
+            worker_memory=4 * min(side**2, entries) * width + (96 << 20),
             tile=side,
             instead="kmeans, cluster, hierarchical and neighbors need no matrix; or select fewer specimens",
         )

@@ -12,6 +12,7 @@ from infoshape_dask.analyses.distances.flags import with_flagged
 from infoshape_dask.analyses.distances.measure import MetricOptions
 from infoshape_dask.analyses.distances.nearest import nearest
 from infoshape_dask.analyses.preparation.align import align_to, aligned
+from infoshape_dask.engine import columns
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.covariance import Form
 from infoshape_dask.options import Source, takes
@@ -39,11 +40,10 @@ class Neighbors(MetricOptions):
         self._check(int((~schema.column(among, schema.INCOMPLETE.name)).sum()) - (reference is None))
         metric = self.measure(among, cohort)
         found = nearest(cohort, None if reference is None else among, metric, self.count)
-        ids = np.append(among["specimen"].values.astype(object), "")
+        first = found.column[:, 0]
+        ids = np.where(first < 0, "", columns.take(among.variables["specimen"].data, first).astype(object))
         variables = (
-            INDEX(found.column)
-            | DISTANCE(np.where(found.column < 0, np.nan, found.distance))
-            | NEAREST(ids[found.column[:, 0]])
+            INDEX(found.column) | DISTANCE(np.where(found.column < 0, np.nan, found.distance)) | NEAREST(ids)
         )
         result = schema.dataset("neighbors", variables, cohort, options=self.model_dump(mode="json"))
         return with_flagged(result, metric, found.flagged)
@@ -59,11 +59,16 @@ class Neighbors(MetricOptions):
         return self.find(cohort, job.cohort(self.reference) if self.reference else None)
 
     def cost(self, size: Size) -> Cost:
-        if not self.reference:  # whose size is not known before it is read; the plan takes it to be alike
-            self._check(size.specimens - 1)
+        others = size.count(self.reference) if self.reference else size.specimens
+        if not self.reference:
+            self._check(others - 1)
+        pairs = size.specimens * others / (1 if self.reference else 2)
         kept = 12 * size.specimens * self.count
         return Cost(
-            seconds=size.specimens**2 * (self.pair_seconds(size) / 2 + 2e-10),
+            seconds=pairs * self.pair_seconds(size) / 2
+            + size.specimens * self.count * 5e-7
+            + size.values * 1e-8,
+            serial_seconds=kept * 2e-8,
             disk=kept,
             worker_memory=(96 << 20) + min(kept, 12 * self.count << 15),
             driver_memory=4 * kept,

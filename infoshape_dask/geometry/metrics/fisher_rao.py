@@ -16,9 +16,17 @@ from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline
 from infoshape_dask.geometry.covariance import matrix_power, variances
 from infoshape_dask.geometry.geodesics import fisher_rao_path
-from infoshape_dask.geometry.hyperbolic import DOUBLE, SINGLE, Fit, squared_asinh
+from infoshape_dask.geometry.hyperbolic import (
+    DOUBLE,
+    ROUGH_ERROR,
+    SINGLE,
+    Fit,
+    plus_rough_squared_asinh,
+    squared_asinh,
+)
 from infoshape_dask.geometry.metrics.base import WIDEST_RATIO, Setting
 from infoshape_dask.geometry.metrics.panels import (
+    Estimate,
     Floor,
     Pair,
     PanelMetric,
@@ -26,7 +34,7 @@ from infoshape_dask.geometry.metrics.panels import (
     feature,
     squared_norm,
 )
-from infoshape_dask.geometry.simd import Lanes, fma, sqrt, zeros
+from infoshape_dask.geometry.simd import TINY, Lanes, fma, rough_inverse_root, sqrt, zeros
 
 # asinh √s ≥ 0.9942 / √(1 / s + 0.28). A displacement along several axes counts for more, as asinh²(√t) is concave.
 _FLOOR = Floor(0.9942, 0.28)
@@ -80,6 +88,11 @@ class FisherRao(PanelMetric):
         factor = math.sqrt(8 * (SINGLE if single else DOUBLE).gain * (dim if form == "round" else 1))
         return formulas[single], factor
 
+    def estimate(self) -> Estimate | None:
+        if self.setting.model.form != "diagonal" or self.setting.unequal:
+            return None
+        return Estimate(_rough_diagonal, math.sqrt(8), ROUGH_ERROR)
+
     @classmethod
     def path(cls, means: Array, sigmas: Array, times: Array, isotropic: bool = False) -> tuple[Array, Array]:
         if not (sigmas > 0).all():
@@ -115,6 +128,17 @@ def _diagonal(pair: Pair, dim: int, width: int, fit: Fit) -> Lanes:
         if dim == 3:
             ratio = _plus(ratio, _axis(pair, first + 2, dim, width, fit))
         total += sqrt(ratio[0] / ratio[1])
+    return total
+
+
+@inline
+def _rough_diagonal(pair: Pair, dim: int, width: int) -> Lanes:
+    total = zeros(pair[0])
+    for first in range(0, pair[0].shape[1] * width, width):
+        squares = zeros(pair[0]) + TINY
+        for axis in range(dim):
+            squares = plus_rough_squared_asinh(squares, squared_norm(pair, first + axis, 1))
+        total = fma(squares, rough_inverse_root(squares), total)
     return total
 
 

@@ -78,6 +78,14 @@ class Floor(NamedTuple):
     bend: float
 
 
+class Estimate(NamedTuple):
+    """A quicker formula and its factor. The relative `error` is apart from that of the processor's estimates."""
+
+    formula: Callable[..., Lanes]
+    factor: float
+    error: float
+
+
 class PanelMetric(Metric[Panels]):
     """A metric whose features are linear in the coordinates, with further ones from a shape's own covariance."""
 
@@ -138,6 +146,10 @@ class PanelMetric(Metric[Panels]):
     @abstractmethod
     def formula(self) -> tuple[Callable[..., Lanes], float]:
         """An inline `formula(pair, dim, features of a landmark)`, and the factor that makes it the distance."""
+
+    def estimate(self) -> Estimate | None:
+        """By which K-means settles the shapes that are clearly nearest to one centre."""
+        return None
 
     def tile(self, rows: Panels, columns: Panels, upper: bool = False) -> tuple[Array, None]:
         (formula, factor), out = self.formula(), aligned_empty((len(rows), len(columns)), self.dtype)

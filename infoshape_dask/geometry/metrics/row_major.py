@@ -11,12 +11,25 @@ from numpy.typing import NDArray
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline, kernel, read_only
 from infoshape_dask.geometry.metrics.panels import PanelMetric, Panels, aligned_empty
-from infoshape_dask.geometry.simd import WIDTH, WINDOW, Lanes, prefetch, select, store, transpose, zeros
+from infoshape_dask.geometry.simd import (
+    ESTIMATE_ERROR,
+    TINY,
+    WIDTH,
+    WINDOW,
+    Lanes,
+    allow_estimates,
+    prefetch,
+    select,
+    store,
+    transpose,
+    zeros,
+)
 
 # A shape's nearest centre, its distance to that, and how much farther at least every other centre is.
 Standing = tuple[NDArray[np.int32], NDArray[np.float32], NDArray[np.float32]]
 
 ROUNDING = np.float32(1e-4)  # of a distance, with room to spare, so that skipping never changes a label
+_USEFUL_ERROR = 2e-3  # with more, an estimate settles too few shapes
 
 
 @dataclass(frozen=True)
@@ -70,19 +83,26 @@ def nearest_centres(
     """Each shape's standing, where an incomplete one has -1 and NaN.
 
     Given that `before`, and the most of its lead that each centre can have lost since, only the shapes whose lead
-    is used up are measured (Hamerly 2010). The others keep their old distance.
+    is used up are measured (Hamerly 2010). Then no distance is exact.
     """
-    count = len(shapes)
+    count, (landmarks, dim) = len(shapes), metric.setting.mean_shape.shape
+    labels, (distances, leads) = np.empty(count, np.int32), np.empty((2, count), np.float32)
+
+    def measure(rows: NDArray[np.intp], formula: Callable[..., Lanes], factor: float, error: float) -> None:
+        values = read_only(centres.values), len(centres), read_only(shapes.values)
+        _assigner(formula, dim, centres.values.shape[2])(
+            *values, rows, factor, error, labels, distances, leads
+        )
+
     if before is None or losses is None:
-        labels, (distances, leads) = np.empty(count, np.int32), np.empty((2, count), np.float32)
         doubtful = np.arange(count)
     else:
-        labels, distances, leads = before[0].copy(), before[1].copy(), np.empty(count, np.float32)
+        labels[:], distances[:] = before[:2]
         doubtful = _in_doubt(labels, read_only(before[2]), read_only(losses), leads)
-    formula, factor = metric.formula()
-    loop = _assigner(formula, metric.setting.mean_shape.shape[1], centres.values.shape[2])
-    values = read_only(centres.values), len(centres), read_only(shapes.values)
-    loop(*values, doubtful, factor, labels, distances, leads)
+        if ESTIMATE_ERROR < _USEFUL_ERROR and (quick := metric.estimate()):
+            measure(doubtful, quick.formula, quick.factor, quick.error + ESTIMATE_ERROR + 2e-7 * landmarks)
+            doubtful = doubtful[leads[doubtful] <= landmarks * TINY**0.5 * quick.factor]
+    measure(doubtful, *metric.formula(), 0.0)
     return labels, distances, leads
 
 
@@ -105,10 +125,12 @@ def _assigner(formula: Callable[..., Lanes], dim: int, width: int) -> Callable[.
         shapes: Array,
         rows: NDArray[np.intp],
         factor: float,
+        error: float,
         labels: NDArray[np.int32],
         distances: Array,
         leads: Array,
     ) -> None:
+        allow_estimates()
         size, padded, last = centres.shape[1] * width * WIDTH, shapes.shape[1], len(rows) - 1
         panel, found, places = scratch(padded * WIDTH), scratch(3 * WIDTH), np.empty(WIDTH, np.intp)
         for start in range(0, len(rows), WIDTH):
@@ -132,7 +154,7 @@ def _assigner(formula: Callable[..., Lanes], dim: int, width: int) -> Callable[.
                 best, second = select(distance > best, best, distance), select(second > loser, loser, second)
             store(found, 0, label, WIDTH)
             store(found, WIDTH, best, WIDTH)
-            store(found, 2 * WIDTH, second * (1 - ROUNDING) - best, WIDTH)
+            store(found, 2 * WIDTH, second * (1 - ROUNDING - error) - best * (1 + error), WIDTH)
             for lane in range(min(WIDTH, len(rows) - start)):
                 row = np.uintp(rows[start + lane])
                 labels[row], distances[row], leads[row] = (

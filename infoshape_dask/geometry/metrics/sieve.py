@@ -19,6 +19,7 @@ from infoshape_dask.geometry.metrics.panels import PanelMetric, Panels
 from infoshape_dask.geometry.metrics.row_major import RowMajor, scratch, to_panel
 from infoshape_dask.geometry.simd import (
     ESTIMATE_ERROR,
+    TINY,
     WIDTH,
     WINDOW,
     Lanes,
@@ -36,7 +37,6 @@ from infoshape_dask.geometry.simd import (
     zeros,
 )
 
-_TINY = 1e-30  # added to s, which keeps its inverse finite
 _ROWS_AT_ONCE = 16  # bounded against a panel before those that passed are listed
 
 
@@ -59,7 +59,7 @@ def sift(metric: PanelMetric, rows: Side, columns: Side) -> None:
     assert floor is not None
     assert rows.heaps is not None
     # A distance of d is out of reach if the sum is above d * scale + slack.
-    scale, slack = (1 + ESTIMATE_ERROR + 1e-5 + 4e-7 * landmarks) / floor.factor, 2 * landmarks * _TINY**0.5
+    scale, slack = (1 + ESTIMATE_ERROR + 1e-5 + 4e-7 * landmarks) / floor.factor, 2 * landmarks * TINY**0.5
     down = read_only(RowMajor.of(rows.features).values)
     across = down if rows is columns else read_only(RowMajor.of(columns.features).values)
     count = len(columns.features)
@@ -128,7 +128,7 @@ def _sifter(formula: Callable[..., Lanes], dim: int) -> Callable[..., None]:
 def _bound(rows: Array, row: int, panels: Array, panel: int, dim: int, bend: float) -> Lanes:
     total = zeros(rows)
     for first in range(0, panels.shape[1] * dim, dim):
-        s = zeros(rows) + _TINY
+        s = zeros(rows) + TINY
         for index in range(first, first + dim):
             gap = load(panels, panel + index * WIDTH) - repeat(rows, row + index)
             s = fma(gap, gap, s)

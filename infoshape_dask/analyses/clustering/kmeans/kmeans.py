@@ -43,6 +43,9 @@ AGREEMENT = schema.Variable(
 MAX_CLUSTERS = 10_000
 _SEEDINGS = ("k-means++", "random")
 _SAMPLE, _SAMPLE_PER_CLUSTER = 20_000, 100
+_SAMPLE_VALUES = 1 << 22
+_USUAL_ITERATIONS = 8
+_TALLIES = 12  # that are held at once
 _MOST_TYPE2_MOVES = 20
 
 
@@ -126,7 +129,7 @@ class KMeans(MetricOptions, Clustering):
             return Lloyd.restored(saved), float(saved["agreement"])
         if start is not None:
             return Lloyd(whole.start_from(Blocks.of(self._numbered(start, fitted), rows)), []), np.nan
-        sample = sample_rows(fitted, max(_SAMPLE, _SAMPLE_PER_CLUSTER * self.clusters), self.seed)
+        sample = sample_rows(fitted, self._sample_size(geometry.metric.setting.mean_shape.size), self.seed)
         shapes = gather(whole.members.map(_shapes), rows, sample)
         held = (
             Blocks.holding([(shapes, np.ones(len(sample), bool), range(len(sample)))])
@@ -209,11 +212,20 @@ class KMeans(MetricOptions, Clustering):
 
     def cost(self, size: Size) -> Cost:
         schema.require_specimens(size.specimens, self.clusters)
-        steps = 30 * (size.specimens + self.restarts * min(size.specimens, _SAMPLE))
-        seconds = steps * (self.clusters + 8) * self.pair_seconds(size)
+        width = size.landmarks * size.dim
+        sample = min(size.specimens, self._sample_size(width))
+        steps = _USUAL_ITERATIONS * (size.specimens + self.restarts * sample)
         return Cost(
-            seconds, disk=size.specimens * 16, worker_memory=48 << 20, driver_memory=size.specimens * 32
+            steps * (self.clusters + 4) * self.pair_seconds(size) + size.values * 3e-8,
+            serial_seconds=0.3,
+            disk=size.specimens * 20,
+            worker_memory=(32 << 20) + 8 * width * (3 * sample + _TALLIES * self.clusters),
+            driver_memory=8 * width * (4 * sample + _TALLIES * self.clusters),
         )
+
+    def _sample_size(self, width: int) -> int:
+        """Fewer specimens if they have so many coordinates that a task could not hold them."""
+        return max(min(_SAMPLE, _SAMPLE_VALUES // width), _SAMPLE_PER_CLUSTER * self.clusters)
 
     @property
     def subject(self) -> str:
