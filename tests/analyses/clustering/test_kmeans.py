@@ -178,7 +178,7 @@ def test_a_run_cut_short_says_so_and_its_centres_give_its_labels():
 def test_incomplete_specimens_are_left_out_and_outliers_only_labelled():
     x = isd.simulate(90).coordinates.values
     x[3, 0] = np.nan
-    x[4, :8] = x[4, 7::-1].copy()
+    x[4, :3] = x[4].mean(axis=0)
     cohort = isd.align(isd.from_array(x))
     result = isd.kmeans(cohort, 3)
     assert np.flatnonzero(result.label < 0).tolist() == [3]

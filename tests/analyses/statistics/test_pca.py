@@ -38,7 +38,7 @@ def test_components_match_scikit_learn(n, landmarks, dim, rank, lazy, monkeypatc
 
 def test_an_outlier_gets_scores_but_shapes_no_component():
     x = oracles.shapes(80, 6, noise=0.01)
-    x[7, [0, 3]] = x[7, [3, 0]]
+    x[7, 0] = x[7].mean(axis=0)
     cohort = isd.align(isd.from_array(x))
     assert_array_equal(np.flatnonzero(cohort.outlier), [7])
     assert_matches_scikit_learn(isd.pca(cohort, components=4), cohort.coordinates.values, np.arange(80) != 7)
