@@ -31,10 +31,19 @@ ROWS = 1 << 16  # in a block of a column
 _SORTED_AT_ONCE = 1 << 20
 
 
+def _too_many(count: int) -> bool:
+    return bool(count > dask.config.get("infoshape.held-specimens", schema.INDEXED_SPECIMENS))
+
+
 def room(count: int) -> Location | None:
     """Where the columns of `count` specimens stay, unless the driver is to hold them."""
-    held = dask.config.get("infoshape.held-specimens", schema.INDEXED_SPECIMENS)
-    return checkpoints.folder() if count > held else None
+    return checkpoints.folder() if _too_many(count) else None
+
+
+def of(dataset: xr.Dataset, variable: schema.Variable) -> Column:
+    """A variable's data, which is read now if the specimens are few."""
+    data = dataset.variables[variable.name].data
+    return data if _too_many(len(data)) else np.asarray(data)
 
 
 def kept(blocks: Blocks[Arrays], rows: int, count: int, stage: str) -> dict[str, Column]:
@@ -201,11 +210,9 @@ def _repeats(digests: NDArray[np.uint64], rows: Rows) -> tuple[Rows, Rows]:
 
 
 def fitted(cohort: xr.Dataset, clusters: int = 1) -> Column:
-    """As `schema.fitted`, but lazy in a large job."""
-    incomplete, outlier = (cohort.variables[flag.name].data for flag in (schema.INCOMPLETE, schema.OUTLIER))
-    if room(len(incomplete)) and count(usual := derived(_neither, bool, incomplete, outlier)) >= clusters:
-        return usual
-    return schema.fitted(cohort, clusters)
+    """As `schema.fitted`, but lazy for a large lazy cohort."""
+    usual = derived(_neither, bool, of(cohort, schema.INCOMPLETE), of(cohort, schema.OUTLIER))
+    return usual if count(usual) >= clusters else schema.fitted(cohort, clusters)
 
 
 def _neither(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> NDArray[np.bool_]:

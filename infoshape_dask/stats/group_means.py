@@ -130,8 +130,7 @@ def _merged(first: tuple[NDArray[Any], ...], second: tuple[NDArray[Any], ...]) -
 
 def without_outliers(cohort: xr.Dataset, labels: columns.Column, groups: int) -> columns.Column:
     """`labels` less the outliers', except in a group that has no other members."""
-    outlier = cohort.variables[schema.OUTLIER.name].data
-    outlier = outlier if columns.room(len(labels)) else np.asarray(outlier)
+    outlier = columns.of(cohort, schema.OUTLIER)
     usual = columns.derived(partial(_without, np.ones(groups + 1, bool)), np.int32, labels, outlier)
     has_others = np.append(columns.sizes(usual, groups) > 0, True)
     return columns.derived(partial(_without, has_others), np.int32, labels, outlier)
