@@ -59,8 +59,8 @@ class Sample:
         self.cohort = cohort
         self.mean: Array = cohort[schema.MEAN_SHAPE.name].values
         self.views = Views(self.mean, cohort)
-        fitted = schema.fitted(cohort)
-        self.population = int(fitted.sum())
+        fitted = columns.fitted(cohort)
+        self.population = columns.count(fitted)
         most = np.clip(_MOST_VALUES // self.mean.size, _FEWEST_SPECIMENS, _MOST_SPECIMENS)
         self.rows = sample_rows(fitted, most)
 
