@@ -97,9 +97,18 @@ def in_parts(count: int) -> str:
     return f"in {_NUMERALS[count - 2]}" if count - 2 < len(_NUMERALS) else f"into {count:,} parts"
 
 
+def _cluster_sizes(result: xr.Dataset, most: int = 12) -> str:
+    """Such as "2 clusters, of 945 and 934 specimens"."""
+    members = columns.sizes(result.variables[schema.LABEL.name].data)
+    sizes = [f"{size:,}" for size in sorted(members, reverse=True) if size]
+    listed = sizes if len(sizes) <= most else [*sizes[:most], "fewer"]
+    text = " and ".join(filter(None, [", ".join(listed[:-1]), listed[-1]]))
+    return f"{schema.counted(len(sizes), 'cluster')}, of {text} specimens"
+
+
 def finding(method: str, result: xr.Dataset) -> list[str]:
     """What `method` found, as far as the gaps bear it out. The result is labelled by position."""
-    clusters, sizes = result.sizes["cluster"], schema.cluster_sizes(result)
+    clusters, sizes = result.sizes["cluster"], _cluster_sizes(result)
     if clusters == 1 or GAP.name not in result:
         return [f"{method} gave {sizes}."]
     groups, gaps = distinct_groups(result), result[GAP.name].values
