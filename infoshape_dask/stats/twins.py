@@ -23,6 +23,7 @@ _LEAST_INDIVIDUALS = 8  # fewer tight sets are groups, such as one animal's pose
 _STEP = 0.6  # a twin is within this share of the distance to the next specimen
 _NOISY_STEP = 0.85  # the same, where sets of one size cover the cohort
 _NEARLY_ALL = 0.9
+_PROMISING = 0.75  # the same, among the probes
 _DIGITISING_ERROR = 0.05  # of centroid size: the most by which twins differ
 
 
@@ -46,13 +47,18 @@ class Search:
         return cls(points[rows], rows, specimens) if len(rows) >= 2 * _LEAST_INDIVIDUALS else None
 
     @cached_property
+    def _lengths(self) -> Array:
+        return np.asarray(np.square(self.points).sum(axis=1))
+
+    @cached_property
     def _probes(self) -> tuple[NDArray[np.intp], Array, NDArray[np.intp]]:
         probes = sample_rows(np.ones(len(self.rows), bool), _PROBES)
         return probes, *self._nearest(probes)
 
     def _nearest(self, some: NDArray[np.intp]) -> tuple[Array, NDArray[np.intp]]:
         """The distances to the nearest others of `some` points, ascending, and which they are."""
-        squares = self.points[some] @ (-2 * self.points.T) + np.square(self.points).sum(axis=1)
+        squares = -2 * self.points[some] @ self.points.T
+        squares += self._lengths
         squares[np.arange(len(some)), some] = np.inf
         nearest = np.argpartition(squares, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
         distances = np.linalg.norm(self.points[nearest] - self.points[some, None], axis=2)
@@ -71,8 +77,16 @@ class Search:
 
     def twins(self) -> Labels | None:
         """Each specimen's set, if nearly all of them have twins."""
-        steps = _steps(self._probes[1])
-        if np.median(steps.min(axis=1)) > _STEP and np.median(steps, axis=0).min() > _NOISY_STEP:
+        probes, distances, nearest = self._probes
+        steps = _steps(distances)
+        # Noisier replicates show as sets of one size, whose members are each other's nearest neighbours.
+        even = [
+            count
+            for count in np.flatnonzero(np.median(steps, axis=0) <= _NOISY_STEP) + 1
+            if (self._nearest(nearest[:, count - 1])[1][:, :count] == probes[:, None]).any(axis=1).mean()
+            >= _PROMISING
+        ]
+        if not even and (steps.min(axis=1) < _STEP).mean() < _PROMISING:
             return None
         everyone = np.array_split(np.arange(len(self.rows)), -(-len(self.rows) // _PROBES))
         distances, nearest = map(np.concatenate, zip(*map(self._nearest, everyone), strict=True))
@@ -83,7 +97,6 @@ class Search:
         lone = plain == 0
         if lone.mean() <= 1 - _NEARLY_ALL:
             plain[lone & lone[partner] & (partner[partner] == np.arange(len(partner)))] = 1
-        even = np.flatnonzero(np.median(steps, axis=0) <= _NOISY_STEP) + 1
         for counts in (plain, *(np.full(len(steps), count) for count in even[::-1])):
             if (sets := _cliques(nearest, counts)) is not None:
                 found = np.arange(self.specimens) + self.specimens
