@@ -38,9 +38,7 @@ ERROR = schema.Variable(
 )
 STRAIGHT_ERROR = schema.Variable("straight_error", ("observed", "task"), "the same for a straight line")
 SMOOTHED = schema.Variable("smoothed", ("group",), "whether the path passes among the observed means")
-EXPLAINED = schema.Variable(
-    "explained", ("group",), "the path's share of the variance, less what chance gives"
-)
+R2 = schema.Variable("r2", ("group",), "the path's share of the variance, less what chance gives")
 
 # The two time points from which one is estimated, relative to it.
 _TASKS = {"interpolate": (-1, 1), "predict": (-2, -1)}
@@ -89,7 +87,7 @@ class Evolve(Analysis):
         smoothed, explained = np.zeros(len(names), bool), np.full(len(names), np.nan)
         for group, found in courses.items():
             smoothed[group], explained[group] = found.errors is not None, found.explained
-        variables = self._errors(points, courses) | SMOOTHED(smoothed) | EXPLAINED(explained)
+        variables = self._errors(points, courses) | SMOOTHED(smoothed) | R2(explained)
         variables |= OBSERVED_GROUP(names[points.groups]) | OBSERVED_TIME(points.times)
         variables |= COUNT(points.counts) | OBSERVED(points.means)
         result = schema.dataset("evolve", variables, cohort, options=self.model_dump(mode="json"))
@@ -175,7 +173,7 @@ class Evolve(Analysis):
 
 def changes(result: xr.Dataset) -> bool:
     """False if the paths, on average, explain no more than chance does."""
-    shares = np.atleast_1d(result.get(EXPLAINED.name, np.nan))
+    shares = np.atleast_1d(result.get(R2.name, np.nan))
     return bool(np.isnan(shares).all() or np.nanmean(shares) > 0)
 
 
@@ -211,7 +209,7 @@ def evolve(
     The mean shape (`coordinates`) and its `sigma` over `time`, and with `by` over `group` too. `error` is the
     distance from each observed mean to its estimate when it is left out: interpolated from the times on either
     side, or predicted from the two before. `straight_error` is the same for a straight line. `smoothed` says
-    whether the path was smoothed, and `explained` what share of the variance it accounts for.
+    whether the path was smoothed, and `r2` what share of the variance it accounts for.
 
     Examples
     --------

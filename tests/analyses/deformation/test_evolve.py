@@ -157,7 +157,7 @@ def test_no_change_is_claimed_where_there_is_none(age, tmp_path):
         isd.save(sampled_at(age, change), tmp_path / f"{change}.zarr")
         job = {"input": tmp_path / f"{change}.zarr", "output": tmp_path / str(change)}
         result = isd.run(job | {"analyses": {"evolve": {"time": "age"}}})["evolve"]
-        assert (result["explained"] > 0) == change
+        assert (result["r2"] > 0) == change
         assert ("changes most at" in (tmp_path / f"{change}/report.html").read_text()) == change
 
 
