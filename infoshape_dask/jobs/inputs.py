@@ -73,7 +73,7 @@ class Inputs:
     def needs_import(self) -> bool:
         """Whether reading may have to write under `imports`."""
         given = () if isinstance(self.job.input, Simulated) else self.job.input
-        return any(map(self._is_large, [given, *([path] for path in self._sources if path not in given)]))
+        return any(map(self._is_large, [given, *([path] for path in self._sources.keys() - set(given))]))
 
     @cached_property
     def cohort(self) -> xr.Dataset:

@@ -1,9 +1,11 @@
 """The output folders of a `{date}` job: choosing tonight's, naming the latest, and pruning the old."""
 
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import chain
 from typing import NamedTuple
 
 from infoshape_dask.errors import InfoshapeError
@@ -15,6 +17,8 @@ from infoshape_dask.io.location import Location
 from infoshape_dask.jobs import belongings
 from infoshape_dask.jobs.record import Record
 from infoshape_dask.schema import log
+
+_RECENT = 10  # folders; older ones have been looked at on earlier nights
 
 
 class Run(NamedTuple):
@@ -78,10 +82,19 @@ class Series:
         """After a success: move `latest`, and then prune. Safe to repeat."""
         if last := self.last_success():
             self._point_at(last.label)
-        for run in self._spare(keep) if keep else ():
+        for folder in chain(self._abandoned(), self._spare(keep) if keep else ()):
             with suppress(LeaseHeld):
-                belongings.remove(run.folder)
-                log.info(f"Pruned {run.folder}")
+                belongings.remove(folder)
+                log.info(f"Pruned {folder}")
+        for file in self.memory.path.glob("*.partial") if self.memory.path else ():
+            with suppress(OSError):
+                if time.time() - file.stat().st_mtime > 86400:  # so its writer was killed
+                    file.unlink()
+
+    def _abandoned(self) -> Iterator[Location]:
+        """Folders of the last days whose run was killed before it had a record, as it imported its input."""
+        recent = [label for label, day, _ in self._labels()[:_RECENT] if day < today()]
+        return (folder for folder in map(self.folder, recent) if folder.names() == [HIDDEN])
 
     def _labels(self) -> list[tuple[str, str, int]]:
         found = (match for name in self.parent.names() if (match := self._form.fullmatch(name)))
@@ -97,14 +110,14 @@ class Series:
         elif current != label:
             pointer.write(f"{label}\n".encode())
 
-    def _spare(self, keep: int) -> Iterator[Run]:
+    def _spare(self, keep: int) -> Iterator[Location]:
         """All older than the `keep` newest successes, and those that a success has overtaken; unless they are read."""
         successes, read = 0, list[Location]()
         for run in self.runs():
             succeeded = run.record.state == "succeeded"
             surplus = successes >= (keep if succeeded else 1)
             if surplus and not any(place.is_within(run.folder) for place in read):
-                yield run
+                yield run.folder
                 if Record.read(run.folder) is None:
                     continue
             successes += succeeded

@@ -125,6 +125,7 @@ def test_pruning_spares_a_run_that_is_alive_or_read(tmp_path, monkeypatch):
     for day in (1, 2, 3):
         lab.deliver(str(day), 5, 5)
         lab.night(day)
+    (lab.results / "2031-05-03.2/.infoshape/imports/chunk").write(b"of a killed import")
     analyses = {"kmeans": {"clusters": 2, "like": f"{lab.results}/2031-05-01"}}
     with dask.config.set({"infoshape.lease-seconds": 3}), lease_on(lab.results / "2031-05-02"):
         lab.night(4, analyses=analyses, keep=1)

@@ -1,6 +1,6 @@
 """The job root: a folder or bucket prefix that submitters and servers share. It holds data only.
 
-queue/ID                  there until the job has ended, so that a server lists only unfinished jobs
+queue/ID[@PRIORITY]       there until the job has ended, so that a server lists only unfinished jobs
 jobs/ID/spec.json         the job
 jobs/ID/ticket.json       its name, owner, priority and time limit
 jobs/ID/cohort.zarr       its input, if that was submitted from memory
@@ -68,7 +68,11 @@ class Entry:
         """Store the job, and then show it to the servers."""
         (self.folder / "ticket.json").write((ticket or Ticket()).model_dump_json().encode())
         (self.folder / "spec.json").write(json.dumps(spec, indent=2).encode())
-        (self.root / "queue" / self.id).write(b"")
+        self._show()
+
+    def _show(self) -> None:
+        priority = self.ticket().priority
+        (self.root / "queue" / (f"{self.id}@{priority}" if priority else self.id)).write(b"")
 
     def retry(self, changes: Mapping[str, Any]) -> bool:
         """Queue a job that failed or was cancelled, with `changes` to its ticket. Its past no longer counts."""
@@ -79,7 +83,7 @@ class Entry:
             ticket = self.ticket().model_dump() | {"retried_after": len(self.attempts()), **changes}
             (self.folder / "ticket.json").write(Ticket.parse(ticket).model_dump_json().encode())
             (self.folder / "outcome.json").delete()
-        (self.root / "queue" / self.id).write(b"")  # in any case: an earlier retry may have been killed here
+        self._show()  # in any case: an earlier retry may have been killed here
         return outcome is not None
 
     def remove(self) -> bool:
@@ -97,11 +101,13 @@ class Entry:
     def ticket(self) -> Ticket:
         try:
             return Ticket.model_validate_json((self.folder / "ticket.json").read() or b"")
-        except ValidationError:  # the first releases wrote none
+        except (ValidationError, InfoshapeError):  # the first releases wrote none
             return Ticket()
 
     def dequeue(self) -> None:
-        (self.root / "queue" / self.id).delete()
+        for name in (self.root / "queue").names():
+            if name.partition("@")[0] == self.id:
+                (self.root / "queue" / name).delete()
 
     def spec(self) -> dict[str, Any]:
         """The job as stored, with its own cohort and output where it names none."""
@@ -209,10 +215,19 @@ class JobRoot:
 
     def entries(self) -> list[Entry]:
         """Every job. A folder whose submitter was killed while it stored a cohort is none."""
-        return [entry for entry in self._listed("jobs") if "spec.json" in entry.folder.names()]
+        listed = (
+            Entry(self.location, name) for name in (self.location / "jobs").names() if _ID.fullmatch(name)
+        )
+        return [entry for entry in listed if "spec.json" in entry.folder.names()]
 
     def unfinished(self) -> list[Entry]:
-        return self._listed("queue")
+        """In the order in which they should start."""
+        found = (
+            re.fullmatch(rf"({_ID.pattern})(?:@(-?[0-9]+))?", name)
+            for name in (self.location / "queue").names()
+        )
+        ranked = sorted((-int(match[2] or 0), match[1]) for match in found if match)
+        return list(dict.fromkeys(Entry(self.location, id) for _, id in ranked))
 
     def prune(self, seconds: float) -> list[Entry]:
         """Delete the jobs that ended over `seconds` ago, unless a job that stays reads from their folders."""
@@ -225,11 +240,6 @@ class JobRoot:
             else:
                 read.append((entry.folder / "spec.json").read() or b"")
         return [entry for entry in reversed(spare) if entry.remove()]
-
-    def _listed(self, folder: str) -> list[Entry]:
-        return [
-            Entry(self.location, name) for name in (self.location / folder).names() if _ID.fullmatch(name)
-        ]
 
 
 def _moment(seconds: float) -> str:

@@ -98,7 +98,6 @@ class _Server:
         self._slots, self._time_limit = slots, time_limit
         self._running: dict[Entry, Supervisor] = {}
         self._watched: dict[Entry, Lease] = {}  # kept, since a lease expires only for one who has watched it
-        self._priorities: dict[Entry, int] = {}
         self._busy_at = time.monotonic()
         self._last_warning = ""
 
@@ -109,7 +108,10 @@ class _Server:
         busy = True
         if len(self._running) < self._slots:
             with self._surviving():
-                unfinished = self._unfinished()
+                unfinished = self._queue.unfinished()
+                self._watched = {
+                    entry: self._watched[entry] for entry in unfinished if entry in self._watched
+                }
                 for entry in unfinished:
                     if len(self._running) < self._slots and entry not in self._running:
                         with self._surviving():
@@ -138,17 +140,6 @@ class _Server:
             with self._surviving():
                 if not supervisor.tend():
                     del self._running[entry]
-
-    def _unfinished(self) -> list[Entry]:
-        """In the order in which they should start."""
-        listed = self._queue.unfinished()
-        self._watched = {entry: self._watched[entry] for entry in listed if entry in self._watched}
-        self._priorities = {entry: self._priorities[entry] for entry in listed if entry in self._priorities}
-        for entry in listed:
-            if entry not in self._priorities:
-                with self._surviving():
-                    self._priorities[entry] = entry.ticket().priority if self._may_write(entry) else 0
-        return sorted(listed, key=lambda entry: -self._priorities.get(entry, 0))
 
     def _claim(self, entry: Entry) -> None:
         if entry not in self._watched:

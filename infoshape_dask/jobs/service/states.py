@@ -32,8 +32,8 @@ class Ticket(Options):
 
     name: str = Field("", max_length=200)
     owner: str = ""
-    priority: int = 0
-    time_limit: Annotated[float, BeforeValidator(in_seconds)] | None = None
+    priority: int = Field(0, ge=-(10**9), le=10**9)
+    time_limit: Annotated[float, Field(gt=0), BeforeValidator(in_seconds)] | None = None
     retried_after: int = 0  # attempts that no longer count
 
 

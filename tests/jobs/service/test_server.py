@@ -13,6 +13,7 @@ import pytest
 import infoshape_dask as isd
 from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.service.queue import JobRoot
+from infoshape_dask.jobs.service.states import Attempt, setbacks
 from tests.jobs.commands import infoshape
 from tests.jobs.service.harness import (
     alive,
@@ -129,6 +130,12 @@ def test_jobs_from_s3_to_s3_share_the_servers_worker_processes(s3, serve, tmp_pa
     assert not [name for name in bucket.files() if secret in (bucket / name).read()]
 
 
+@pytest.mark.parametrize(("marks", "count"), [("abc", 1), ("aaa", 3), ("abb", 2), ("a a", 3), ("   ", 3)])
+def test_crashes_count_only_since_the_job_last_stored_something(marks, count):
+    assert len(setbacks([Attempt(mark=mark.strip()) for mark in marks])) == count
+
+
+@pytest.mark.slow
 def test_a_job_that_gets_further_each_time_survives_any_number_of_evictions(root, serve):
     analyses = {f"k{k}": {"analysis": "neighbors", "count": k} for k in range(1, 7)}
     job = isd.Client(root).submit({"input": {"simulate": {"n": 6000}}, "analyses": analyses})
