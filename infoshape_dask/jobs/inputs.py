@@ -86,12 +86,14 @@ class Inputs:
 
     def size(self, cohort: xr.Dataset | None = None) -> Size:
         """The extent of the job's cohort, or of one that an analysis has made of it."""
-        sizes = (self.cohort if cohort is None else cohort).sizes
+        cohort = self.cohort if cohort is None else cohort
+        sizes = cohort.sizes
         return Size(
             sizes["specimen"],
             sizes["landmark"],
             sizes["axis"],
             lambda path: self.other(path).sizes["specimen"],
+            schema.COVARIANCE.name in cohort,
         )
 
     def require_unchanged(self) -> None:
