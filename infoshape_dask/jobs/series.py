@@ -97,10 +97,10 @@ class Series:
         return (folder for folder in map(self.folder, recent) if folder.names() == [HIDDEN])
 
     def _labels(self) -> list[tuple[str, str, int]]:
+        """Each with its day and its number, newest first."""
         found = (match for name in self.parent.names() if (match := self._form.fullmatch(name)))
-        return sorted(((each[1], each[2], int(each[3] or 1)) for each in found), key=lambda row: row[1:])[
-            ::-1
-        ]
+        labels = [(each[1], each[2], int(each[3] or 1)) for each in found]
+        return sorted(labels, key=lambda row: row[1:], reverse=True)
 
     def _point_at(self, label: str) -> None:
         pointer = self.folder(LATEST)

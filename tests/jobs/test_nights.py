@@ -177,6 +177,9 @@ def test_a_damaged_archive_is_made_again(tmp_path, monkeypatch):
 
 
 def test_predict_computes_only_what_has_arrived(base, monkeypatch):
+    if base.path:  # as for a large cohort: many blocks, and lazy ids and columns
+        monkeypatch.setattr("infoshape_dask.schema.INDEXED_SPECIMENS", 10)
+        monkeypatch.setitem(dask.config.config, "infoshape", {"held-specimens": 0, "block-bytes": 1024})
     training = Lab(base / "training", monkeypatch, analyses={"kmeans": {"clusters": 3}})
     training.deliver("1", 12, 11, 10)
     training.night(1)
