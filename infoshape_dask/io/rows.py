@@ -54,6 +54,8 @@ class Rows:
 
     def coordinates(self, columns: Sequence[int], origin: Origin) -> NDArray[np.floating]:
         """These columns as (rows, columns), converted together so that they share one decimal mark."""
+        if len(self.lines) and _TOTALS.fullmatch(str(self.columns[0][-1]).strip()):
+            raise origin.fault("this row of totals is not a specimen; delete it", int(self.lines[-1]))
         arrays = [self.columns[index] for index in columns]
         types = {array.type for array in arrays}
         if types == {pa.float64()}:
@@ -61,8 +63,6 @@ class Rows:
             if not np.isinf(values).any():
                 return values
         cells = pa.concat_arrays([array.cast(pa.string()) for array in arrays] if len(types) > 1 else arrays)
-        if len(self.lines) and _TOTALS.fullmatch(str(self.columns[0][-1]).strip()):
-            raise origin.fault("this row of totals is not a specimen; delete it", int(self.lines[-1]))
         if not origin.options.decimal and pa.types.is_string(cells.type) and may_be_thousands(cells):
             raise origin.fault(
                 "the points in its numbers may mark decimals or thousands; set `decimal` to . or ,"

@@ -40,7 +40,7 @@ def test_labelled_images_and_points_of_the_arena(read):
     table["net", "single", "corner", "x"] = table["net", "single", "corner", "y"] = 5.0
     cohort = read(csv(table, index=True))
     check(cohort, FRAMES[:4], ["v1_img0.png_a", "v1_img0.png_b", "v2_img0.png_a", "v2_img0.png_b"])
-    assert "not the animals': single" in notes(cohort)
+    assert "no animal's points: corner" in notes(cohort)
 
 
 def test_deeplabcut_saved_again(read):

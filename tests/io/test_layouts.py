@@ -24,6 +24,11 @@ def test_specimens_in_columns(read):
     check(read(csv(split)), SHAPES, IDS)
 
 
+def test_a_mistyped_label_loses_no_landmark(refused):
+    refused(csv(viewbox()).replace("X eye", "eye"), "landmark eye has the columns y, z")
+    refused(samples.TEXT["mice.csv"][0].replace("eye", "eyes", 3), "only one of the animals a and b")
+
+
 def test_specimens_named_like_coordinates_stay_rows(read):
     ids, shapes = ["x1", "y1", "x2", "y2", "x3", "y3"], np.concatenate([FLAT, FLAT + 1])
     check(read(csv(wide_table(shapes, ids))), shapes, ids)

@@ -96,7 +96,8 @@ def landmark_columns(names: Sequence[str], origin: Origin) -> dict[str, list[int
         return {}
     paired = _with_rest_of_series(paired, groups, names, origin)
     wanted = "xyz" if any(axis == "z" for name in paired for axis, _ in groups[name]) else "xy"
-    for name in paired:
+    lacking = [name for name, group in groups.items() if wanted == "xyz" and len(dict(group)) == 2]
+    for name in paired + lacking:
         if (found := "".join(sorted(axis for axis, _ in groups[name]))) != wanted:
             raise origin.fault(f"landmark {name} has the columns {', '.join(found)}, not {', '.join(wanted)}")
     return {

@@ -23,7 +23,7 @@ def without_roi_names(table: Table, layout: Layout) -> tuple[Table, Layout]:
     if label is None or layout.specimen not in (None, label):
         return table, layout
     cells = layout.cells(label)
-    if 2 * len(set(cells)) <= len(cells) or not all(re.search(_BY_NAME, cell) for cell in cells):
+    if 2 * len({cell for cell in cells if re.search(_BY_NAME, cell)}) <= len(cells):
         return table, layout
     named = layout.landmark in (None, label) and not any(re.search(_BY_POSITION, cell) for cell in cells)
     names = {cell.rpartition(":")[2] for cell in cells}

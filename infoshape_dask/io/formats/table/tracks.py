@@ -1,7 +1,6 @@
 """The tables of DeepLabCut and SLEAP: a row for each frame, with columns for each point of each animal."""
 
 import re
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,14 +12,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from infoshape_dask.io.formats.base import Specimens, require_extent
-from infoshape_dask.io.formats.table.headings import listed
+from infoshape_dask.io.formats.table.headings import are_units, listed, plain
 from infoshape_dask.io.inputs import InputFile, Origin
 from infoshape_dask.io.rows import Body, Rows, Table
 from infoshape_dask.io.spreadsheet import unguarded
 
 DEEPLABCUT_CUT = 0.6  # the `pcutoff` of a new project
-_SLEAP_COLUMN = re.compile(r"(?:(inst\d+)\.)?(.+)\.(x|y|score)")
-_SLEAP_KEYS = ("video_path", "frame_idx", "track")
+_SLEAP_COLUMN = re.compile(r"(?:(inst\d+)\.)?(.+)\.(x|y|score)", re.IGNORECASE)
+_SLEAP_KEYS = {"video": "videopath", "frame": "frameidx", "track": "track"}
 
 _Columns = dict[str, dict[str, dict[str, int]]]  # by animal, then by point, then by x, y, z or score
 
@@ -41,13 +40,15 @@ def find_tracks(table: Table) -> Tracks | None:
     if "bodyparts" in rows and "coords" in rows:
         return _deeplabcut(table, rows)
     names = table.head[row := table.first_full_row()][1]
+    words = [plain(name) for name in names]
+    keys = {key: words.index(word) for key, word in _SLEAP_KEYS.items() if word in words}
     columns: _Columns = {}
-    for index, name in enumerate(names if "frame_idx" in names else ()):
-        if (found := _SLEAP_COLUMN.fullmatch(name)) and found[2] != "instance":
-            columns.setdefault(found[1] or "", {}).setdefault(found[2], {})[found[3]] = index
+    for index, name in enumerate(names if "frameidx" in words else ()):
+        if (found := _SLEAP_COLUMN.fullmatch(name)) and found[2].lower() != "instance":
+            columns.setdefault(found[1] or "", {}).setdefault(found[2], {})[found[3].lower()] = index
     if not columns:
         return None
-    keys = {name.partition("_")[0]: names.index(name) for name in _SLEAP_KEYS if name in names}
+    row += any(are_units(cells) for _, cells in table.head[row + 1 : row + 2])
     return Tracks(Body(table.line_after(row), len(names), len(names)), columns, keys, cut=0)
 
 
@@ -120,18 +121,16 @@ def read_tracks(file: InputFile, table: Table, tracks: Tracks) -> Specimens:
 
 def _animals(columns: _Columns, origin: Origin) -> tuple[list[str], list[str], list[str]]:
     """The animals, their points, and notes. DeepLabCut keeps the points of the arena under the name `single`."""
-    kinds = {
-        animal: frozenset(points)
-        for animal, points in columns.items()
-        if animal != "single" or len(columns) == 1
-    }
-    if not kinds:
+    animals = [animal for animal in columns if animal != "single"] or list(columns)
+    if not animals:
         raise origin.fault("has no columns of x and y")
-    usual = Counter(kinds.values()).most_common(1)[0][0]
-    animals = [animal for animal, kind in kinds.items() if kind == usual]
-    others = [animal for animal in columns if animal not in animals]
-    notes = [f"left out, as their points are not the animals': {listed(others)}"] if others else []
-    return animals, list(columns[animals[0]]), notes
+    points = list(columns[animals[0]])
+    for animal in animals:
+        if odd := sorted(columns[animal].keys() ^ set(points)):
+            raise origin.fault(f"only one of the animals {animals[0]} and {animal} has the point {odd[0]}")
+    if len(animals) == len(columns):
+        return animals, points, []
+    return animals, points, [f"left out, as they are no animal's points: {listed(list(columns['single']))}"]
 
 
 def _parse(
