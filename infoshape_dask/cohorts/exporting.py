@@ -119,7 +119,7 @@ def _export_cohort(cohort: xr.Dataset, location: Location, suffix: str, chosen: 
     flags = (
         schema.column(cohort, schema.OUTLIER.name)
         if aligned and schema.OUTLIER.name in cohort
-        else np.zeros(0)
+        else np.zeros(0, bool)
     )
     if flags.any():
         named = (
@@ -178,7 +178,7 @@ def _lost_structure(cohort: xr.Dataset, written: list[int]) -> list[str]:
 def _scales(block: xr.Dataset, coordinates: NDArray[Any]) -> NDArray[Any]:
     """1 for an incomplete specimen, since geomorph applies no scale unless all have one."""
     sizes = np.linalg.norm(coordinates - coordinates.mean(axis=1, keepdims=True), axis=(1, 2))
-    return np.nan_to_num(block[schema.CENTROID_SIZE.name].to_numpy() / sizes, nan=1)
+    return np.asarray(np.nan_to_num(block[schema.CENTROID_SIZE.name].to_numpy() / sizes, nan=1))
 
 
 def _matrix(data: Any) -> xr.DataArray | None:

@@ -57,12 +57,13 @@ class Placeholders:
             points, place = points[~real], " ".join([str(code)] * coordinates.shape[2])
             own = [landmarks[point] for point in points[rows == rows[0]]]
             example = f"{located(int(rows[0]))} has landmark{'s' * (len(own) > 1)} {few(own)} there"
-            count, verb = schema.counted(len(rows), "point"), "are" if len(rows) > 1 else "is"
-            if _out_of_place(coordinates, rows, points):
+            count = schema.counted(len(rows), "point")
+            # One point alone shows no habit of writing gaps so. If it is astray, its specimen is an outlier.
+            if (astray := _out_of_place(coordinates, rows, points)) and len(rows) > 1:
                 for part in slabs((len(rows), *coordinates.shape[1:])):
                     coordinates[rows[part], points[part]] = np.nan
-                notes.append(f"{count} at {place} {verb} taken as missing ({example}); see `missing_code`")
-            elif code == -1 or (code == 0 and (np.diff(rows) == 0).any()):
+                notes.append(f"{count} at {place} are taken as missing ({example}); see `missing_code`")
+            elif astray or code == -1 or (code == 0 and (np.diff(rows) == 0).any()):
                 notes.append(
                     f"points at {code} are kept, as they may be real ({count}; {example}); see `missing_code`"
                 )

@@ -105,7 +105,7 @@ def _sizes(parts: list[Specimens], options: FileOptions) -> tuple[dict[str, Any]
     for part in parts if 0 < scaled < count else ():
         for rows in slabs(part.coordinates.shape):
             unscaled = slice(None) if part.scale is None else ~(part.scale[rows] > 0)
-            count -= np.count_nonzero(is_blank(part.coordinates[rows][unscaled], options.missing_code))
+            count -= int(is_blank(part.coordinates[rows][unscaled], options.missing_code).sum())
     units = sorted({part.unit for part in parts if part.unit})
     attrs: dict[str, Any] = {"scaled": True} if scaled == count else {}
     if 0 < scaled < count:

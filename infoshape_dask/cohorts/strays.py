@@ -16,7 +16,7 @@ _CODE = r"^(\d+[-_./]?\pL|\pL{1,3}[-_]?\d+|\d+[-_./]\d+)$"
 
 def without_strays(name: str, cells: pa.Array, place: Callable[[int], str]) -> tuple[pa.Array, list[str]]:
     """A column with such cells blank, and a note that names them. `place` says where a row stands."""
-    if not pc.any(pc.invert(pc.ascii_is_decimal(cells))).as_py():
+    if _are_numbers(cells[:100]) and _are_numbers(cells):  # a cast that fails is slow
         return cells, []
     encoded = cells.dictionary_encode(null_encoding="encode")
     given, rows = without_blanks(encoded.dictionary), encoded.indices.to_numpy()
@@ -37,6 +37,13 @@ def without_strays(name: str, cells: pa.Array, place: Callable[[int], str]) -> t
     named = ", ".join(f"{str(cells[row])!r:.40} ({place(row)})" for row in found[:3].tolist())
     more = f" and {len(found) - 3:,} more" * (len(found) > 3)
     return pc.if_else(stray[rows], None, cells), [f"{name} is blank where it holds {named}{more}"]
+
+
+def _are_numbers(cells: pa.Array) -> bool:
+    try:
+        return not pc.any(pc.is_inf(cells.cast(pa.float64()))).as_py()
+    except pa.ArrowInvalid:
+        return False
 
 
 def _matching(cells: pa.Array, pattern: str) -> np.ndarray:

@@ -51,7 +51,7 @@ def read_foreign(
     intact = {name for name in listed if name in arrays and _is_ours((location / name / METADATA).read())}
     if intact and (lost := [name for name in listed if name not in arrays]):
         raise DamagedStoreError(f"{location} is damaged: the array {lost[0]!r} is missing")
-    if "format_version" in attrs and "" not in arrays:
+    if attrs.keys() >= {"format_version", "kind"} and "" not in arrays:
         chosen = {name: (name, array.dims) for name, array in arrays.items() if "/" not in name}
     else:
         chosen = _as_cohort(location, arrays, wanted)

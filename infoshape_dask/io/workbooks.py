@@ -21,7 +21,7 @@ Sheet = tuple[str, bool, Iterable[Iterable[Any]]]  # its name, whether it is vis
 
 def sheet_rows(file: InputFile) -> list[Row]:
     """The sheet asked for, or else the one that is visible and holds more than a column of notes."""
-    wanted, names, sheets = file.options.sheet, [], {}
+    wanted, names, sheets = file.options.sheet, [], dict[str, list[Row]]()
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
             for name, visible, cells in _xls(file) if file.head.startswith(XLS) else _zipped(file):

@@ -30,6 +30,9 @@ def test_real_points_at_such_places_are_kept(read):
         check(read(csv(wide_table(shapes, NAMES))), shapes)
     shapes = WINGS.copy()
     shapes[0, 0] = 0
+    check(cohort := read(csv(wide_table(shapes, NAMES))), shapes)
+    assert "has landmark 1 there" in notes(cohort)
+    shapes[1, 0] = 0
     check(read(csv(wide_table(shapes, NAMES)), missing_code=9999), shapes)
 
 
