@@ -25,6 +25,7 @@ from infoshape_dask.geometry.simd import (
     zeros,
 )
 
+Indices = NDArray[np.intp]
 # A shape's nearest centre, its distance to that, and how much farther at least every other centre is.
 Standing = tuple[NDArray[np.int32], NDArray[np.float32], NDArray[np.float32]]
 
@@ -62,7 +63,7 @@ def _unpack(panels: Array, out: Array) -> None:
 
 
 @inline
-def to_panel(values: Array, places: NDArray[np.intp], start: int, panel: Array) -> None:
+def to_panel(values: Array, places: Indices, start: int, panel: Array) -> None:
     """Fill `panel` from the 32 rows of `values` whose offsets are in `places`, from `start`."""
     for first in range(0, values.shape[1], WINDOW):
         for lane in range(0, WIDTH, WINDOW):
@@ -88,11 +89,13 @@ def nearest_centres(
     count, (landmarks, dim) = len(shapes), metric.setting.mean_shape.shape
     labels, (distances, leads) = np.empty(count, np.int32), np.empty((2, count), np.float32)
 
-    def measure(rows: NDArray[np.intp], formula: Callable[..., Lanes], factor: float, error: float) -> None:
-        values = read_only(centres.values), len(centres), read_only(shapes.values)
-        _assigner(formula, dim, centres.values.shape[2])(
-            *values, rows, factor, error, labels, distances, leads
-        )
+    values, width = (
+        (read_only(centres.values), len(centres), read_only(shapes.values)),
+        centres.values.shape[2],
+    )
+
+    def measure(rows: Indices, formula: Callable[..., Lanes], factor: float, error: float) -> Indices:
+        return _assigner(formula, dim, width)(*values, rows, factor, error, labels, distances, leads)
 
     if before is None or losses is None:
         doubtful = np.arange(count)
@@ -100,14 +103,14 @@ def nearest_centres(
         labels[:], distances[:] = before[:2]
         doubtful = _in_doubt(labels, read_only(before[2]), read_only(losses), leads)
         if ESTIMATE_ERROR < _USEFUL_ERROR and (quick := metric.estimate()):
-            measure(doubtful, quick.formula, quick.factor, quick.error + ESTIMATE_ERROR + 2e-7 * landmarks)
-            doubtful = doubtful[leads[doubtful] <= landmarks * TINY**0.5 * quick.factor]
+            error = quick.error + ESTIMATE_ERROR + 2e-7 * landmarks
+            doubtful = measure(doubtful, quick.formula, quick.factor, error)
     measure(doubtful, *metric.formula(), 0.0)
     return labels, distances, leads
 
 
 @kernel
-def _in_doubt(labels: NDArray[np.int32], before: Array, losses: Array, leads: Array) -> NDArray[np.intp]:
+def _in_doubt(labels: NDArray[np.int32], before: Array, losses: Array, leads: Array) -> Indices:
     rows, count = np.empty(len(labels), np.intp), np.uintp(0)
     for row in range(len(labels)):
         leads[row] = lead = before[row] - losses[np.uintp(max(labels[row], 0))]
@@ -117,20 +120,22 @@ def _in_doubt(labels: NDArray[np.int32], before: Array, losses: Array, leads: Ar
 
 
 @cache
-def _assigner(formula: Callable[..., Lanes], dim: int, width: int) -> Callable[..., None]:
+def _assigner(formula: Callable[..., Lanes], dim: int, width: int) -> Callable[..., Indices]:
     @kernel
     def assign(
         centres: Array,
         count: int,
         shapes: Array,
-        rows: NDArray[np.intp],
+        rows: Indices,
         factor: float,
         error: float,
         labels: NDArray[np.int32],
         distances: Array,
         leads: Array,
-    ) -> None:
+    ) -> Indices:
+        """Measure the `rows`, and return those, in their place, whose lead is within the `error`."""
         allow_estimates()
+        unclear, least = np.uintp(0), centres.shape[1] * TINY**0.5 * factor
         size, padded, last = centres.shape[1] * width * WIDTH, shapes.shape[1], len(rows) - 1
         panel, found, places = scratch(padded * WIDTH), scratch(3 * WIDTH), np.empty(WIDTH, np.intp)
         for start in range(0, len(rows), WIDTH):
@@ -162,5 +167,8 @@ def _assigner(formula: Callable[..., Lanes], dim: int, width: int) -> Callable[.
                     found[WIDTH + lane],
                     found[2 * WIDTH + lane],
                 )
+                rows[unclear] = row
+                unclear += np.uintp(leads[row] <= least)
+        return rows[:unclear]
 
     return assign
