@@ -9,6 +9,7 @@ from sklearn.cluster import KMeans
 import infoshape_dask as isd
 from benchmarks.cohorts import flat, worker_processes
 from benchmarks.timing import race
+from infoshape_dask.analyses.clustering.kmeans.kmeans import KMeans as Ours
 
 CLUSTERS, ITERATIONS = 8, 20
 
@@ -22,7 +23,8 @@ def same_start(x):
 
 
 def fixed_iterations(cohort, labels):
-    return isd.kmeans(cohort, CLUSTERS, init=labels, max_iter=ITERATIONS, tolerance=0)
+    """The iterations alone: `isd.kmeans` also tests the gaps between the clusters, which no peer does."""
+    return Ours(clusters=CLUSTERS, max_iter=ITERATIONS, tolerance=0).fit(cohort, labels)
 
 
 def against_scikit_learn(cohort):

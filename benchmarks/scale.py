@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import infoshape_dask as isd
 from benchmarks.cohorts import Case, worker_processes
@@ -58,19 +59,14 @@ def driver(sizes=(1_000_000, 5_000_000)):
         row(f"align and `{analysis}`", *_for_each_added(small, large, sizes[1] - sizes[0]))
 
 
-def many_workers(sizes=(524_288, 1_048_576)):
-    """Blocks are a 256th of their size, so that every worker has as many as in a job of hundreds of millions."""
-    header("workers", "tasks for 1,000 added blocks", "messages", "driver, ms")
-    os.environ["DASK_INFOSHAPE__BLOCK_BYTES"], blocks = str(128 * 10 * 16), (sizes[1] - sizes[0]) / 128_000
-    try:
+def many_workers(specimens=262_144):
+    """Blocks are a 512th of their size, so that there are as many as in a job of 134 million specimens."""
+    header("workers, for each of 4,096 blocks", "tasks", "messages", "driver, ms")
+    with mock.patch.dict(os.environ, DASK_INFOSHAPE__BLOCK_BYTES=str(specimens // 4096 * 10 * 16)):
         for count in (2, 32):
-            small, large = (clustered(size, "cluster", 10, count, stored=False) for size in sizes)
-            tasks, messages = (
-                (vars(large)[name] - vars(small)[name]) / blocks for name in ("tasks", "messages")
-            )
-            row(count, tasks, messages, _for_each_added(small, large, blocks)[0] / 1e3)
-    finally:
-        del os.environ["DASK_INFOSHAPE__BLOCK_BYTES"]
+            found = clustered(specimens, "cluster", 10, count, stored=False)
+            busy = found.driver_seconds - found.idle_seconds
+            row(count, found.tasks / 4096, found.messages / 4096, 1e3 * busy / 4096)
 
 
 def _large(title, found):

@@ -18,7 +18,7 @@ from benchmarks.cohorts import Case
 from benchmarks.distances import halves
 from benchmarks.kmeans import same_start
 from benchmarks.timing import header, race, row
-from infoshape_dask.analyses.clustering.kmeans import nearest
+from infoshape_dask.analyses.clustering.kmeans import lloyd
 from infoshape_dask.analyses.distances.distances import Distances
 from infoshape_dask.engine.shape_blocks import shape_blocks
 
@@ -113,7 +113,7 @@ def kernel():
     )
 
 
-@mock.patch.object(nearest, "GATHERING", np.inf)  # Type 1 skips no distances
+@mock.patch.object(lloyd, "_FULL_STEPS", np.inf)  # Type 1 skips no distances
 def types():
     header("ms for an iteration, 500,000 specimens", "Type 1", "Type 2", "ratio")
     cohort = Case(500_000).aligned()

@@ -4,10 +4,11 @@ A task carries a recipe and the numbers of its blocks, so its size does not grow
 lists block by block, such as an array in its memory, is cut down to the task's share.
 """
 
+import uuid
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -165,6 +166,7 @@ class Orders:
     """Makes the tasks for one recipe."""
 
     recipe: Recipe
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @cached_property
     def _listing(self) -> list[Recipe]:
@@ -189,7 +191,7 @@ class Orders:
                 tuple(shares.get(part, part) for part in step.parts),
             )
             shares[step] = replace(share, parts=parts) if parts else share
-        order = _Order(shares.get(self.recipe, self.recipe), numbers, tuple(keys), use, args)
+        order = _Order(self.name, shares.get(self.recipe, self.recipe), numbers, tuple(keys), use, args)
         return Task(None, _blocks, order, *map(TaskRef, keys))
 
 
@@ -197,11 +199,16 @@ class Orders:
 class _Order:
     """One object, into which Dask does not look."""
 
+    name: str
     recipe: Recipe
     numbers: Collection[int]
     keys: tuple[Any, ...]
     use: Callable[..., Any]
     args: tuple[Any, ...]
+
+    def __dask_tokenize__(self) -> tuple[str, ...]:
+        """Otherwise Dask would hash every array in the recipe, for every task."""
+        return self.name, self.use.__name__, repr(self.numbers)
 
 
 def _blocks(order: _Order, *given: Any) -> Any:

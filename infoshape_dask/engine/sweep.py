@@ -131,6 +131,10 @@ class _Batch:
     left: int | None  # and of columns, if these have results too
     lessons: dict[int, Any]
 
+    def __dask_tokenize__(self) -> int:
+        """Its task has a key of its own, so Dask need not hash its arrays."""
+        return self.top
+
 
 def _reduce_tiles(
     rows: Sequence[Strip], columns: Sequence[Strip] | None, batch: _Batch
