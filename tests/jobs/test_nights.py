@@ -222,7 +222,7 @@ def test_a_month_with_kills_ends_as_one_without(base, monkeypatch, tmp_path):
                 assert lab.latest() == "2031-05-14"
                 lab.deliver("bad", 1)
         if day % 3 == 0:
-            killed = victim(job_file(tmp_path, stormy.job), stage="", count=3 * day)
+            killed = victim(job_file(tmp_path, stormy.job), stage="", count=day + day // 3)
             assert killed.wait() == -signal.SIGKILL
         expected, found = calm.night(day), stormy.night(day)
         xr.testing.assert_equal(found["cluster"], expected["cluster"])
