@@ -20,7 +20,7 @@ from infoshape_dask.io.formats.base import Specimens
 from infoshape_dask.io.inputs import FileOptions
 from infoshape_dask.io.location import Location
 from infoshape_dask.io.numerals import as_numpy, as_text, typed
-from infoshape_dask.io.scratch import Scratch, slabs
+from infoshape_dask.io.scratch import Scratch, narrowed
 from infoshape_dask.io.store import arrays_of, load_snapshot, snapshot
 
 _SHAPES, _ORIGINAL = schema.COORDINATES.name, schema.ORIGINAL_ID.name
@@ -81,9 +81,11 @@ class Growing:
         attrs, names = self.cohort.attrs, schema.landmark_names(self.cohort)
         scaled = bool(attrs.get("scaled"))
         has_scale = any(part.scale is not None and (part.scale > 0).any() for part in files.values())
+        # A detector's files still have the points that the cohort dropped.
+        given = attrs.get(schema.DIGITISED, names) if all(part.detected for part in files.values()) else names
         pattern = Specimens(
-            np.empty((0, *self.arrays[_SHAPES].shape[1:])),
-            landmarks=names,
+            np.empty((0, len(given), self.cohort.sizes["axis"])),
+            landmarks=given,
             frame=attrs.get("frame"),
             sampling=sampling_of(attrs),
             unit=attrs.get("unit"),
@@ -92,9 +94,8 @@ class Growing:
         parts = {name: part if scaled else replace(part, scale=None) for name, part in files.items()}
         pool = pooled({str(self.store): pattern, **parts}, options, scratch)
         if pool.landmarks != names:
-            order = [pool.landmarks.index(name) for name in names]
-            for rows in slabs(pool.coordinates.shape):
-                pool.coordinates[rows] = pool.coordinates[rows][:, order]
+            order = np.array([pool.landmarks.index(name) for name in names])
+            pool = replace(pool, coordinates=narrowed(pool.coordinates, order))
         if scaled == has_scale:
             return pool
         return replace(pool, attrs=pool.attrs | {"size_usable": False}, notes=[*pool.notes, _MIXED_SCALES])
