@@ -51,7 +51,12 @@ if TYPE_CHECKING:  # for editors and type checkers, to which any name left out h
     from infoshape_dask.analyses.preparation.align import align as align
     from infoshape_dask.analyses.preparation.average import average as average
     from infoshape_dask.analyses.preparation.check import check as check
+    from infoshape_dask.analyses.statistics.allometry import allometry as allometry
+    from infoshape_dask.analyses.statistics.anova import anova as anova
+    from infoshape_dask.analyses.statistics.asymmetry import asymmetry as asymmetry
+    from infoshape_dask.analyses.statistics.disparity import disparity as disparity
     from infoshape_dask.analyses.statistics.pca import pca as pca
+    from infoshape_dask.analyses.statistics.pls import pls as pls
     from infoshape_dask.client import Client as Client
     from infoshape_dask.cohorts.arrays import from_array as from_array
     from infoshape_dask.cohorts.exporting import export as export

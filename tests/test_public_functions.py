@@ -20,7 +20,7 @@ def test_keywords_have_their_options_defaults(name):
     parameters = inspect.signature(function).parameters
     for key, field in function.options.model_fields.items():
         if key not in OTHER_DEFAULTS.get(name, ()):
-            assert parameters[key].default == (
+            assert parameters[field.alias or key].default == (
                 inspect.Parameter.empty if field.is_required() else field.default
             )
 

@@ -65,9 +65,13 @@ class Sizes:
     @property
     def notes(self) -> list[str]:
         """What to tell a user whose analysis used these sizes."""
-        if self.fault or self.column == MEASURED:
-            return []
-        return [f"Sizes were taken from the column {self.column}, since the coordinates do not give them."]
+        return [] if self.fault else source_noted(self.column)
+
+
+def source_noted(column: str) -> list[str]:
+    """A note if sizes came from a `column` of the user's."""
+    note = f"Sizes were taken from the column {column}, since the coordinates do not give them."
+    return [note] * (column != MEASURED)
 
 
 def usable_sizes(cohort: xr.Dataset, purpose: str) -> Sizes:
@@ -81,20 +85,24 @@ def usable_sizes(cohort: xr.Dataset, purpose: str) -> Sizes:
     return sizes
 
 
-def comparable_sizes(cohort: xr.Dataset, least: float, greatest: float, purpose: str) -> Array:
-    """The sizes of new specimens, however few, for a model that was fitted on sizes from `least` to `greatest`."""
+def comparable_sizes(cohort: xr.Dataset, least: float, greatest: float, purpose: str, fitted: str = "") -> Array:
+    """The sizes of new specimens, however few, for a model whose own ran from `least` to `greatest`.
+
+    The column that it was `fitted` on is tried first.
+    """
     measured = MEASURED in cohort and cohort.attrs.get("size_usable") is not False
+    columns = [name for name in (MEASURED * measured, own_column(cohort)) if name]
+    first = fitted if fitted in columns else Sizes.of(cohort).column
     cause = "the specimens have no size, or not all in one unit"
-    for column in filter(None, [MEASURED * measured, own_column(cohort)]):
+    for column in sorted(columns, key=lambda name: name != first):
         values = sizes_in(cohort, column)
         far = np.flatnonzero((np.log(values / greatest) > _JUMP) | (np.log(least / values) > _JUMP))
-        if len(far):
-            cause = (
-                f"specimen {schema.named(cohort, far)} has a size such as {values[far[0]]:.3g}, and those that "
-                f"were fitted lie between {least:.3g} and {greatest:.3g}. Give all in one unit, at their own size"
-            )
-        elif column != MEASURED or not (own_column(cohort) and _scaled(np.log(values[np.isfinite(values)]))):
+        if not len(far):
             return values
+        cause = (
+            f"specimen {schema.named(cohort, far)} has a size such as {values[far[0]]:.3g}, and those that were "
+            f"fitted lie between {least:.3g} and {greatest:.3g}. Give all in one unit, at their own size"
+        )
     raise InfoshapeError(f"cannot {purpose}: {cause}")
 
 
@@ -142,8 +150,6 @@ def _fault(cohort: xr.Dataset, sizes: Array, measured: bool) -> tuple[str, NDArr
 
 def _scaled(logs: Array) -> bool:
     """Whether sizes are as nearly the same as a superimposition leaves them."""
-    if not len(logs):
-        return False
     low, middle, high = np.quantile(logs, [0.25, 0.5, 0.75])
     near_one = abs(middle) < 0.05
     return bool(high - low < (_SAME_NEAR_ONE if near_one else _SAME * (len(logs) >= _FEWEST)))
@@ -165,7 +171,8 @@ def _two_sets(small: Array, large: Array) -> bool:
 
 def _alike(cohort: xr.Dataset, *sides: NDArray[np.bool_]) -> bool:
     """Whether two sets have much the same shape, as specimens of truly different size do not."""
-    if schema.ADJUSTMENTS in cohort.attrs:  # their difference may have been removed
+    removed = (each["column"] for entry in cohort.attrs.get(schema.ADJUSTMENTS, []) for each in entry["covariates"])
+    if MEASURED in removed:  # and with it their difference
         return False
     blocks, means, squares, counts = shape_blocks(cohort), [], 0.0, []
     for side in sides:

@@ -13,8 +13,12 @@ from infoshape_dask.analyses.preparation.steps import adjustment
 from infoshape_dask.analyses.preparation.steps.covariates import Columns
 from infoshape_dask.cohorts.moments import fitted_moments, with_own
 from infoshape_dask.options import takes
+from infoshape_dask.stats.sizes import source_noted
 
-VARIANCE_REMOVED = schema.Variable("variance_removed", (), "the share of the shape variance that was removed")
+VARIANCE_REMOVED = schema.Variable(
+    "variance_removed", (), "the share of the shape variance that was removed: within the groups, if there are any"
+)
+TOTAL_REMOVED = schema.Variable("total_variance_removed", (), "the share of the whole cohort's variance")
 
 
 class Adjust(Analysis):
@@ -31,11 +35,13 @@ class Adjust(Analysis):
     def apply(self, cohort: xr.Dataset) -> xr.Dataset:
         """The adjusted cohort."""
         cohort = aligned(cohort)
-        result = adjustment.adjusted(cohort, self.covariates, self.within)
+        result, share = adjustment.adjusted(cohort, self.covariates, self.within)
         before = np.einsum("kaa", fitted_moments(cohort).covariance).sum()
         after = np.einsum("kaa", result[schema.LANDMARK_COVARIANCE.name].values).sum()
         result = result.drop_vars(schema.MEMBER_OF.name) if "replicate" in result.dims else result
-        return with_own(result, VARIANCE_REMOVED(1 - after / before if before else 0.0))
+        result = with_own(result, VARIANCE_REMOVED(share) | TOTAL_REMOVED(1 - after / before if before else 0.0))
+        sources = (each.source for each in adjustment.of(result)[-1].covariates if each.source)
+        return schema.noted(result, *(note for column in sources for note in source_noted(column)))
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
         return self.apply(cohort)
@@ -45,15 +51,13 @@ class Adjust(Analysis):
             size.values * 3e-8,
             disk=size.values * 8,
             worker_memory=96 << 20,
-            driver_memory=size.specimens * (24 + 16 * len(self.covariates)),
+            driver_memory=size.specimens * (64 + 48 * len(self.covariates)),
         )
 
     def summary(self, result: xr.Dataset) -> list[str]:
         share = float(result[VARIANCE_REMOVED.name])
-        what = f"Adjusting for {', '.join(self.covariates)}{f' within {self.within}' if self.within else ''}"
-        return [
-            f"{what} {'removed' if share >= 0 else 'raised the total by'} {abs(share):.0%} of the shape variance."
-        ]
+        where = f" within each {self.within}" if self.within else ""
+        return [f"Adjusting for {', '.join(self.covariates)} removed {share:.0%} of the shape variance{where}."]
 
 
 @takes(Adjust)
@@ -72,8 +76,9 @@ def adjust(cohort: xr.Dataset, covariates: str | Sequence[str], *, within: str |
 
     Returns
     -------
-    The aligned cohort less that effect, with the share of variance that went in `variance_removed`. The slopes
-    are kept as `covariate_effect`, and a model fitted to the result removes them from new specimens.
+    The aligned cohort less that effect. `variance_removed` is the share of the variance that went, within the
+    groups if there are any, and `total_variance_removed` that of the whole cohort's. The slopes are kept as
+    `covariate_effect`, and a model fitted to the result removes them from new specimens.
 
     Examples
     --------

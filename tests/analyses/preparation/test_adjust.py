@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import infoshape_dask as isd
 from infoshape_dask.analyses.preparation.align import align_to, realign
 from tests import oracles
-from tests.analyses.preparation.specimens import cohort, gaps, lazy, small_blocks
+from tests.analyses.preparation.specimens import cohort, gaps, lazy, notes, small_blocks
 
 SIZE = "log(centroid_size)"
 
@@ -55,7 +55,12 @@ def test_it_is_least_squares_in_any_blocks(seed, dim, pooled):
     columns = [np.log(aligned.centroid_size), raw.sex == "m", raw.site == 0, raw.site == 1, raw.tiny * 1e9]
     expected, share = regressed(aligned, columns, [raw.species] * pooled)
     assert_allclose(result.coordinates, expected, atol=1e-9)
-    assert_allclose(result.variance_removed, share, atol=1e-8)
+    assert_allclose(result.total_variance_removed, share, atol=1e-8)
+    kept = ~aligned.outlier.values
+    groups = (raw.species.values * pooled)[kept]
+    before, after = (pd.DataFrame(each[kept].reshape(kept.sum(), -1)) for each in (aligned.coordinates.values, expected))
+    before, after = (np.square(each - each.groupby(groups).transform("mean")).sum().sum() for each in (before, after))
+    assert_allclose(result.variance_removed, 1 - after / before, atol=1e-8)
     assert_allclose(
         result.landmark_covariance[2], np.cov(expected[~aligned.outlier.values, 2].T, bias=True), atol=1e-10
     )
@@ -149,6 +154,37 @@ def test_bad_covariates_are_named(covariates, within, cause):
 def test_sizes_that_cannot_be_compared_are_refused():
     with pytest.raises(isd.InfoshapeError, match="cannot adjust for size"):
         isd.adjust(growing().assign_attrs(size_usable=False), SIZE)
+
+
+def test_aligned_coordinates_are_adjusted_by_the_files_own_sizes_or_not_at_all():
+    aligned = isd.align(growing())
+    exported = cohort(aligned.coordinates.values * np.linspace(0.99, 1, 60)[:, None, None])
+    with pytest.raises(isd.InfoshapeError, match="cannot adjust for size: the coordinates were scaled"):
+        isd.adjust(exported, SIZE)
+    exported["Centroid Size"] = "specimen", aligned.centroid_size.values
+    result = isd.adjust(exported, SIZE)
+    assert_allclose(result.variance_removed, isd.adjust(aligned, SIZE).variance_removed, atol=1e-6)
+    assert "from the column Centroid Size" in notes(result)
+    for one in (exported.isel(specimen=[3]), growing().isel(specimen=[3])):
+        assert_allclose(align_to(result, one).coordinates, result.coordinates[[3]], atol=1e-6)
+
+
+def test_specimens_in_another_unit_are_refused_by_name():
+    raw = growing()
+    result = isd.adjust(raw, SIZE)
+    raw.coordinates[::3] *= 100
+    with pytest.raises(isd.InfoshapeError, match=r"20 specimens may be in another unit.*: 0, 3, 6"):
+        isd.adjust(raw, SIZE)
+    with pytest.raises(isd.InfoshapeError, match="specimen 3 has a size"):
+        align_to(result, raw.isel(specimen=[3]))
+
+
+def test_real_sizes_and_groups(data):
+    rats = isd.align(isd.read_landmarks(data / "cohorts/rats.csv"))
+    exported = cohort(rats.coordinates.values, centroid_size_input=rats.centroid_size.values)
+    assert float(isd.adjust(exported, SIZE).variance_removed) == pytest.approx(0.75, abs=0.005)
+    skulls = isd.adjust(isd.read_landmarks(data / "cohorts/ape_skulls_3d.csv"), SIZE, within="genus")
+    assert float(skulls.variance_removed) == pytest.approx(0.14, abs=0.005)
 
 
 @pytest.mark.parametrize(("name", "share"), [("rats", 0.75), ("ape_skulls_3d", 0.16)])

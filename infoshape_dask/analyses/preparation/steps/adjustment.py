@@ -3,9 +3,8 @@
 A cohort lists its adjustments in an attribute, and holds their slopes one after another in `covariate_effect`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,15 @@ import xarray as xr
 from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.steps.covariates import Covariate, design, value_blocks
 from infoshape_dask.cohorts.moments import coordinate_blocks, fitted_moments, joined_like
-from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.io.seals import sealed
-
-_COLLINEAR = 1e-11  # of a sum of squares: less is rounding
+from infoshape_dask.stats.design import Design
+from infoshape_dask.stats.formula import Formula, Term
+from infoshape_dask.stats.linear_model import LinearModel, difference
+from infoshape_dask.stats.predictors import Predictor, combined, one_each
+from infoshape_dask.stats.shape_fit import ShapeFit
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,14 @@ def same(first: xr.Dataset, second: xr.Dataset) -> bool:
     )
 
 
-def adjusted(cohort: xr.Dataset, names: Sequence[str], within: str | None) -> xr.Dataset:
-    """An aligned `cohort` less its regression on the covariates `names`, with the variances that are left."""
-    new = _fitted(cohort, names, within)
+def adjusted(cohort: xr.Dataset, names: Sequence[str], within: str | None) -> tuple[xr.Dataset, float]:
+    """An aligned `cohort` less its regression on the covariates `names`, with the variances that are left.
+
+    Also the share of the variance that went: of that within the groups, if there are any.
+    """
+    new, share = _fitted(cohort, names, within)
     cohort = recorded(_shifted(cohort, new, -1), [*of(cohort), new])
-    return cohort.assign(schema.LANDMARK_COVARIANCE(fitted_moments(cohort).covariance))
+    return cohort.assign(schema.LANDMARK_COVARIANCE(fitted_moments(cohort).covariance)), share
 
 
 def undone(cohort: xr.Dataset) -> tuple[xr.Dataset, list[Adjustment]]:
@@ -106,54 +109,42 @@ def relearnt(source: xr.Dataset, cohort: xr.Dataset, settled: int) -> xr.Dataset
     adjustments = of(source)
     cohort = recorded(cohort, adjustments[:settled])
     for item in adjustments[settled:]:
-        cohort = adjusted(cohort, item.names, item.within)
+        cohort = adjusted(cohort, item.names, item.within)[0]
     return cohort
 
 
-def _fitted(cohort: xr.Dataset, names: Sequence[str], within: str | None) -> Adjustment:
-    """Centring the covariates within groups gives the pooled slopes, with no need for the groups' mean shapes."""
-    fitted, mean = schema.fitted(cohort), cohort[schema.MEAN_SHAPE.name].values
-    covariates = [Covariate.named(cohort, name).centred(cohort, fitted) for name in names]
-    groups = (
-        np.zeros(len(fitted), np.int32) if within is None else schema.codes(schema.column(cohort, within))[0]
-    )
-    groups[~fitted] = schema.LEFT_OUT
-    if groups.max() < 0:
+def _fitted(cohort: xr.Dataset, names: Sequence[str], within: str | None) -> tuple[Adjustment, float]:
+    """An intercept for each group gives the pooled slopes."""
+    fitted, covariates = schema.fitted(cohort), [Covariate.named(cohort, name) for name in names]
+    groups = np.zeros(len(fitted), np.int32) if within is None else schema.codes(schema.column(cohort, within))[0]
+    kept = fitted & (groups >= 0)
+    if not kept.any():
         raise InfoshapeError(f"within: no specimen has a value of {within}")
-    means = np.hstack([item.means(item.values(cohort), groups) for item in covariates])
-    blocks = coordinate_blocks(cohort).zip(
-        value_blocks(cohort, covariates), Blocks.of(groups, rows_of(cohort))
-    )
-    sums = blocks.map(_products, covariates, means, mean).fold(add, "fitting the regression")
-    total, gram, cross = np.split(sums, [1, 1 + len(sums)], axis=1)
-    varies = np.diagonal(gram) > _COLLINEAR * total[:, 0]
-    start = 0
-    for item in covariates:
-        if not varies[start : start + len(item.centre)].any():
+    units, predictors = one_each(kept), []
+    for at, item in enumerate(covariates):
+        values = item.values(cohort)
+        covariates[at] = item.centred(values[fitted])
+        predictors.append(Predictor(item.name, values, item.levels and tuple(item.levels)).on(units))
+    model = LinearModel(Design.of(Formula.of(*predictors)), combined(kept, groups)[kept])
+    for term in model.terms:
+        if not len(model.hypothesis(term, []).tested):
             where = f" within any {within}" if within else ""
-            raise InfoshapeError(f"the covariate {item.name} does not vary{where}, so it has no slope")
-        start += len(item.centre)
-    # At a common scale, so that a covariate in small units is not taken for a collinear one.
-    scale = (varies / np.sqrt(np.where(varies, np.diagonal(gram), 1.0)))[:, None]
-    slopes, _, rank, _ = np.linalg.lstsq(scale * gram * scale.T, scale * cross, rcond=_COLLINEAR)
-    if rank >= np.count_nonzero(groups >= 0) - np.count_nonzero(group_sizes(groups)):
-        raise InfoshapeError(
-            "these covariates would fit every specimen exactly: use fewer, or more specimens"
-        )
-    return Adjustment(covariates, within, (scale * slopes).reshape(-1, *mean.shape))
+            raise InfoshapeError(f"the covariate {term[0]} does not vary{where}, so it has no slope")
+    if model.residual_df < 1:
+        raise InfoshapeError("these covariates would fit every specimen exactly: use fewer, or more specimens")
+    rows = [row for pair in zip(covariates, predictors, strict=True) for row in _steps(model.design, *pair)]
+    fit = ShapeFit.of(cohort, units, model)
+    share = 1 - fit.residual.sum() / fit.total.sum() if fit.total.sum() > 0 else 0.0
+    return Adjustment(covariates, within, fit.changes(model.estimators(rows)[0])), share
 
 
-def _products(block: tuple[Any, ...], covariates: list[Covariate], means: Array, mean: Array) -> Array:
-    """For each term: its sum of squares before centring, and its products with the terms and the coordinates."""
-    coordinates, values, groups = (part[block[2] >= 0] for part in block)
-    terms = design(values, covariates)
-    total = np.square(terms).sum(axis=0) + len(terms) * _COLLINEAR * np.square(_centres(covariates))
-    terms -= means[groups]
-    return np.column_stack([total, terms.T @ terms, terms.T @ (coordinates - mean).reshape(-1, mean.size)])
-
-
-def _centres(covariates: list[Covariate]) -> Array:
-    return np.concatenate([item.centre for item in covariates])
+def _steps(design: Design, covariate: Covariate, predictor: Predictor) -> Iterator[dict[Term, Array]]:
+    """The change in the design for each of a covariate's terms. A level that only outliers have makes none."""
+    name, present = predictor.name, predictor.levels or ()
+    if covariate.levels is None:
+        yield difference(design.row({name: 1}), design.row({name: 0}))
+    for level in covariate.levels or ():
+        yield difference(design.row({name: present.index(level)} if level in present else {}), design.row({}))
 
 
 def _shifted(cohort: xr.Dataset, adjustment: Adjustment, sign: int) -> xr.Dataset:

@@ -1,0 +1,107 @@
+"""Residual randomisation (Collyer and Adams 2018): the residuals of the model without a term are permuted.
+
+A permutation keeps the residuals' total, so every sum of squares follows from their products with the design.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from infoshape_dask.engine.checkpoints import Checkpoint
+from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.tallies import Labels
+from infoshape_dask.stats.linear_model import Hypothesis, LinearModel
+from infoshape_dask.stats.permutations import Permutations
+
+_ROUNDING = 1e-13  # of the total sum of squares
+
+
+class Statistics(NamedTuple):
+    """Those of one hypothesis: as observed in the first row, and then under each permutation."""
+
+    ss: Array  # (1 + permutations, tests)
+    f: Array  # (1 + permutations, tests)
+    peak: Array  # (1 + permutations,) the greatest F of any landmark
+
+
+@dataclass
+class Fit(ABC):
+    """A linear model of some shapes. Each row of the model is a *unit*: the mean of one or more specimens.
+
+    Sums of squares are given for each landmark, or as a single one under a distance.
+    """
+
+    model: LinearModel
+    units: Labels  # each specimen's, or -1
+    total: Array  # the sums of squares within the model's groups
+    whole: float  # and about the mean of all units
+
+    @abstractmethod
+    def squares(self, directions: Array) -> Array:
+        """The sums of squares (directions, landmarks) along each."""
+
+    @abstractmethod
+    def permuted_squares(self, hypotheses: Sequence[Hypothesis], permutations: Permutations) -> list[Array]:
+        """For each hypothesis the `squares` (permutations, directions, landmarks) of its permuted residuals.
+
+        The directions are the tested ones and the model's basis, `gathered`.
+        """
+
+    @abstractmethod
+    def batch(self, hypotheses: Sequence[Hypothesis]) -> int:
+        """How many permutations to do in one pass."""
+
+    @property
+    def residual(self) -> Array:
+        return np.asarray(self.total - self.squares(self.model.basis).sum(axis=0)).clip(0)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the model leaves nothing to test against."""
+        return bool(self.residual.sum() <= _ROUNDING * self.whole)
+
+    def directions(self, hypothesis: Hypothesis) -> Array:
+        return np.vstack([hypothesis.tested, self.model.basis])
+
+    def landmark_f(self, hypothesis: Hypothesis) -> Array:
+        """Each landmark's own F; NaN for one that does not vary."""
+        squares = self.squares(hypothesis.tested).mean(axis=0)
+        return np.asarray(squares * self.model.residual_df / np.where(self._varies, self.residual, np.nan))
+
+    def randomised(self, hypotheses: Sequence[Hypothesis], permutations: Permutations) -> list[Statistics]:
+        """The statistics of each hypothesis. A job keeps them as they come."""
+        parts = [
+            self._statistics(each, gathered(each, self.squares(self.directions(each))[None]), self.total)
+            for each in hypotheses
+        ]
+        left = [self.total - self.squares(each.reduced).sum(axis=0) for each in hypotheses]
+        checkpoint, step = Checkpoint("permutations"), self.batch(hypotheses)
+        if state := checkpoint.load():
+            parts = [state[str(at)] for at in range(len(parts))]
+        for start in range(len(parts[0]) - 1, len(permutations), step):
+            found = self.permuted_squares(hypotheses, permutations[start : start + step])
+            new = map(self._statistics, hypotheses, found, left)
+            parts = [np.vstack(pair) for pair in zip(parts, new, strict=True)]
+            checkpoint.offer(lambda parts=parts: {str(at): part for at, part in enumerate(parts)})  # type: ignore[misc]
+        return [Statistics(part[:, 2:], part[:, 2:] / part[:, :1], part[:, 1]) for part in parts]
+
+    @property
+    def _varies(self) -> Array:
+        return np.asarray(self.residual > _ROUNDING * self.whole)
+
+    def _statistics(self, hypothesis: Hypothesis, squares: Array, total: Array) -> Array:
+        """For each permutation: what a sum of squares is divided by to give F, the peak, and the sums."""
+        df = 1 if hypothesis.separately else len(hypothesis.tested)
+        error = (total - squares[:, -1]).clip(_ROUNDING * self.whole) * df / self.model.residual_df
+        peak = (squares[:, 0] / error).max(axis=1, where=self._varies, initial=0.0)
+        return np.column_stack([error.sum(axis=1), peak, squares[:, :-1].sum(axis=2)])
+
+
+def gathered(hypothesis: Hypothesis, squares: Array) -> Array:
+    """Sums of squares (permutations, directions, landmarks), added up for each test and then for the model."""
+    tested, model = np.split(squares, [len(hypothesis.tested)], axis=1)
+    tests = tested if hypothesis.separately else tested.sum(axis=1, keepdims=True)
+    return np.concatenate([tests, model.sum(axis=1, keepdims=True)], axis=1)
