@@ -17,7 +17,7 @@ def lanes_for(width: int) -> int:
     return -(-width // WIDTH) * WIDTH
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> NDArray[Any]:
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     """Zeros that start on a cache line: a vector that straddles two takes twice as long to store."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
@@ -40,7 +40,7 @@ def sandwiches(values: Array, rows: Labels, columns: Labels, features: Features)
 @inline
 def _add(values: Array, places: Labels, index: Labels, value: Array, sums: Array) -> None:
     width = values.shape[1]
-    starts, weights = np.empty(len(places), np.intp), np.empty(len(places))
+    starts, weights = np.empty(len(places), np.intp), np.empty(len(places), values.dtype)
     for part in range(index.shape[1]):
         # In a loop of their own, many of these scattered reads are under way at once.
         for row in range(len(places)):

@@ -75,7 +75,9 @@ class Design:
             for factors, _ in [*wanted, ((), ())]
         }
         # The cells of fewer factors are sums of those of more.
-        parts = [part for part in wanted if not any(other != part and _holds(other, part) for other in wanted)]
+        parts = [
+            part for part in wanted if not any(other != part and _holds(other, part) for other in wanted)
+        ]
         starts = np.cumsum([0, *(cells[factors].max() + 1 for factors, _ in parts)])
         if starts[-1] > MAX_FEATURES:
             widest = max(split, key=lambda term: cells[split[term][0]].max())
@@ -100,7 +102,9 @@ class Design:
         for term, (factors, covariates) in split.items():
             rows, (_, mean, scale) = members(cells[factors]), numbers[covariates]
             lesser = [part for part in [*split.values(), ((), ())] if _holds(split[term], part)]
-            contrasts = _orthogonal([cells[part[0]][rows] for part in lesser if part != split[term]], len(rows))
+            contrasts = _orthogonal(
+                [cells[part[0]][rows] for part in lesser if part != split[term]], len(rows)
+            )
             columns = spread(split[term], contrasts)
             if factors and covariates:  # not centred, since type III tests the factors where these are 0
                 columns += mean / scale * spread((factors, ()), contrasts)
@@ -134,7 +138,9 @@ def _standardised(formula: Formula, covariates: Term, rows: int) -> tuple[Array,
         return np.ones(rows), 0.0, 1.0
     product = np.prod([formula.predictors[name].values for name in covariates], axis=0)
     mean, scale = float(product.mean()), float(product.std())
-    return ((product - mean) / scale, mean, scale) if scale > _ROUNDING * abs(mean) else (0 * product, mean, 1.0)
+    return (
+        ((product - mean) / scale, mean, scale) if scale > _ROUNDING * abs(mean) else (0 * product, mean, 1.0)
+    )
 
 
 def _orthogonal(divisions: list[NDArray[Any]], cells: int) -> Array:

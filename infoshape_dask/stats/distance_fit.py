@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from infoshape_dask.engine.sweep import Accumulator, Partial, accumulate, sweep
+from infoshape_dask.engine.sweep import Accumulator, Partial, accumulate
 from infoshape_dask.engine.tiles import Tile, strips
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Metric
@@ -37,7 +37,9 @@ class DistanceFit(Fit):
     _cohort: xr.Dataset  # the specimens that are in units
     _metric: Metric[Any]
     _state: Array  # for each of them
-    _vectors: Array  # (units, m) orthonormal: the model's basis, and then what centring took from the features
+    _vectors: (
+        Array  # (units, m) orthonormal: the model's basis, and then what centring took from the features
+    )
     _products: Array  # (units, m) of the inner products with those
     _coordinates: Array  # (features, basis) turns a direction into weights on the basis
 
@@ -81,7 +83,8 @@ class DistanceFit(Fit):
             tests.append((each, self.directions(each), removal))
         state = np.hstack([self._state, self._products[self._state[:, _UNIT].astype(np.intp)]])
         reducer = _Permuted(self.model.design.features, permutations, tests)
-        parts = sweep(strips(self._cohort, self._metric, state=state), None, self._metric, reducer, "permuting")
+        rows = strips(self._cohort, self._metric, state=state)
+        parts = accumulate(rows, None, self._metric, reducer, "permuting")[0]
         return [part.sum(axis=0) for part in parts]
 
 
@@ -122,9 +125,10 @@ class _Permuted(Accumulator):
         counts = (len(each.tested) if each.separately else 1 for each, _, _ in self.tests)
         return tuple(np.zeros((1, len(self.permutations), count + 1, 1)) for count in counts)
 
+    def meet(self, tile: Tile, down: Partial, across: Partial | None) -> None:
+        self.add(down, tile)  # which counts for its transpose too
+
     def add(self, partial: Partial, tile: Tile) -> None:
-        if tile.transpose_of:  # counted with the tile itself
-            return
         rows, columns, distances = tile.rows.state, tile.columns.state, tile.distances
         down, across = (self.permutations.of_rows(side[:, _UNIT].astype(np.intp)) for side in (rows, columns))
         weights = np.outer(rows[:, _WEIGHT] * (1 if tile.diagonal else 2), columns[:, _WEIGHT])

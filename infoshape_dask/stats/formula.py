@@ -171,7 +171,10 @@ class _Reader:
 
     def __init__(self, cohort: xr.Dataset, factors: Collection[str | None]) -> None:
         self.cohort, self.factors = cohort, factors
-        names = [MEASURED, *(str(key) for key, item in cohort.variables.items() if item.dims == ("specimen",))]
+        names = [
+            MEASURED,
+            *(str(key) for key, item in cohort.variables.items() if item.dims == ("specimen",)),
+        ]
         self.known = {unicodedata.normalize("NFC", name): name for name in names}
         self.columns: dict[str, str] = {}  # by stand-in
 
@@ -189,7 +192,9 @@ class _Reader:
     def _stand_in(self, match: re.Match[str]) -> str:
         name = match[2] or match[1]
         name = self.known.get(name, name)
-        key = next((key for key, each in self.columns.items() if each == name), f"_column{len(self.columns)}_")
+        key = next(
+            (key for key, each in self.columns.items() if each == name), f"_column{len(self.columns)}_"
+        )
         self.columns[key] = name
         return key
 
@@ -203,7 +208,9 @@ class _Reader:
         match tree:
             case ast.Name(key) if key in self.columns:
                 return Predictor.of(self.cohort, self.columns[key], self.columns[key] in self.factors)
-            case ast.Call(ast.Name(function), [ast.Name(key)], []) if function in _FACTORS and key in self.columns:
+            case ast.Call(ast.Name(function), [ast.Name(key)], []) if (
+                function in _FACTORS and key in self.columns
+            ):
                 return replace(Predictor.of(self.cohort, self.columns[key], True), name=name)
         parts: list[Predictor] = []
         with np.errstate(all="ignore"):
@@ -223,12 +230,16 @@ class _Reader:
             case ast.Name(key) if key in self.columns:
                 parts.append(Predictor.of(self.cohort, self.columns[key]))
                 if parts[-1].levels is not None:
-                    raise InfoshapeError(f"formula: {name} needs numbers, and {parts[-1].name} holds categories")
+                    raise InfoshapeError(
+                        f"formula: {name} needs numbers, and {parts[-1].name} holds categories"
+                    )
                 return parts[-1].values
             case ast.UnaryOp(operator, operand) if type(operator) in _OPERATORS:
                 return _OPERATORS[type(operator)](self._numbers(operand, name, parts))
             case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
-                return _OPERATORS[type(operator)](*(self._numbers(side, name, parts) for side in (left, right)))
+                return _OPERATORS[type(operator)](
+                    *(self._numbers(side, name, parts) for side in (left, right))
+                )
             case ast.Call(ast.Name(function), [argument], []) if function in _FUNCTIONS:
                 return _FUNCTIONS[function](self._numbers(argument, name, parts))
         raise InfoshapeError(

@@ -89,7 +89,9 @@ class LinearModel:
         left, values, right = np.linalg.svd(columns, full_matrices=False)
         left, values, right = left[:, values > _ALIASED], values[values > _ALIASED], right[values > _ALIASED]
         lost = np.linalg.norm(wanted - wanted @ right.T @ right, axis=1)
-        return (wanted @ right.T / values) @ left.T @ self._axes, lost <= 1e-6 * np.linalg.norm(wanted, axis=1)
+        return (wanted @ right.T / values) @ left.T @ self._axes, lost <= 1e-6 * np.linalg.norm(
+            wanted, axis=1
+        )
 
     def _span(self, terms: Iterable[Term], beyond: Array | None = None) -> Array:
         """Orthonormal rows of coordinates for what the `terms` span `beyond` other such rows."""

@@ -17,7 +17,7 @@ from infoshape_dask.geometry.tallies import Labels
 
 Words = NDArray[np.uint32]
 
-_TIED = 1e-9  # of a statistic: permutations that give the observed one differ from it by rounding
+TIED = 1e-5  # of a statistic: permutations that give the observed one differ from it by rounding
 _EVENNESS = 1e3  # two rows land on any two places with the right chance, to one part in this many
 
 
@@ -35,7 +35,9 @@ class Permutations:
         columns = _grid(np.diff(starts))[1]
         # Each turn after the first brings pairs of rows closer to even by a factor of the grid's side.
         turns = 1 + math.ceil(math.log(_EVENNESS, columns[columns > 1].min(initial=int(_EVENNESS))))
-        return cls(starts, np.random.default_rng(seed).integers(1 << 32, size=(count, turns, 2), dtype=np.uint32))
+        return cls(
+            starts, np.random.default_rng(seed).integers(1 << 32, size=(count, turns, 2), dtype=np.uint32)
+        )
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -101,7 +103,7 @@ def _permute(table: Words, keys: Words, places: Labels) -> None:
 
 def p_values(observed: Array, permuted: Array) -> Array:
     """For each statistic, the share that are as great among it and its (permutations, ...) values."""
-    share = (1 + (permuted >= observed * (1 - _TIED)).sum(axis=0)) / (1 + len(permuted))
+    share = (1 + (permuted >= observed - TIED * np.abs(observed)).sum(axis=0)) / (1 + len(permuted))
     return np.where(np.isnan(observed), np.nan, share)
 
 
@@ -118,7 +120,11 @@ def corrected_p_values(observed: Array, permuted: Array) -> Array:
 def z_scores(observed: Array, permuted: Array) -> Array:
     """Each statistic's standard score among its (permutations, ...) values, after Box and Cox's transformation."""
     with np.errstate(all="ignore"):
-        logs = np.log(np.concatenate([observed[None], permuted]).clip(1e-12 * np.abs(permuted).max(axis=0)))
+        values = np.concatenate([observed[None], permuted])
+        # A sum of squares can be 0, and less under a distance that is not Euclidean.
+        logs = np.log(
+            values + np.where((least := values.min(axis=0)) > 0, 0, 0.01 * permuted.std(axis=0) - least)
+        )
         logs -= logs[1:].mean(axis=0)
 
         def transformed(power: Array) -> Array:
@@ -130,4 +136,6 @@ def z_scores(observed: Array, permuted: Array) -> Array:
             above, below = (transformed(power + side)[1:].var(axis=0) for side in (1e-4, -1e-4))
             power, step = power + np.where(above < below, step, -step), step / 2
         values = transformed(power)
-        return np.where(np.ptp(logs, axis=0) > _TIED, (values[0] - values.mean(axis=0)) / values.std(axis=0), np.nan)
+        return np.where(
+            np.ptp(logs, axis=0) > TIED, (values[0] - values.mean(axis=0)) / values.std(axis=0), np.nan
+        )

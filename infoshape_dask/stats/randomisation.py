@@ -6,7 +6,7 @@ A permutation keeps the residuals' total, so every sum of squares follows from t
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from infoshape_dask.stats.linear_model import Hypothesis, LinearModel
 from infoshape_dask.stats.permutations import Permutations
 
 _ROUNDING = 1e-13  # of the total sum of squares
+_FEW_ROWS = 2000
 
 
 class Statistics(NamedTuple):
@@ -98,6 +99,11 @@ class Fit(ABC):
         error = (total - squares[:, -1]).clip(_ROUNDING * self.whole) * df / self.model.residual_df
         peak = (squares[:, 0] / error).max(axis=1, where=self._varies, initial=0.0)
         return np.column_stack([error.sum(axis=1), peak, squares[:, :-1].sum(axis=2)])
+
+
+def precision(count: int) -> type[np.floating[Any]]:
+    """That of the permuted sums of so many rows. Permutations of few often tie, and must be seen to."""
+    return np.float64 if count <= _FEW_ROWS else np.float32
 
 
 def gathered(hypothesis: Hypothesis, squares: Array) -> Array:

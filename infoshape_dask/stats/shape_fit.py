@@ -22,7 +22,7 @@ from infoshape_dask.stats.design import Features
 from infoshape_dask.stats.group_means import GroupMeans
 from infoshape_dask.stats.linear_model import Hypothesis, LinearModel, averaging
 from infoshape_dask.stats.permutations import Permutations
-from infoshape_dask.stats.randomisation import Fit, gathered
+from infoshape_dask.stats.randomisation import Fit, gathered, precision
 
 _BATCH_BYTES = 8 << 20  # of the sums that one block gives
 _MOST_IN_BATCH = 250  # permutations: the work that a killed job can lose
@@ -53,9 +53,14 @@ class ShapeFit(Fit):
         """The fit to an aligned cohort, or to the `as_cohort` of any other values."""
         origin, counts = cohort[schema.MEAN_SHAPE.name].values, group_sizes(units)
         parts = np.split(units, range(rows_of(cohort), len(units), rows_of(cohort)))
-        rows = Blocks.holding(_Rows(part >= 0, own := part[part >= 0], 1 / counts[own], model.design.features.take(own)) for part in parts)
+        rows = Blocks.holding(
+            _Rows(part >= 0, own := part[part >= 0], 1 / counts[own], model.design.features.take(own))
+            for part in parts
+        )
         blocks = coordinate_blocks(cohort).zip(rows).map(_offsets, origin)
-        products, (sums,), (squares,) = np.split(blocks.map(_moments).fold(add, "fitting the model"), [-2, -1])
+        products, (sums,), (squares,) = np.split(
+            blocks.map(_moments).fold(add, "fitting the model"), [-2, -1]
+        )
         means = None
         if counts.max() > 1:
             means = mean_shapes(cohort, units).reshape(len(counts), -1) - origin.ravel()
@@ -68,8 +73,13 @@ class ShapeFit(Fit):
         else:
             means = averaging(model.groups) @ means
         between = (model.means * model.sizes[:, None]).T @ means
-        total = (squares - np.einsum("g,gc,gc->c", model.sizes, means, means)).reshape(origin.shape).sum(axis=1)
-        whole, mean = squares.sum() - sums @ sums / len(counts), origin + sums.reshape(origin.shape) / len(counts)
+        total = (
+            (squares - np.einsum("g,gc,gc->c", model.sizes, means, means)).reshape(origin.shape).sum(axis=1)
+        )
+        whole, mean = (
+            squares.sum() - sums @ sums / len(counts),
+            origin + sums.reshape(origin.shape) / len(counts),
+        )
         return cls(model, units, total, float(whole), mean, products - between, between, blocks)
 
     @cached_property
@@ -92,7 +102,9 @@ class ShapeFit(Fit):
         slopes = np.hstack([each.reduced.T @ (each.reduced @ self.cross) for each in hypotheses])
         sums = self._blocks.zip(self._shared).map(_permuted, slopes, permutations).fold(add, "permuting")
         # The blocks left the groups' means in the residuals. Permutations keep the groups, so those add a constant.
-        sums = sums[..., : slopes.shape[1]] - (np.tile(self._between, len(hypotheses)) - self.model.between @ slopes)
+        sums = sums[..., : slopes.shape[1]] - (
+            np.tile(self._between, len(hypotheses)) - self.model.between @ slopes
+        )
         found = []
         for each, part in zip(hypotheses, np.split(sums, len(hypotheses), axis=2), strict=True):
             squares = np.square(self.directions(each) @ part).reshape(len(part), -1, *self.mean.shape)
@@ -128,19 +140,21 @@ def _moments(block: tuple[Array, _Rows]) -> Array:
     """The features' products with the offsets, above the offsets' sums and their squares."""
     offsets, rows = block
     weighted = offsets * rows.weights[:, None]
-    return np.vstack([rows.features.matrix().T @ weighted, weighted.sum(axis=0), np.einsum("ic,ic->c", weighted, offsets)])
+    return np.vstack(
+        [rows.features.matrix().T @ weighted, weighted.sum(axis=0), np.einsum("ic,ic->c", weighted, offsets)]
+    )
 
 
 def _permuted(block: tuple[Any, ...], slopes: Array, permutations: Permutations) -> Array:
     """The permuted features' products with the residuals of several models, whose `slopes` lie side by side."""
     (offsets, rows), features = block
-    width = lanes_for(slopes.shape[1])
-    step = max(_CACHED_BYTES // (8 * width), _FEWEST_CACHED)
-    sums = aligned_zeros((len(permutations), features.width, width))
-    padded = aligned_zeros((min(step, len(offsets)), width))
+    width, dtype = lanes_for(slopes.shape[1]), precision(len(features.index))
+    step = max(_CACHED_BYTES // (np.dtype(dtype).itemsize * width), _FEWEST_CACHED)
+    sums = aligned_zeros((len(permutations), features.width, width), dtype)
+    padded = aligned_zeros((min(step, len(offsets)), width), dtype)
     for some in (slice(start, start + step) for start in range(0, len(offsets), step)):
         residuals = np.tile(offsets[some], slopes.shape[1] // offsets.shape[1])
         residuals -= rows.features.take(some).matrix() @ slopes
         padded[: len(residuals), : slopes.shape[1]] = residuals * rows.weights[some, None]
         add_products(padded, permutations.of_rows(rows.units[some]), features, sums)
-    return sums
+    return sums.astype(float)

@@ -6,14 +6,16 @@ something else. A regression on either gives a confident and wrong answer.
 
 import re
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
-from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows, shape_blocks
+from infoshape_dask.engine import columns
+from infoshape_dask.engine.shape_blocks import gather, rows_of, shape_blocks
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 
@@ -30,15 +32,16 @@ _JUMP = np.log(
 _OTHER_UNIT = np.log(2.0)  # between the means of two sets of sizes; an inch is 2.54 cm
 _APART = 4.5  # deviations between those means: cutting one uniform set in two gives 3.5
 _ALIKE = 0.25  # the squared distance between the sets' mean shapes, in variances within them
-_SAMPLE = 200
+_SAMPLE = 200  # of each set's shapes
+_MOST_JUDGED = 200_000  # sizes: more are sampled
 
 
 @dataclass(frozen=True)
 class Sizes:
     """The sizes of an aligned cohort's specimens, or the reason why it has none that can be compared."""
 
-    values: Array  # NaN where a specimen has none, and everywhere if there is a `fault`
-    column: str = MEASURED  # where they came from
+    cohort: xr.Dataset
+    column: str = MEASURED  # where they are
     fault: str = ""  # a clause, such as "the specimens do not all have a scale in one unit"
     other_unit: tuple[int, ...] = ()  # the rows that seem to be in another unit than the rest
 
@@ -46,21 +49,22 @@ class Sizes:
     def of(cls, cohort: xr.Dataset) -> Self:
         """The measured sizes if they are sound, and otherwise those in the file's own column if they are."""
         if cohort.attrs.get("size_usable") is False:
-            fault, rows = "the specimens do not all have a scale in one unit", np.empty(0, np.intp)
+            found = cls(cohort, fault="the specimens do not all have a scale in one unit")
         elif MEASURED not in cohort:
-            fault, rows = (
-                "the coordinates were taken as aligned, so no size was measured",
-                np.empty(0, np.intp),
-            )
+            found = cls(cohort, fault="the coordinates were taken as aligned, so no size was measured")
         else:
-            fault, rows = _fault(cohort, sizes_in(cohort, MEASURED), True)
-        if not fault:
-            return cls(sizes_in(cohort, MEASURED))
-        if own := own_column(cohort):
-            fault, rows = _fault(cohort, sizes_in(cohort, own), False)
-            if not fault:
-                return cls(sizes_in(cohort, own), own)
-        return cls(np.full(cohort.sizes["specimen"], np.nan), own or MEASURED, fault, tuple(rows.tolist()))
+            found = cls(cohort, MEASURED, *_fault(cohort, MEASURED))
+        own = own_column(cohort) if found.fault else None
+        return cls(cohort, own, *_fault(cohort, own)) if own else found
+
+    @cached_property
+    def values(self) -> Array:
+        """NaN where a specimen has none, and everywhere if there is a `fault`."""
+        return (
+            np.full(self.cohort.sizes["specimen"], np.nan)
+            if self.fault
+            else sizes_in(self.cohort, self.column)
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -85,16 +89,18 @@ def usable_sizes(cohort: xr.Dataset, purpose: str) -> Sizes:
     return sizes
 
 
-def comparable_sizes(cohort: xr.Dataset, least: float, greatest: float, purpose: str, fitted: str = "") -> Array:
+def comparable_sizes(
+    cohort: xr.Dataset, least: float, greatest: float, purpose: str, fitted: str = ""
+) -> Array:
     """The sizes of new specimens, however few, for a model whose own ran from `least` to `greatest`.
 
     The column that it was `fitted` on is tried first.
     """
     measured = MEASURED in cohort and cohort.attrs.get("size_usable") is not False
-    columns = [name for name in (MEASURED * measured, own_column(cohort)) if name]
-    first = fitted if fitted in columns else Sizes.of(cohort).column
+    names = [name for name in (MEASURED * measured, own_column(cohort)) if name]
+    first = fitted if fitted in names else Sizes.of(cohort).column
     cause = "the specimens have no size, or not all in one unit"
-    for column in sorted(columns, key=lambda name: name != first):
+    for column in sorted(names, key=lambda name: name != first):
         values = sizes_in(cohort, column)
         far = np.flatnonzero((np.log(values / greatest) > _JUMP) | (np.log(least / values) > _JUMP))
         if not len(far):
@@ -115,37 +121,58 @@ def own_column(cohort: xr.Dataset) -> str | None:
 
 def sizes_in(cohort: xr.Dataset, column: str) -> Array:
     """A column of sizes or their logarithms, as sizes. Any that is not positive is NaN."""
-    values = schema.column(cohort, column).astype(float)
+    return _as_sizes(column, schema.column(cohort, column))
+
+
+def _as_sizes(column: str, values: NDArray[Any]) -> Array:
     with np.errstate(over="ignore"):
-        values = np.exp(values) if _LOGGED.fullmatch(_plain(column)) else values
-    return np.where(np.isfinite(values) & (values > 0), values, np.nan)
+        sizes = np.exp(values, dtype=float) if _LOGGED.fullmatch(_plain(column)) else values.astype(float)
+    return np.where(np.isfinite(sizes) & (sizes > 0), sizes, np.nan)
 
 
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def _fault(cohort: xr.Dataset, sizes: Array, measured: bool) -> tuple[str, NDArray[np.intp]]:
-    """What is wrong with `sizes`, if anything, and the rows that are in another unit."""
-    logs = np.where(schema.column(cohort, schema.INCOMPLETE.name), np.nan, np.log(sizes))
-    known, none = np.sort(logs[np.isfinite(logs)]), np.empty(0, np.intp)
+def _fault(cohort: xr.Dataset, column: str) -> tuple[str, tuple[int, ...]]:
+    """What is wrong with a column of sizes, if anything, and the rows that are in another unit."""
+    count, given = (
+        cohort.sizes["specimen"],
+        [cohort.variables[name].data for name in (column, schema.INCOMPLETE.name)],
+    )
+    rows = (
+        np.arange(count)
+        if count <= _MOST_JUDGED
+        else np.unique(np.random.default_rng(0).integers(count, size=_MOST_JUDGED))
+    )
+    logs = _logs(column, *(columns.take(each, rows) for each in given))
+    known = np.sort(logs[np.isfinite(logs)])
     if not len(known):
-        return "no specimen has a size", none
+        return "no specimen has a size", ()
     for cut in _cuts(known):
         small, large = known[:cut], known[cut:]
-        sides = logs <= small[-1], logs >= large[0]
+        sides = rows[logs <= small[-1]], rows[logs >= large[0]]
         if large[0] - small[-1] > _JUMP or (_two_sets(small, large) and _alike(cohort, *sides)):
-            rows = np.flatnonzero(min(sides, key=np.count_nonzero))
-            ratio = np.exp(np.median(large) - np.median(small))
+            sign, border = 1 if len(large) < len(small) else -1, (small[-1] + large[0]) / 2
+            odd = columns.marked(columns.derived(partial(_beyond, column, border, sign), bool, *given))[0]
             return (
-                f"{schema.counted(len(rows), 'specimen')} may be in another unit, being {ratio:,.1f} times "
-                f"{'smaller' if len(small) <= len(large) else 'larger'} than the rest: {schema.named(cohort, rows)}",
-                rows,
+                f"{schema.counted(len(odd), 'specimen')} may be in another unit, being "
+                f"{np.exp(np.median(large) - np.median(small)):,.1f} times {'larger' if sign > 0 else 'smaller'} "
+                f"than the rest: {schema.named(cohort, odd)}",
+                tuple(odd.tolist()),
             )
-    if measured and _scaled(known):
+    if column == MEASURED and _scaled(known):
         low, high = np.exp(known[[0, -1]])
-        return f"the coordinates were scaled before they were read, to sizes of {low:.3g} to {high:.3g}", none
-    return "", none
+        return f"the coordinates were scaled before they were read, to sizes of {low:.3g} to {high:.3g}", ()
+    return "", ()
+
+
+def _logs(column: str, values: NDArray[Any], incomplete: NDArray[np.bool_]) -> Array:
+    return np.where(incomplete, np.nan, np.log(_as_sizes(column, values)))
+
+
+def _beyond(column: str, border: float, sign: int, *given: NDArray[Any]) -> NDArray[np.bool_]:
+    return sign * (_logs(column, *given) - border) > 0
 
 
 def _scaled(logs: Array) -> bool:
@@ -166,17 +193,23 @@ def _cuts(logs: Array) -> list[int]:
 
 def _two_sets(small: Array, large: Array) -> bool:
     within = (small.var() * len(small) + large.var() * len(large)) / (len(small) + len(large) - 2)
-    return bool(large.mean() - small.mean() > max(_OTHER_UNIT, _APART * np.sqrt(within)))
+    # The extremes of one set lie far out by themselves, so a few specimens must stand well clear of it.
+    fewer = min(len(small), len(large))
+    apart = max(_APART, 2 + np.sqrt(2 * np.log((len(small) + len(large)) / fewer)))
+    clear = large[0] - small[-1] > _OTHER_UNIT / fewer or fewer >= _FEWEST
+    return bool(clear and large.mean() - small.mean() > max(_OTHER_UNIT, apart * np.sqrt(within)))
 
 
-def _alike(cohort: xr.Dataset, *sides: NDArray[np.bool_]) -> bool:
+def _alike(cohort: xr.Dataset, *sides: NDArray[np.intp]) -> bool:
     """Whether two sets have much the same shape, as specimens of truly different size do not."""
-    removed = (each["column"] for entry in cohort.attrs.get(schema.ADJUSTMENTS, []) for each in entry["covariates"])
+    removed = (
+        each["column"] for entry in cohort.attrs.get(schema.ADJUSTMENTS, []) for each in entry["covariates"]
+    )
     if MEASURED in removed:  # and with it their difference
         return False
     blocks, means, squares, counts = shape_blocks(cohort), [], 0.0, []
     for side in sides:
-        shapes = gather(blocks, rows_of(cohort), sample_rows(side, _SAMPLE)).coordinates
+        shapes = gather(blocks, rows_of(cohort), side[:: -(-len(side) // _SAMPLE)]).coordinates
         shapes = shapes - shapes.mean(axis=1, keepdims=True)
         shapes = shapes / np.linalg.norm(shapes, axis=(1, 2), keepdims=True)
         means.append(shapes.mean(axis=0))

@@ -112,6 +112,10 @@ def _stratum(
     runs: Labels,
     groups: Labels | None = None,
 ) -> Stratum:
-    design = Design.of(Formula(formula.terms, {name: each.on(units) for name, each in formula.predictors.items()}))
+    design = Design.of(
+        Formula(formula.terms, {name: each.on(units) for name, each in formula.predictors.items()})
+    )
     rows = members(units)
-    return Stratum(kind, tested, units, runs[rows], LinearModel(design, None if groups is None else groups[rows]))
+    return Stratum(
+        kind, tested, units, runs[rows], LinearModel(design, None if groups is None else groups[rows])
+    )

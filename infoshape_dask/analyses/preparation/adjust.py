@@ -16,7 +16,9 @@ from infoshape_dask.options import takes
 from infoshape_dask.stats.sizes import source_noted
 
 VARIANCE_REMOVED = schema.Variable(
-    "variance_removed", (), "the share of the shape variance that was removed: within the groups, if there are any"
+    "variance_removed",
+    (),
+    "the share of the shape variance that was removed: within the groups, if there are any",
 )
 TOTAL_REMOVED = schema.Variable("total_variance_removed", (), "the share of the whole cohort's variance")
 
@@ -39,7 +41,9 @@ class Adjust(Analysis):
         before = np.einsum("kaa", fitted_moments(cohort).covariance).sum()
         after = np.einsum("kaa", result[schema.LANDMARK_COVARIANCE.name].values).sum()
         result = result.drop_vars(schema.MEMBER_OF.name) if "replicate" in result.dims else result
-        result = with_own(result, VARIANCE_REMOVED(share) | TOTAL_REMOVED(1 - after / before if before else 0.0))
+        result = with_own(
+            result, VARIANCE_REMOVED(share) | TOTAL_REMOVED(1 - after / before if before else 0.0)
+        )
         sources = (each.source for each in adjustment.of(result)[-1].covariates if each.source)
         return schema.noted(result, *(note for column in sources for note in source_noted(column)))
 
@@ -57,7 +61,9 @@ class Adjust(Analysis):
     def summary(self, result: xr.Dataset) -> list[str]:
         share = float(result[VARIANCE_REMOVED.name])
         where = f" within each {self.within}" if self.within else ""
-        return [f"Adjusting for {', '.join(self.covariates)} removed {share:.0%} of the shape variance{where}."]
+        return [
+            f"Adjusting for {', '.join(self.covariates)} removed {share:.0%} of the shape variance{where}."
+        ]
 
 
 @takes(Adjust)

@@ -54,5 +54,6 @@ def section(step: Step) -> Section:
             ),
         ],
         f"Shapes were replaced by their residuals from a regression on {listed(options['covariates'])}{within}, "
-        f"which removed {float(step.result[VARIANCE_REMOVED.name]):.0%} of the variance.",
+        f"which removed {float(step.result[VARIANCE_REMOVED.name]):.0%} of the variance"
+        f"{' within those groups' * bool(within)}.",
     )

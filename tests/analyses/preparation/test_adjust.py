@@ -58,8 +58,12 @@ def test_it_is_least_squares_in_any_blocks(seed, dim, pooled):
     assert_allclose(result.total_variance_removed, share, atol=1e-8)
     kept = ~aligned.outlier.values
     groups = (raw.species.values * pooled)[kept]
-    before, after = (pd.DataFrame(each[kept].reshape(kept.sum(), -1)) for each in (aligned.coordinates.values, expected))
-    before, after = (np.square(each - each.groupby(groups).transform("mean")).sum().sum() for each in (before, after))
+    before, after = (
+        pd.DataFrame(each[kept].reshape(kept.sum(), -1)) for each in (aligned.coordinates.values, expected)
+    )
+    before, after = (
+        np.square(each - each.groupby(groups).transform("mean")).sum().sum() for each in (before, after)
+    )
     assert_allclose(result.variance_removed, 1 - after / before, atol=1e-8)
     assert_allclose(
         result.landmark_covariance[2], np.cov(expected[~aligned.outlier.values, 2].T, bias=True), atol=1e-10
@@ -70,7 +74,7 @@ def test_outliers_and_incomplete_specimens_do_not_shape_the_slopes():
     raw = growing()
     raw.coordinates[0, [0, 1]] = raw.coordinates.values[0, [1, 0]]
     raw.coordinates[1, 0], raw.sex[1] = np.nan, ""
-    aligned = isd.align(raw)
+    aligned = isd.align(raw, order="keep")
     assert aligned.outlier[0]
     expected, _ = regressed(aligned, [np.log(aligned.centroid_size), raw.sex == "m"])
     assert_allclose(isd.adjust(aligned, ["log_centroid_size", "sex"]).coordinates, expected, atol=1e-12)

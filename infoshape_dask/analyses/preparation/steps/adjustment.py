@@ -116,7 +116,9 @@ def relearnt(source: xr.Dataset, cohort: xr.Dataset, settled: int) -> xr.Dataset
 def _fitted(cohort: xr.Dataset, names: Sequence[str], within: str | None) -> tuple[Adjustment, float]:
     """An intercept for each group gives the pooled slopes."""
     fitted, covariates = schema.fitted(cohort), [Covariate.named(cohort, name) for name in names]
-    groups = np.zeros(len(fitted), np.int32) if within is None else schema.codes(schema.column(cohort, within))[0]
+    groups = (
+        np.zeros(len(fitted), np.int32) if within is None else schema.codes(schema.column(cohort, within))[0]
+    )
     kept = fitted & (groups >= 0)
     if not kept.any():
         raise InfoshapeError(f"within: no specimen has a value of {within}")
@@ -131,7 +133,9 @@ def _fitted(cohort: xr.Dataset, names: Sequence[str], within: str | None) -> tup
             where = f" within any {within}" if within else ""
             raise InfoshapeError(f"the covariate {term[0]} does not vary{where}, so it has no slope")
     if model.residual_df < 1:
-        raise InfoshapeError("these covariates would fit every specimen exactly: use fewer, or more specimens")
+        raise InfoshapeError(
+            "these covariates would fit every specimen exactly: use fewer, or more specimens"
+        )
     rows = [row for pair in zip(covariates, predictors, strict=True) for row in _steps(model.design, *pair)]
     fit = ShapeFit.of(cohort, units, model)
     share = 1 - fit.residual.sum() / fit.total.sum() if fit.total.sum() > 0 else 0.0

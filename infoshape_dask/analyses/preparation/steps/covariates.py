@@ -13,6 +13,7 @@ from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.stats.predictors import as_text as as_text
 from infoshape_dask.stats.predictors import levels_of
 from infoshape_dask.stats.sizes import MEASURED, comparable_sizes, usable_sizes
 
