@@ -33,7 +33,9 @@ def core_seconds(work, rounds=3):
 
 
 def leaves():
-    cohort = isd.align(isd.read_landmarks(Path(os.environ["INFOSHAPE_DATA"]) / "cohorts/grapevine_leaves.csv")).compute()
+    cohort = isd.align(
+        isd.read_landmarks(Path(os.environ["INFOSHAPE_DATA"]) / "cohorts/grapevine_leaves.csv")
+    ).compute()
     seconds, result = core_seconds(lambda: isd.anova(cohort, "log(centroid_size) + species"))
     np.testing.assert_allclose(result.ss, [11.718, 47.136, 249.304], rtol=2e-3)
     header("`grapevine_leaves`, 999 permutations", "seconds of one core", "times as fast as geomorph")
@@ -46,17 +48,26 @@ def distance():
     from skbio.stats.distance import permanova
 
     cohort = Case(10_000).aligned()
-    header("10,000 specimens, 999 permutations", "ours, Fisher-Rao", "`pdist` and `permanova`", "times as fast")
+    header(
+        "10,000 specimens, 999 permutations", "ours, Fisher-Rao", "`pdist` and `permanova`", "times as fast"
+    )
     for groups in (3, 20):
         cohort["kind"] = "specimen", np.random.default_rng(0).integers(groups, size=10_000)
         isd.anova(cohort.isel(specimen=slice(2100)), "factor(kind)", metric="fisher-rao", permutations=9)
         ours = core_seconds(lambda: isd.anova(cohort, "factor(kind)", metric="fisher-rao"), 1)[0]
-        theirs = core_seconds(lambda: permanova(DistanceMatrix(pdist(flat(cohort)), validate=False), cohort.kind.values), 1)[0]
+        theirs = core_seconds(
+            lambda: permanova(DistanceMatrix(pdist(flat(cohort)), validate=False), cohort.kind.values), 1
+        )[0]
         row(f"{groups} groups", ours, theirs, theirs / ours)
 
 
 def million():
-    header("job on two workers of 500 MB, 999 permutations", "seconds of the test", "of the job", "peak of all processes, GB")
+    header(
+        "job on two workers of 500 MB, 999 permutations",
+        "seconds of the test",
+        "of the job",
+        "peak of all processes, GB",
+    )
     for specimens in (250_000, 1_000_000):
         with tempfile.TemporaryDirectory() as folder, watched() as usage:
             job = {

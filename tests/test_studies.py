@@ -1,4 +1,4 @@
-"""The manual's three studies, on simulated files with known answers."""
+"""The manual's studies, on simulated files with known answers."""
 
 from pathlib import Path
 
@@ -112,6 +112,38 @@ def test_new_wings_are_identified_and_an_unknown_species_stands_out():
     assert table.predict[~new].tolist() == truth.species[~new].tolist()
     assert table.predict_atypical[new].all()
     assert table.predict_atypical[~new].mean() <= 0.1
+
+
+def test_the_medical_study_ends_in_a_p_value_and_a_map():
+    rng, patient, affected = np.random.default_rng(0), np.arange(60) // 2, np.arange(60) % 2
+    x = oracles.shapes(30, landmarks=20, dim=3, noise=0.05)[patient] + rng.normal(0, 0.02, (60, 20, 3))
+    x[:, 6, 2] += 0.04 * affected
+    ids = [f"scan{number:02}" for number in range(60)]
+    isd.export(isd.from_array(oracles.scattered(x), specimens=ids), "nerves.csv")
+    columns = {"specimen": ids, "patient": patient, "eye": np.array(["healthy", "affected"])[affected]}
+    columns |= {"age": rng.uniform(40, 80, 30)[patient], "sex": rng.choice(["f", "m"], 30)[patient]}
+    pd.DataFrame(columns).to_csv("patients.csv", index=False)
+    folder = run("glaucoma")[0].output.path
+    table = pd.read_csv(folder / "anova.csv", index_col="term")
+    assert (table.p <= 0.05)[["age", "sex", "eye"]].tolist() == [False, False, True]
+    assert table.error_df[["age", "eye"]].tolist() == [27, 29]
+    assert pd.read_csv(folder / "anova.landmarks.csv").query("p <= 0.05").landmark.tolist() == [7]
+    assert "Where the shapes differ" in (folder / "report.html").read_text()
+
+
+def test_asymmetry_is_told_from_digitising_error():
+    x, truth = wings(np.zeros(40, int), 1)
+    x, truth = x.repeat(2, axis=0), truth.iloc[np.arange(160) // 2]
+    truth = truth.assign(side=truth.index.str[-1]).set_axis(
+        pd.Index([f"w{row}" for row in range(160)], name="specimen")
+    )
+    write_tps("wings.tps", x + np.random.default_rng(0).normal(0, 0.03, x.shape), truth)
+    truth[["insect", "side", "site"]].to_csv("wings.csv")
+    results, table = run("asymmetry")
+    assert (results["asymmetry"].p[:3] <= 0.05).values.tolist() == [True, False, True]
+    assert results["anova"].p.sel(term="site:side") > 0.05
+    assert (table.asymmetry_fluctuating == "").tolist() == [True] * 4 + [False] * 156
+    assert "could not be" not in (results.output.path / "report.html").read_text()
 
 
 @pytest.mark.parametrize("job", sorted(STUDIES.glob("*.yaml")), ids=lambda path: path.stem)

@@ -147,6 +147,11 @@ FLAGS = {
     "silhouette": "--labels group",
     "validate": "--clustering group --resamples 2",
     "compare": "--labels group",
+    "anova": "--formula log(centroid_size)*factor(group) --pairwise group --individuals none",
+    "allometry": "--by group --sizes 200,300",
+    "disparity": "--by group",
+    "asymmetry": "--individuals group",
+    "pls": "--landmarks 1,2,3",
     "average": "--by group",
     "adjust": "--covariates log(centroid_size)",
     "geodesic": "--start 0 --end 1",
@@ -160,8 +165,8 @@ def test_every_analysis_is_a_command(name, tmp_path):
     assert "INPUT" in infoshape(name, "--help")
     file = wings(tmp_path, 30, "wings.csv", landmarks=6)
     printed = infoshape(name, file, *FLAGS.get(name, "").split(), "-o", tmp_path / "out")
-    assert f"\n{name}:\n  " in printed
-    assert "could not be made" not in printed
+    assert f"\n{name}:\n  " in f"\n{printed}"
+    assert "could not be" not in printed
     assert len(pd.read_csv(tmp_path / "out/specimens.csv")) == 30
 
 

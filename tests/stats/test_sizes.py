@@ -51,6 +51,16 @@ def test_a_larger_kind_with_its_own_shape_is_not_another_unit():
     assert not Sizes.of(sized(TRUE * np.where(large, 2.5, 1), shift)).fault
 
 
+def test_a_large_cohort_is_judged_by_a_sample_and_its_extremes_are_no_other_unit():
+    rows = np.arange(300_000)
+    large = sized(TRUE).isel(specimen=rows % N)
+    large["centroid_size"] = "specimen", np.exp(np.random.default_rng(0).normal(5, 0.15, len(rows)))
+    large.centroid_size[:9:3] = np.exp(5 - 5.2 * 0.15)
+    assert not Sizes.of(large).fault
+    large.centroid_size[::1000] *= 100
+    assert Sizes.of(large).other_unit == tuple(rows[::1000])
+
+
 def test_new_specimens_must_be_in_the_fitted_unit():
     one = sized(np.ones(N), csize=TRUE).isel(specimen=[4])
     assert_allclose(comparable_sizes(one, 150, 260, "predict"), TRUE[[4]])

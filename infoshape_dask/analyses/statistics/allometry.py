@@ -27,7 +27,9 @@ _SHAPE = ("landmark", "axis")
 SCORE = schema.Variable("score", ("specimen",), "the shape's position along the common slope")
 SIZE = schema.Variable("specimen_size", ("specimen",), "the size that was used")
 MEMBER = schema.Variable("member_of_group", ("specimen",), "the specimen's group by number; -1 if left out")
-COMMON_SLOPE = schema.Variable("common_slope", _SHAPE, "the change of shape for a unit of log size, within groups")
+COMMON_SLOPE = schema.Variable(
+    "common_slope", _SHAPE, "the change of shape for a unit of log size, within groups"
+)
 SLOPE = schema.Variable("slope", ("group", *_SHAPE), "the group's own; NaN if its sizes do not vary")
 LENGTH = schema.Variable("slope_length", ("group",), "the length of the group's slope")
 ANGLE = schema.Variable("slope_angle", ("group",), "its angle to the common slope, in degrees")
@@ -52,7 +54,8 @@ class Allometry(Significance):
         by = Predictor.of(cohort, self.by, factor=True) if self.by else None
         formula = Formula.of(logged, by) if by else Formula.of(logged)
         formula = replace(formula, terms=(*formula.terms, (LOG_SIZE, by.name))) if by else formula
-        plan = Plan.of(cohort, formula, "II", find_replicates(cohort, individuals), None)
+        replicates = find_replicates(cohort, individuals)
+        plan = Plan.of(cohort, formula, "II", replicates, None)
         tested = plan.run(cohort, self.permutations, self.seed)[0]
         variables, terms, notes = plan.tabulated(tested)
         regression, kept = tested[LOG_SIZE,], plan.strata[0].units >= 0
@@ -64,14 +67,17 @@ class Allometry(Significance):
         steps = np.log(sizes) - logged.on(member).values[:, None]
         shapes = mean_shapes(cohort, member)[:, None] + steps[..., None, None] * slopes[:, None]
         mean, direction = regression.shapes.mean, common / np.linalg.norm(common)
-        scores = np.concatenate(list(coordinate_blocks(cohort).map(_scores, mean, direction).tracked("scoring")))
+        scores = np.concatenate(
+            list(coordinate_blocks(cohort).map(_scores, mean, direction).tracked("scoring"))
+        )
         lengths = np.linalg.norm(slopes, axis=(1, 2))
         angles = np.degrees(np.arccos((np.tensordot(slopes, direction) / lengths).clip(-1, 1)))
         variables |= SCORE(scores) | SIZE(size.values) | MEMBER(member) | MEAN(mean) | COMMON_SLOPE(common)
         variables |= SLOPE(slopes) | LENGTH(lengths) | ANGLE(angles) | SHAPE(shapes)
         groups = [by.levels[at] for at in present] if by and by.levels else ["all"]
-        result = self.result("allometry", variables, cohort, term=terms, group=groups).assign_coords(size=sizes)
-        return schema.noted(result, *notes)
+        return self.result(variables, cohort, replicates, notes, term=terms, group=groups).assign_coords(
+            size=sizes
+        )
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
         return self.fit(cohort, self.individuals)
@@ -96,7 +102,9 @@ class Allometry(Significance):
         return {"score": result[SCORE.name]}
 
     def files(self, result: xr.Dataset) -> dict[str, str | bytes]:
-        return {".csv": csv_of(result, "term")} | ({".groups.csv": csv_of(result, "group")} if self.by else {})
+        return {".csv": csv_of(result, "term")} | (
+            {".groups.csv": csv_of(result, "group")} if self.by else {}
+        )
 
 
 def _slopes(regression: Tested, by: Predictor | None) -> tuple[Array, Array]:
@@ -104,7 +112,9 @@ def _slopes(regression: Tested, by: Predictor | None) -> tuple[Array, Array]:
     model, design = regression.stratum.model, regression.stratum.model.design
     levels = design.formula.predictors[by.name].levels if by else None
     groups = [{by.name: at} for at in range(len(levels))] if by and levels else [{}]
-    rows = [difference(design.row({LOG_SIZE: 1, **each}), design.row({LOG_SIZE: 0, **each})) for each in groups]
+    rows = [
+        difference(design.row({LOG_SIZE: 1, **each}), design.row({LOG_SIZE: 0, **each})) for each in groups
+    ]
     common = model.estimators([{term: row for term, row in rows[0].items() if len(term) == 1}])[0]
     own, determined = model.estimators(rows)
     changes = regression.shapes.changes

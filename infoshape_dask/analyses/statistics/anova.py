@@ -31,13 +31,13 @@ from infoshape_dask.stats.distance_fit import DistanceFit
 from infoshape_dask.stats.formula import MAX_LENGTH, Formula, Term
 from infoshape_dask.stats.linear_model import Sums
 from infoshape_dask.stats.permutations import p_values
+from infoshape_dask.stats.randomisation import precision
 from infoshape_dask.stats.replicates import find_replicates, recorded
 
 _MAP = ("term", "landmark")
 LANDMARK_F = schema.Variable("landmark_f", _MAP, "the term's F at this landmark alone")
 LANDMARK_P = schema.Variable("landmark_p", _MAP, "the landmark's p, corrected for the number of landmarks")
 
-_EXACT_SPECIMENS = 2000  # up to here distances are doubles, since permutations of few specimens can tie
 _MOST_NAMED = 10  # landmarks in the summary
 
 
@@ -63,8 +63,7 @@ class Anova(Significance, MetricOptions):
         formula = Formula.parse(self.formula, cohort, (self.within, replicates.column))
         plan = Plan.of(cohort, formula, self.sums, replicates, self.within)
         pairs = Pairs.of(plan, Formula.parse(self.pairwise, cohort)) if self.pairwise else None
-        precision = np.float64 if cohort.sizes["specimen"] <= _EXACT_SPECIMENS else np.float32
-        metric = self.measure(cohort, dtype=precision) if self.metric else None
+        metric = self.measure(cohort, dtype=precision(cohort.sizes["specimen"])) if self.metric else None
         also = pairs and (pairs.term, pairs.hypothesis)
         tested, paired = plan.run(cohort, self.permutations, self.seed, metric, also)
         variables, terms, notes = plan.tabulated(tested)
@@ -75,14 +74,20 @@ class Anova(Significance, MetricOptions):
         if pairs and paired:
             variables |= pairs.variables(tested[pairs.term], paired.f, formula.is_circular(pairs.term))
             ids["pair"] = pairs.names
-        result = schema.noted(self.result("anova", variables, cohort, **ids), *notes)
-        return with_flagged(result, metric, first.fit.flagged) if metric and isinstance(first.fit, DistanceFit) else result
+        result = self.result(variables, cohort, replicates, notes, **ids)
+        return (
+            with_flagged(result, metric, first.fit.flagged)
+            if metric and isinstance(first.fit, DistanceFit)
+            else result
+        )
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
         return self.test(cohort, self.individuals)
 
     def cost(self, size: Size) -> Cost:
-        terms = min((1 + len(re.findall("[+/]", self.formula))) << self.formula.count("*"), 64) + bool(self.pairwise)
+        terms = min((1 + len(re.findall("[+/]", self.formula))) << self.formula.count("*"), 64) + bool(
+            self.pairwise
+        )
         cost = self.permuting(size, terms)
         if not self.metric:
             return cost
@@ -94,7 +99,11 @@ class Anova(Significance, MetricOptions):
         if LANDMARK_P.name in result:
             for term, p in zip(result["term"].values, result[LANDMARK_P.name].values, strict=True):
                 names = result["landmark"].values[p <= LEVEL]
-                if 0 < len(names) <= _MOST_NAMED and len(names) < len(p) and result[P.name].sel(term=term) <= LEVEL:
+                if (
+                    0 < len(names) <= _MOST_NAMED
+                    and len(names) < len(p)
+                    and result[P.name].sel(term=term) <= LEVEL
+                ):
                     lines.append(f"Landmarks that differ with {term}: {', '.join(map(str, names))}.")
         return lines + pair_lines(result)
 
@@ -103,8 +112,12 @@ class Anova(Significance, MetricOptions):
         if "pair" in result.dims:
             files[".pairs.csv"] = csv_of(result, "pair")
         if LANDMARK_F.name in result:
-            rows = result[[LANDMARK_F.name, LANDMARK_P.name]].to_dataframe(_MAP).dropna(how="all").reset_index()
-            files[".landmarks.csv"] = csv_bytes({str(name).removeprefix("landmark_"): rows[name].to_numpy() for name in rows})
+            rows = (
+                result[[LANDMARK_F.name, LANDMARK_P.name]].to_dataframe(_MAP).dropna(how="all").reset_index()
+            )
+            files[".landmarks.csv"] = csv_bytes(
+                {str(name).removeprefix("landmark_"): rows[name].to_numpy() for name in rows}
+            )
         return files
 
 

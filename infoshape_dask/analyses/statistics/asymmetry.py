@@ -21,7 +21,6 @@ from infoshape_dask.analyses.statistics.significance import (
     P,
     Significance,
     csv_of,
-    outliers_noted,
     p_text,
     table,
 )
@@ -33,9 +32,13 @@ from infoshape_dask.stats.replicates import Individuals, find_replicates, record
 _EACH = ("individual",)
 TOTAL = schema.Variable("asymmetry", _EACH, "the distance between the individual's two sides")
 FLUCTUATING = schema.Variable("fluctuating", _EACH, "the same, without the directional asymmetry")
-DIRECTIONAL = schema.Variable("directional", ("landmark", "axis"), "the second side less the first, on average")
+DIRECTIONAL = schema.Variable(
+    "directional", ("landmark", "axis"), "the second side less the first, on average"
+)
 LANDMARK_SS = schema.Variable("landmark_ss", ("term", "landmark"), "the sum of squares at each landmark")
-OWNER = schema.Variable("individual_number", ("specimen",), "the specimen's individual, from 0; -1 if left out")
+OWNER = schema.Variable(
+    "individual_number", ("specimen",), "the specimen's individual, from 0; -1 if left out"
+)
 REPEATABILITY = schema.Variable("repeatability", (), "the share of variance that is not digitising error")
 
 
@@ -61,15 +64,24 @@ class Asymmetry(Significance):
         """The table, and each individual's asymmetry."""
         cohort = aligned(cohort)
         if schema.COUNTERPART.name in cohort and self.pairs is not None:
-            raise InfoshapeError("the asymmetry is gone, since the alignment kept the symmetric component: give pairs only here")
+            raise InfoshapeError(
+                "the asymmetry is gone, since the alignment kept the symmetric component: give pairs only here"
+            )
         replicates = find_replicates(cohort, individuals)
         digitised = Digitised.of(cohort, replicates, self.side, self.pairs)
         squares, tests = digitised.squares(), digitised.tests(self.permutations, self.seed)
         rows = {term: [df, ss.sum()] for term, (df, ss) in squares.items()}
         for term, (error, z, p) in tests.items():
             with np.errstate(divide="ignore", invalid="ignore"):
-                rows[term] += [rows[term][1] / rows[term][0] / (rows[error][1] / rows[error][0]), z, p, rows[error][0]]
-        variables = table(rows, sum(row[1] for row in rows.values())) | MEAN(digitised.means.mean(axis=(0, 1)))
+                rows[term] += [
+                    rows[term][1] / rows[term][0] / (rows[error][1] / rows[error][0]),
+                    z,
+                    p,
+                    rows[error][0],
+                ]
+        variables = table(rows, sum(row[1] for row in rows.values())) | MEAN(
+            digitised.means.mean(axis=(0, 1))
+        )
         variables |= LANDMARK_SS(np.array([ss for _, ss in squares.values()])) | OWNER(digitised.individuals)
         ids: dict[str, Any] = {"term": list(rows)}
         if digitised.sides:
@@ -79,10 +91,13 @@ class Asymmetry(Significance):
             named = schema.column(cohort, replicates.column or "specimen")[members(digitised.individuals)]
             ids["individual"] = list(map(as_text, named.tolist()))
         if rows[RESIDUALS][0]:
-            signal, error = (rows[term][1] / rows[term][0] for term in (INTERACTION if digitised.sides else INDIVIDUAL, RESIDUALS))
+            signal, error = (
+                rows[term][1] / rows[term][0]
+                for term in (INTERACTION if digitised.sides else INDIVIDUAL, RESIDUALS)
+            )
             variables |= REPEATABILITY((signal - error) / (signal + (digitised.repeats - 1) * error))
-        result = self.result("asymmetry", variables, cohort, **ids).assign_attrs(sides=list(digitised.sides))
-        return schema.noted(result, *filter(None, [replicates.how]), *outliers_noted(cohort), *digitised.notes)
+        result = self.result(variables, cohort, replicates, digitised.notes, **ids)
+        return result.assign_attrs(sides=list(digitised.sides))
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
         return self.divide(cohort, self.individuals)
@@ -92,21 +107,31 @@ class Asymmetry(Significance):
         return replace(cost, seconds=cost.seconds + 2, driver_memory=cost.driver_memory + 48 * size.values)
 
     def summary(self, result: xr.Dataset) -> list[str]:
-        share, p = (dict(zip(result["term"].values, result[item.name].values, strict=True)) for item in (R2, P))
+        share, p = (
+            dict(zip(result["term"].values, result[item.name].values, strict=True)) for item in (R2, P)
+        )
         lines = [f"Differences among individuals make {share[INDIVIDUAL]:.1%} of the variation in shape."]
         for term, what in ((SIDE, "directional asymmetry"), (INTERACTION, "fluctuating asymmetry")):
             if term in p and np.isfinite(p[term]):
                 verdict = f"There is {what}" if p[term] <= LEVEL else f"There is no evidence of {what}"
                 lines.append(f"{verdict} ({share[term]:.1%} of the variation; {p_text(p[term])}).")
         if not result[DF.name].values[-1]:
-            return [*lines, f"Fluctuating asymmetry and digitising error together make {share[INTERACTION]:.1%}."]
+            return [
+                *lines,
+                f"Fluctuating asymmetry and digitising error together make {share[INTERACTION]:.1%}.",
+            ]
         of = "fluctuating asymmetry" if SIDE in p else "shape"
         repeatability = float(result[REPEATABILITY.name])
-        return [*lines, f"Digitising error makes {share[RESIDUALS]:.1%}: the repeatability of {of} is {repeatability:.2f}."]
+        return [
+            *lines,
+            f"Digitising error makes {share[RESIDUALS]:.1%}: the repeatability of {of} is {repeatability:.2f}.",
+        ]
 
     def columns(self, result: xr.Dataset) -> dict[str, xr.DataArray]:
         return {
-            suffix: xr.DataArray(np.append(result[item.name].values, np.nan)[result[OWNER.name].values], dims="specimen")
+            suffix: xr.DataArray(
+                np.append(result[item.name].values, np.nan)[result[OWNER.name].values], dims="specimen"
+            )
             for suffix, item in (("total", TOTAL), ("fluctuating", FLUCTUATING))
             if item.name in result
         }

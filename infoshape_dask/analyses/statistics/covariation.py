@@ -38,7 +38,9 @@ class Halves:
     @classmethod
     def of(cls, first: NDArray[np.bool_], sample: Array, columns: Array) -> Self:
         origin = sample.mean(axis=0)
-        one, other = (principal_axes(part - part.mean(axis=0), _MOST_AXES) for part in _split(first, sample, columns))
+        one, other = (
+            principal_axes(part - part.mean(axis=0), _MOST_AXES) for part in _split(first, sample, columns)
+        )
         return cls(first, origin, (one, other))
 
     def split(self, coordinates: Array, columns: Array) -> Both:
@@ -48,7 +50,9 @@ class Halves:
 
 
 def _split(first: NDArray[np.bool_], shapes: Array, columns: Array) -> Both:
-    one, other = (shapes[:, some].reshape(len(shapes), some.sum() * shapes.shape[2]) for some in (first, ~first))
+    one, other = (
+        shapes[:, some].reshape(len(shapes), some.sum() * shapes.shape[2]) for some in (first, ~first)
+    )
     return one, columns if columns.shape[1] else other
 
 
@@ -64,7 +68,9 @@ class Covariation:
     correlations: Array
 
     @classmethod
-    def of(cls, halves: Halves, shapes: xr.Dataset, columns: Array, kept: NDArray[np.bool_], most: int) -> Self:
+    def of(
+        cls, halves: Halves, shapes: xr.Dataset, columns: Array, kept: NDArray[np.bool_], most: int
+    ) -> Self:
         """Those of the `kept` rows."""
         blocks = _with_columns(shapes, columns).zip(Blocks.of(kept, rows_of(shapes)))
         sums = blocks.map(_products, halves).fold(add, "measuring covariances")
@@ -80,7 +86,14 @@ class Covariation:
         signs = np.sign(np.take_along_axis(second, np.abs(second).argmax(axis=1, keepdims=True), 1))
         weights = left.T[some] * signs, right[some] * signs
         shares = np.square(values[some]) / np.square(values).sum()
-        return cls(halves, (centre[:cut], centre[cut:]), weights, values[some], shares, _correlations(values[some], weights, variances))
+        return cls(
+            halves,
+            (centre[:cut], centre[cut:]),
+            weights,
+            values[some],
+            shares,
+            _correlations(values[some], weights, variances),
+        )
 
     @property
     def loadings(self) -> Both:
@@ -115,7 +128,9 @@ def _products(block: tuple[Any, ...], halves: Halves) -> Array:
 
 
 def _correlations(covariances: Array, weights: Both, variances: Both) -> Array:
-    one, other = ((each @ variance * each).sum(axis=1) for each, variance in zip(weights, variances, strict=True))
+    one, other = (
+        (each @ variance * each).sum(axis=1) for each, variance in zip(weights, variances, strict=True)
+    )
     return np.asarray(covariances / np.sqrt(one * other))
 
 
@@ -134,9 +149,13 @@ def superimposed_apart(shapes: Array, first: NDArray[np.bool_]) -> Both | None:
 def correlations(one: Array, other: Array, permutations: Permutations) -> Array:
     """The first component's correlation: as observed, and then with the rows of one block permuted."""
     centred = (part - part.mean(axis=0) for part in (one, other))
-    wide, narrow = sorted((part @ principal_axes(part, _MOST_TESTED_AXES).T for part in centred), key=np.size, reverse=True)
+    wide, narrow = sorted(
+        (part @ principal_axes(part, _MOST_TESTED_AXES).T for part in centred), key=np.size, reverse=True
+    )
     rows, step, found = np.arange(len(wide)), max(_BATCH_VALUES // narrow.size, 1), []
-    batches = (permutations[start : start + step].of_rows(rows) for start in range(0, len(permutations), step))
+    batches = (
+        permutations[start : start + step].of_rows(rows) for start in range(0, len(permutations), step)
+    )
     variances = wide.T @ wide, narrow.T @ narrow
     for places in chain([rows[None]], batches):
         left, values, right = np.linalg.svd(wide.T @ narrow.take(places, axis=0), full_matrices=False)

@@ -14,7 +14,6 @@ from infoshape_dask.analyses.statistics.significance import (
     Significance,
     circular_note,
     csv_of,
-    outliers_noted,
     pair_lines,
     pairs_of,
     require_variation,
@@ -74,18 +73,24 @@ class Disparity(Significance):
         observed, permuted = self._differences(squares, groups, counts[codes] >= _FEWEST, runs)
         spread = _Spread(squares, codes)
         p = p_values(observed, permuted)
-        corrected = np.maximum(corrected_p_values(observed, permuted), spread.p_values(large[first], large[second]))
+        corrected = np.maximum(
+            corrected_p_values(observed, permuted), spread.p_values(large[first], large[second])
+        )
         untested = np.nan if by.circular else 1.0
         lower, upper = spread.intervals()
         variables = COUNT(counts) | VARIANCE(variance) | LOWER(np.minimum(lower, variance)) | UPPER(upper)
         variables |= DIFFERENCE(variance[large[first]] - variance[large[second]])
         variables |= PAIR_P(p * untested) | PAIR_CORRECTED(corrected * untested)
-        notes = [*filter(None, [replicates.how]), *outliers_noted(cohort), *notes, *[circular_note(by.name)] * by.circular]
+        notes += [circular_note(by.name)] * by.circular
         if len(small := names[counts < _FEWEST]):
-            notes.append(f"Groups of fewer than {_FEWEST} have no interval and are in no pair: {', '.join(small)}.")
-        return schema.noted(self.result("disparity", variables, cohort, group=names, pair=pairs), *notes)
+            notes.append(
+                f"Groups of fewer than {_FEWEST} have no interval and are in no pair: {', '.join(small)}."
+            )
+        return self.result(variables, cohort, replicates, notes, group=names, pair=pairs)
 
-    def _differences(self, squares: Array, groups: Predictor, large: Any, runs: Labels) -> tuple[Array, Array]:
+    def _differences(
+        self, squares: Array, groups: Predictor, large: Any, runs: Labels
+    ) -> tuple[Array, Array]:
         """The pairs' squared differences in their mean `squares`, each over its variance: observed and permuted."""
         units = one_each(large)
         model = LinearModel(Design.of(Formula.of(groups := groups.on(units))))
@@ -103,7 +108,10 @@ class Disparity(Significance):
         return self.permuting(size, 1)
 
     def summary(self, result: xr.Dataset) -> list[str]:
-        variance, names = result[VARIANCE.name].where(result[COUNT.name] >= _FEWEST).values, result["group"].values
+        variance, names = (
+            result[VARIANCE.name].where(result[COUNT.name] >= _FEWEST).values,
+            result["group"].values,
+        )
         least, most = np.nanargmin(variance), np.nanargmax(variance)
         return [
             f"Procrustes variance runs from {variance[least]:.3g} in {names[least]} to {variance[most]:.3g} in "
@@ -120,7 +128,9 @@ def _squared_distances(cohort: xr.Dataset, units: Labels, groups: Labels) -> Arr
     shapes, rows = of_units(cohort, units)
     codes = np.append(groups, np.int32(schema.LEFT_OUT))[rows]
     blocks = coordinate_blocks(shapes).zip(Blocks.of(codes, rows_of(shapes)))
-    squares = np.concatenate(list(blocks.map(_from_means, mean_shapes(shapes, codes)).tracked("measuring variances")))
+    squares = np.concatenate(
+        list(blocks.map(_from_means, mean_shapes(shapes, codes)).tracked("measuring variances"))
+    )
     return np.asarray(squares[members(rows)])
 
 
@@ -154,9 +164,13 @@ class _Spread:
         variance = self.variances[both].sum(axis=0)
         with np.errstate(divide="ignore", invalid="ignore"):
             df = variance**2 / (self.variances[both] ** 2 / self.df[both]).sum(axis=0)
-            p = np.nan_to_num(2 * stdtr(df, -np.abs(self.logs[first] - self.logs[second]) / np.sqrt(variance)))
+            p = np.nan_to_num(
+                2 * stdtr(df, -np.abs(self.logs[first] - self.logs[second]) / np.sqrt(variance))
+            )
         order = np.argsort(p)
-        return np.asarray(np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))[np.argsort(order)].clip(max=1))
+        return np.asarray(
+            np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))[np.argsort(order)].clip(max=1)
+        )
 
 
 @takes(Disparity)

@@ -29,12 +29,19 @@ def levels(design: Design, term: Term) -> dict[str, dict[str, float]]:
     predictors, coding = design.formula.predictors, design.codings[term]
     if not coding.levels:
         values = predictors[term[0]].values
-        return {f"{end} {term[0]}": {term[0]: value} for end, value in (("least", values.min()), ("greatest", values.max()))}
+        return {
+            f"{end} {term[0]}": {term[0]: value}
+            for end, value in (("least", values.min()), ("greatest", values.max()))
+        }
     cells = [dict(zip(term, cell, strict=True)) for cell in zip(*map(coding.levels.get, term), strict=True)]
-    return {".".join((predictors[name].levels or ())[at] for name, at in cell.items()): cell for cell in cells}
+    return {
+        ".".join((predictors[name].levels or ())[at] for name, at in cell.items()): cell for cell in cells
+    }
 
 
-def adjusted_means(tested: dict[Term, Tested], paired: Term | None) -> tuple[dict[str, xr.Variable], list[str]]:
+def adjusted_means(
+    tested: dict[Term, Tested], paired: Term | None
+) -> tuple[dict[str, xr.Variable], list[str]]:
     """Least-squares means for each main effect and the `paired` term, and their names. NaN if none is determined."""
     names, terms, shapes = [], [], []
     for term, each in tested.items():
@@ -73,13 +80,19 @@ class Pairs:
         """The pairs of the one term that was `asked` for, under the model without its factors."""
         term = next(_matching(plan.formula, asked), None)
         if term is None:
-            there = ", ".join(term_name(each) for each in plan.formula.terms if not plan.formula.covariates(each))
-            raise InfoshapeError(f"pairwise must be a term of the formula that has only factors: {there or 'none is'}")
+            there = ", ".join(
+                term_name(each) for each in plan.formula.terms if not plan.formula.covariates(each)
+            )
+            raise InfoshapeError(
+                f"pairwise must be a term of the formula that has only factors: {there or 'none is'}"
+            )
         model = plan.stratum_of(term).model
         settings = levels(model.design, term)
         first, second, names = pairs_of(settings, f"pairwise: {term_name(term)}")
         rows = [model.design.row(each) for each in settings.values()]
-        directions, determined = model.estimators([difference(rows[a], rows[b]) for a, b in zip(first, second, strict=True)])
+        directions, determined = model.estimators(
+            [difference(rows[a], rows[b]) for a, b in zip(first, second, strict=True)]
+        )
         if not determined.all():
             raise InfoshapeError(
                 f"pairwise: {names[int(determined.argmin())]} cannot be compared, since {term_name(term)} is "

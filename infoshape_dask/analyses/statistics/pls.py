@@ -13,36 +13,38 @@ from infoshape_dask.analyses.base import Context, Cost, Size
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.analyses.preparation.steps import landmarks as listing
 from infoshape_dask.analyses.preparation.steps.covariates import Columns
-from infoshape_dask.analyses.statistics.covariation import Covariation, Halves, correlations, superimposed_apart
+from infoshape_dask.analyses.statistics.covariation import (
+    Covariation,
+    Halves,
+    correlations,
+    superimposed_apart,
+)
 from infoshape_dask.analyses.statistics.significance import (
     LEVEL,
     MEAN,
     Significance,
     csv_of,
-    outliers_noted,
     p_text,
     require_variation,
 )
 from infoshape_dask.cohorts.frame import superimposition_of
-from infoshape_dask.cohorts.moments import coordinate_blocks
 from infoshape_dask.engine.checkpoints import once
-from infoshape_dask.stats.linear_model import averaging
 from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows, shape_blocks
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.options import takes
 from infoshape_dask.stats.formula import Formula
+from infoshape_dask.stats.linear_model import averaging
 from infoshape_dask.stats.permutations import Permutations, p_values, z_scores
 from infoshape_dask.stats.predictors import Predictor, combined, members
-from infoshape_dask.stats.principal_axes import principal_axes
 from infoshape_dask.stats.replicates import find_replicates, recorded
 from infoshape_dask.stats.shape_fit import of_units
 from infoshape_dask.stats.strata import varies_within
 
 _EACH = ("component",)
 CORRELATION = schema.Variable("correlation", (), "between the blocks' scores on the first component")
-TESTED = schema.Variable("tested_correlation", (), "the same, with each block of landmarks superimposed alone")
+TESTED = schema.Variable(
+    "tested_correlation", (), "the same, with each block of landmarks superimposed alone"
+)
 P = schema.Variable("p", (), "the share of permutations with as great a tested correlation")
 Z = schema.Variable("z", (), "the tested correlation's standard score among the permutations")
 SINGULAR = schema.Variable("singular_value", _EACH, "the covariance of the blocks' scores")
@@ -74,27 +76,37 @@ class Pls(Significance):
     @model_validator(mode="after")
     def _two_blocks(self) -> Self:
         if self.landmarks is None and self.columns_ is None:
-            raise ValueError("give landmarks, to set them against the others, or columns, to set shape against")
+            raise ValueError(
+                "give landmarks, to set them against the others, or columns, to set shape against"
+            )
         return self
 
     def fit(self, cohort: xr.Dataset, individuals: Any) -> xr.Dataset:
         """The components, their test, and every specimen's scores."""
         cohort = aligned(cohort)
-        first, columns, replicates = self._first(cohort), self._numbers(cohort), find_replicates(cohort, individuals)
+        first, columns, replicates = (
+            self._first(cohort),
+            self._numbers(cohort),
+            find_replicates(cohort, individuals),
+        )
         kept, notes = Formula.of(*columns).complete(cohort)
         own = combined(kept, replicates.codes)
         # Columns that change within individuals, as age does, are permuted there. Otherwise replicates are averaged.
         within = bool(columns) and all(varies_within(each, own) for each in columns)
         units = combined(kept, own, *(each.values for each in columns if within))
         if units.max() + 1 < _FEWEST_UNITS:
-            raise InfoshapeError(f"too few individuals: there are {units.max() + 1}, and {_FEWEST_UNITS} are needed")
+            raise InfoshapeError(
+                f"too few individuals: there are {units.max() + 1}, and {_FEWEST_UNITS} are needed"
+            )
         for each in columns:
             require_variation(each, kept)
         values = np.array([each.values for each in columns]).reshape(len(columns), len(kept)).T
         values = (values - values[kept].mean(axis=0)) / values[kept].std(axis=0)
         shapes, rows = of_units(cohort, units)
         of_rows = values if shapes is cohort else averaging(units[kept]) @ values[kept]
-        most = int(np.clip(_SAMPLED_VALUES // (first.size * cohort.sizes["axis"]), _FEWEST_SAMPLED, _MOST_SAMPLED))
+        most = int(
+            np.clip(_SAMPLED_VALUES // (first.size * cohort.sizes["axis"]), _FEWEST_SAMPLED, _MOST_SAMPLED)
+        )
         drawn = sample_rows(rows >= 0, most, self.seed)
         runs = own[members(units)][rows[drawn]] * within
         sample = gather(shape_blocks(shapes), rows_of(shapes), drawn).coordinates.astype(float)
@@ -106,21 +118,33 @@ class Pls(Significance):
         order = np.argsort(runs, kind="stable")
         test = np.full(1 + self.permutations, np.nan)
         if blocks is None:
-            notes.append("A block of one or two landmarks has no shape of its own, so there is no p: the superimposition alone ties it to the others.")
+            notes.append(
+                "A block of one or two landmarks has no shape of its own, so there is no p: the "
+                "superimposition alone ties it to the others."
+            )
         else:
             permutations = Permutations.of(runs[order], self.permutations, self.seed)
-            test = once("test", lambda: {"r": correlations(blocks[0][order], blocks[1][order], permutations)})["r"]
+            test = once(
+                "test", lambda: {"r": correlations(blocks[0][order], blocks[1][order], permutations)}
+            )["r"]
         if len(drawn) <= units.max():
             notes.append(f"The test is of a random {len(drawn):,} of the {units.max() + 1:,}.")
         variables = CORRELATION(found.correlations[0]) | TESTED(test[0]) | CORRELATIONS(found.correlations)
         variables |= P(p_values(test[:1], test[1:, None])[0]) | Z(z_scores(test[:1], test[1:, None])[0])
-        variables |= SINGULAR(found.covariances) | EXPLAINED(found.shares) | FIRST(first) | MEAN(halves.origin)
-        variables |= LOADING(found.on_landmarks(found.loadings, not columns)) | SCORE(found.scores(cohort, values))
+        variables |= (
+            SINGULAR(found.covariances) | EXPLAINED(found.shares) | FIRST(first) | MEAN(halves.origin)
+        )
+        variables |= LOADING(found.on_landmarks(found.loadings, not columns)) | SCORE(
+            found.scores(cohort, values)
+        )
         ids = {"block": ["shape", "columns"] if columns else ["landmarks", "the others"]}
         if columns:
-            variables, ids["column"] = variables | COLUMN_LOADING(found.loadings[1]), [each.name for each in columns]
-        result = self.result("pls", variables, cohort, **ids).assign_coords(component=np.arange(len(found.shares)) + 1)
-        return schema.noted(result, *filter(None, [replicates.how]), *outliers_noted(cohort), *notes)
+            variables, ids["column"] = (
+                variables | COLUMN_LOADING(found.loadings[1]),
+                [each.name for each in columns],
+            )
+        result = self.result(variables, cohort, replicates, notes, **ids)
+        return result.assign_coords(component=np.arange(len(found.shares)) + 1)
 
     def _first(self, cohort: xr.Dataset) -> NDArray[np.bool_]:
         first = np.full(cohort.sizes["landmark"], self.landmarks is None)
@@ -131,10 +155,14 @@ class Pls(Significance):
         return first
 
     def _numbers(self, cohort: xr.Dataset) -> list[Predictor]:
-        found = [each for name in self.columns_ or () for each in Formula.parse(name, cohort).predictors.values()]
+        found = [
+            each for name in self.columns_ or () for each in Formula.parse(name, cohort).predictors.values()
+        ]
         for each in found:
             if each.levels is not None:
-                raise InfoshapeError(f"columns: {each.name} holds categories, which `anova` tests; pls needs numbers")
+                raise InfoshapeError(
+                    f"columns: {each.name} holds categories, which `anova` tests; pls needs numbers"
+                )
         return found
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:
@@ -146,21 +174,29 @@ class Pls(Significance):
             seconds=size.values * (2e-8 + 1e-10 * side) + self.permutations * 2e-3,
             disk=scores,
             worker_memory=(96 << 20) + 32 * side**2,
-            driver_memory=2 * scores + 32 * max(_SAMPLED_VALUES, min(size.specimens, _FEWEST_SAMPLED) * size.landmarks * size.dim),
+            driver_memory=2 * scores
+            + 32 * max(_SAMPLED_VALUES, min(size.specimens, _FEWEST_SAMPLED) * size.landmarks * size.dim),
         )
 
     def summary(self, result: xr.Dataset) -> list[str]:
         p, r, tested = (float(result[item.name]) for item in (P, CORRELATION, TESTED))
         blocks = f"shape and {', '.join(self.columns_)}" if self.columns_ else "the two blocks of landmarks"
-        alone = f", and {tested:.2f} with each superimposed alone" * (abs(r - tested) > 0.005 and not self.columns_)
+        alone = f", and {tested:.2f} with each superimposed alone" * (
+            abs(r - tested) > 0.005 and not self.columns_
+        )
         verdict = "There is evidence" if p <= LEVEL else "There is no evidence"
-        return [f"{verdict} that {blocks} vary together ({p_text(p)}). The first scores correlate at r = {r:.2f}{alone}."]
+        return [
+            f"{verdict} that {blocks} vary together ({p_text(p)}). The first scores correlate at r = {r:.2f}{alone}."
+        ]
 
     def columns(self, result: xr.Dataset) -> dict[str, xr.DataArray]:
         return {f"block{at + 1}": result[SCORE.name].isel(block=at, component=0) for at in range(2)}
 
     def files(self, result: xr.Dataset) -> dict[str, str | bytes]:
-        tests = {item.name: ("component", np.where(result["component"] == 1, float(result[item.name]), np.nan)) for item in (TESTED, Z, P)}
+        tests = {
+            item.name: ("component", np.where(result["component"] == 1, float(result[item.name]), np.nan))
+            for item in (TESTED, Z, P)
+        }
         return {".csv": csv_of(result.drop_vars([*tests, CORRELATION.name]).assign(tests), "component")}
 
 

@@ -47,7 +47,11 @@ class Mirror:
         counterpart, mean = symmetry.counterparts(cohort, pairs), cohort[schema.MEAN_SHAPE.name].values
         symmetry.require_symmetric(cohort, superimposition.unit(mean), counterpart)
         mean = symmetry.symmetric_shape(mean - mean.mean(axis=0), counterpart)
-        return cls(mean, counterpart, superimposition.fit(mean[None, counterpart], mean, np.array([True])).rotation[0])
+        return cls(
+            mean,
+            counterpart,
+            superimposition.fit(mean[None, counterpart], mean, np.array([True])).rotation[0],
+        )
 
     def placed(self, coordinates: Array) -> Array:
         """Specimens turned onto the symmetric mean. Their images then fit it as well as they do."""
@@ -71,21 +75,33 @@ class Digitised:
     notes: list[str]
 
     @classmethod
-    def of(cls, cohort: xr.Dataset, replicates: Replicates, side: str | None, pairs: Rows | str | None) -> Self:
+    def of(
+        cls, cohort: xr.Dataset, replicates: Replicates, side: str | None, pairs: Rows | str | None
+    ) -> Self:
         sides = [] if side is None else [Predictor.of(cohort, side, factor=True)]
         kept, notes = Formula.of(*sides).complete(cohort)
         names: tuple[str, ...] = ()
         for each in sides:
             names = each.on(combined(kept, each.values)).levels or ()
             if len(names) != 2:
-                raise InfoshapeError(f"side: {side} needs two values, and has {len(names):,}: {', '.join(names[:6])}")
-            halves = np.bincount(replicates.codes[members(combined(kept, replicates.codes, each.values))], minlength=replicates.count)
+                raise InfoshapeError(
+                    f"side: {side} needs two values, and has {len(names):,}: {', '.join(names[:6])}"
+                )
+            halves = np.bincount(
+                replicates.codes[members(combined(kept, replicates.codes, each.values))],
+                minlength=replicates.count,
+            )
             if len(alone := np.flatnonzero(kept & (halves[replicates.codes] < 2))):
-                notes.append(f"{schema.counted(len(alone), 'specimen')} left out for want of the other side: {schema.named(cohort, alone)}.")
+                notes.append(
+                    f"{schema.counted(len(alone), 'specimen')} left out for want of the other side: "
+                    f"{schema.named(cohort, alone)}."
+                )
                 kept[alone] = False
         individuals = combined(kept, replicates.codes)
         if individuals.max() < 1:
-            raise InfoshapeError(f"too few individuals: at least two are needed{' with both sides' * bool(sides)}")
+            raise InfoshapeError(
+                f"too few individuals: at least two are needed{' with both sides' * bool(sides)}"
+            )
         cells, mirror = combined(kept, individuals, *(each.values for each in sides)), None
         if pairs is not None:
             mirror, names = Mirror.of(cohort, pairs), ("mirror image", "as digitised")
@@ -94,10 +110,17 @@ class Digitised:
             cohort = xr.Dataset(schema.COORDINATES(lazy) | schema.MEAN_SHAPE(mirror.mean))
         if cells.max() + 1 == kept.sum():
             if not names:
-                raise InfoshapeError("no individual was digitised twice, so there is no error to measure: give side or pairs, or name the column of individuals")
-            notes.append("Nothing was digitised twice, so fluctuating asymmetry cannot be told from digitising error.")
+                raise InfoshapeError(
+                    "no individual was digitised twice, so there is no error to measure: "
+                    "give side or pairs, or name the column of individuals"
+                )
+            notes.append(
+                "Nothing was digitised twice, so fluctuating asymmetry cannot be told from digitising error."
+            )
         if individuals.max() >= _MOST_TESTED:
-            notes.append(f"The p of individuals and of fluctuating asymmetry is from a random {_MOST_TESTED} individuals.")
+            notes.append(
+                f"The p of individuals and of fluctuating asymmetry is from a random {_MOST_TESTED} individuals."
+            )
         means = mean_shapes(cohort, cells)
         means = np.stack([mirror.image(means), means], axis=1) if mirror else means
         means = means.reshape(individuals.max() + 1, -1, *means.shape[-2:])
@@ -123,17 +146,28 @@ class Digitised:
         df, error = np.count_nonzero(self.cells >= 0) - self.cells.max() - 1, np.zeros(self.means.shape[2])
         if df:
             error = _fit(self.shapes, one_each(self.cells >= 0), self.cells).total
-        return found | {RESIDUALS: (2 * df, error + error[self.mirror.counterpart]) if self.mirror else (df, error)}
+        return found | {
+            RESIDUALS: (2 * df, error + error[self.mirror.counterpart]) if self.mirror else (df, error)
+        }
 
     def tests(self, count: int, seed: int) -> dict[str, tuple[str, float, float]]:
         """For each term that can be tested: its error's term, Z and p."""
 
-        def test(term: str, values: Array, runs: Labels, *factors: Labels, groups: Labels | None = None) -> tuple[float, float]:
+        def test(
+            term: str, values: Array, runs: Labels, *factors: Labels, groups: Labels | None = None
+        ) -> tuple[float, float]:
             """Of the last of the `factors`, after the others."""
             with checkpoints.scope(term.replace(":", "-")):
-                fit = _fit(as_cohort(values), combined(np.ones(len(runs), bool), runs, np.arange(len(runs))), groups, *factors)
+                fit = _fit(
+                    as_cohort(values),
+                    combined(np.ones(len(runs), bool), runs, np.arange(len(runs))),
+                    groups,
+                    *factors,
+                )
                 *after, last = fit.model.terms
-                f = fit.randomised([fit.model.hypothesis(last, after)], Permutations.of(np.sort(runs), count, seed))[0].f
+                f = fit.randomised(
+                    [fit.model.hypothesis(last, after)], Permutations.of(np.sort(runs), count, seed)
+                )[0].f
             return z_scores(f[0], f[1:])[0], p_values(f[0], f[1:])[0]
 
         found, (people, halves, *shape) = {}, self.means.shape
@@ -163,6 +197,8 @@ class Digitised:
 
 def _fit(shapes: xr.Dataset, units: Labels, groups: Labels | None, *factors: Labels) -> ShapeFit:
     """The fit of some `factors` within `groups`. Each gives a number to every specimen."""
-    predictors = [Predictor.factor(str(at), codes).on(units) for at, codes in enumerate(factors or [0 * units])]
+    predictors = [
+        Predictor.factor(str(at), codes).on(units) for at, codes in enumerate(factors or [0 * units])
+    ]
     within = None if groups is None else combined(units >= 0, groups)[members(units)]
     return ShapeFit.of(shapes, units, LinearModel(Design.of(Formula.of(*predictors)), within))

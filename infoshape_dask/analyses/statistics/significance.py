@@ -11,10 +11,9 @@ from pydantic import Field
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Cost, OneGroupError, Size
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.io.spreadsheet import csv_bytes
 from infoshape_dask.stats.predictors import Predictor
-from infoshape_dask.stats.replicates import Individuals
+from infoshape_dask.stats.replicates import Individuals, Replicates
 
 LEVEL = 0.05  # at which summaries call an effect one
 MAX_PAIRED = 100  # groups that are compared in pairs
@@ -31,7 +30,9 @@ ERROR_DF = schema.Variable("error_df", _TERM, "the degrees of freedom of the err
 TABLE = (DF, SS, R2, F, Z, P, ERROR_DF)
 
 PAIR_P = schema.Variable("pair_p", ("pair",), "the pair's p, on its own")
-PAIR_CORRECTED = schema.Variable("pair_p_corrected", ("pair",), "the pair's p, corrected for the number of pairs")
+PAIR_CORRECTED = schema.Variable(
+    "pair_p_corrected", ("pair",), "the pair's p, corrected for the number of pairs"
+)
 MEAN = schema.Variable("mean", ("landmark", "axis"), "the mean shape of what was analysed")
 
 
@@ -48,10 +49,24 @@ class Significance(Analysis):
     seed: int = Field(default=0, ge=0)
     """The seed of the permutations."""
 
-    def result(self, kind: str, variables: Mapping[str, Any], cohort: xr.Dataset, **ids: Any) -> xr.Dataset:
-        """A result with these options, and `ids` as text along the dimensions that are not the cohort's."""
-        result = schema.dataset(kind, variables, cohort, options=self.model_dump(mode="json", by_alias=True))
-        return result.assign_coords(schema.labels(**{dim: np.array(names, object) for dim, names in ids.items()}))
+    def result(
+        self,
+        variables: Mapping[str, Any],
+        cohort: xr.Dataset,
+        replicates: Replicates,
+        notes: Iterable[str],
+        **ids: Any,
+    ) -> xr.Dataset:
+        """A result with these options and notes, and `ids` as text along the dimensions that are not the cohort's."""
+        attrs = {"options": self.model_dump(mode="json", by_alias=True), "replicated": bool(replicates.how)}
+        result = schema.dataset(type(self).__name__.lower(), variables, cohort, **attrs)
+        result = result.assign_coords(
+            schema.labels(**{dim: np.array(names, object) for dim, names in ids.items()})
+        )
+        rows = np.flatnonzero(schema.column(cohort, schema.OUTLIER.name))
+        count = schema.counted(len(rows), "isolated outlier")
+        outliers = f"{count} left out of the test: {schema.named(cohort, rows)}."
+        return schema.noted(result, *filter(None, [replicates.how, outliers * bool(len(rows)), *notes]))
 
     def permuting(self, size: Size, terms: int) -> Cost:
         """The cost of randomising a model with so many terms."""
@@ -76,7 +91,9 @@ def table(rows: Mapping[str, Iterable[float]], whole: float) -> dict[str, xr.Var
 def csv_of(result: xr.Dataset, dim: str) -> bytes:
     """A table of all that a result has along one dimension."""
     names = [dim, *(str(name) for name, item in result.data_vars.items() if item.dims == (dim,))]
-    return csv_bytes({name if name == dim else name.removeprefix(f"{dim}_"): result[name].values for name in names})
+    return csv_bytes(
+        {name if name == dim else name.removeprefix(f"{dim}_"): result[name].values for name in names}
+    )
 
 
 def require_variation(predictor: Predictor, kept: NDArray[np.bool_]) -> None:
@@ -96,13 +113,6 @@ def pairs_of(names: Iterable[str], option: str) -> tuple[NDArray[np.intp], NDArr
         raise InfoshapeError(f"{option} has {len(names):,} groups; the limit for pairs is {MAX_PAIRED}")
     first, second = np.triu_indices(len(names), 1)
     return first, second, [f"{names[a]}:{names[b]}" for a, b in zip(first, second, strict=True)]
-
-
-def outliers_noted(cohort: xr.Dataset) -> list[str]:
-    """A note that names the outliers, which no test counts."""
-    rows = np.flatnonzero(schema.column(cohort, schema.OUTLIER.name))
-    note = f"{schema.counted(len(rows), 'isolated outlier')} left out of the test: {schema.named(cohort, rows)}."
-    return [note] * bool(len(rows))
 
 
 def circular_note(name: str) -> str:
@@ -132,8 +142,3 @@ def pair_lines(result: xr.Dataset, most: int = 6) -> list[str]:
     differing = result["pair"].values[np.argsort(p, kind="stable")[: np.count_nonzero(p <= LEVEL)]]
     named = f": {', '.join(differing[:most])}{', ...' * (len(differing) > most)}" * bool(len(differing))
     return [f"Pairs that differ, corrected for their number: {len(differing):,} of {len(p):,}{named}."]
-
-
-def least_p(permuted: Array) -> float:
-    """The p of the greatest value that permutations gave: with few units, many of them give it."""
-    return float(np.mean(permuted >= permuted.max() * (1 - 1e-9)))

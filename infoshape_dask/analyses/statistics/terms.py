@@ -11,8 +11,6 @@ from infoshape_dask.analyses.statistics.significance import (
     LEVEL,
     RESIDUALS,
     circular_note,
-    least_p,
-    outliers_noted,
     require_variation,
     table,
 )
@@ -62,7 +60,7 @@ class Plan:
         for predictor in formula.predictors.values():
             require_variation(predictor, kept)
         found, hypotheses = strata(formula, kept, replicates, blocks), {}
-        notes = [*filter(None, [replicates.how]), *outliers_noted(cohort), *notes, *formula.codes_noted()]
+        notes += formula.codes_noted()
         for stratum in found:
             _require_error(stratum)
             for term in stratum.tested:
@@ -91,7 +89,9 @@ class Plan:
                 shapes = ShapeFit.of(cohort, stratum.units, stratum.model)
                 fit = DistanceFit.of(cohort, stratum.units, stratum.model, metric) if metric else shapes
                 if fit.is_exact:
-                    raise InfoshapeError(f"no variation in shape is left to test {_named(stratum.tested)} against")
+                    raise InfoshapeError(
+                        f"no variation in shape is left to test {_named(stratum.tested)} against"
+                    )
                 found = fit.randomised(hypotheses + extra, Permutations.of(stratum.runs, count, seed))
             further = found.pop() if extra else further
             for term, hypothesis, statistics in zip(stratum.tested, hypotheses, found, strict=True):
@@ -105,10 +105,14 @@ class Plan:
         scales = {kind: len(finest.model.groups) / len(fit.model.groups) for kind, fit in fits.items()}
         for term, each in tested.items():
             ss, f, _ = each.statistics
-            test = [np.nan] * 2 if self.formula.is_circular(term) else [z_scores(f[0], f[1:])[0], p_values(f[0], f[1:])[0]]
+            test = (
+                [np.nan] * 2
+                if self.formula.is_circular(term)
+                else [z_scores(f[0], f[1:])[0], p_values(f[0], f[1:])[0]]
+            )
             df, error = len(each.hypothesis.tested), each.fit.model.residual_df
             rows[term_name(term)] = [df, ss[0, 0] * scales[each.stratum.kind], f[0, 0], *test, error]
-            if len(f) > 10 / LEVEL and (least := least_p(f)) > LEVEL:
+            if len(f) > 10 / LEVEL and (least := p_values(f.max(axis=0), f[1:])[0]) > LEVEL:
                 notes.append(
                     f"Too few {_UNITS[each.stratum.kind]} can be exchanged to test {term_name(term)}: its p could "
                     f"not fall below about {least:.2g}."
@@ -149,7 +153,9 @@ def _hypothesis(stratum: Stratum, term: Term, sums: Sums) -> Hypothesis:
     if len(hypothesis.tested):
         return hypothesis
     if not len(model.hypothesis(term, []).tested):
-        raise InfoshapeError(f"{term_name(term)} has no degrees of freedom among these {_UNITS[stratum.kind]}")
+        raise InfoshapeError(
+            f"{term_name(term)} has no degrees of freedom among these {_UNITS[stratum.kind]}"
+        )
     culprits = [each for each in after if not len(model.hypothesis(term, [each]).tested)] or after
     raise InfoshapeError(
         f"{term_name(term)} is confounded with {_named(culprits)}, and has no effect of its own to test. Leave one "
@@ -174,4 +180,4 @@ def _described(stratum: Stratum, hypotheses: dict[Term, Hypothesis], sums: Sums)
             yield f"{name} is partly confounded with other terms, which took {lost:,} of its degrees of freedom."
         if sums == "III" and factors and formula.covariates(term) and factors in formula.terms:
             where = term_name(formula.covariates(term))
-            yield f"With sums of type III, {term_name(factors)} is tested where {where} is 0. Type II has no such point."
+            yield f"With sums of type III, {term_name(factors)} is tested where {where} is 0."
