@@ -10,6 +10,7 @@ from infoshape_dask import schema
 from infoshape_dask.analyses.base import Cost, Size
 from infoshape_dask.engine import columns
 from infoshape_dask.engine.scheduling import spare_memory
+from infoshape_dask.geometry.simd import WIDTH
 from infoshape_dask.jobs.clusters import Execution
 
 PROCESS_BYTES = 330_000_000  # imports and compiled kernels
@@ -20,6 +21,7 @@ _TASK_SECONDS = 0.25  # of work that is not cut further
 _SCHEDULING = 0.004  # of the driver's time, for each second of the workers'
 _BLOCK_SECONDS = 7e-4  # of the driver's time, for each block in all of a stage's passes
 _BLOCK_COPIES = 8  # that a task may hold at once, as it reads, changes and writes a block
+_PANELS = 6  # of features, each of which has room for 32 specimens however few a block has
 _CACHED_COPIES = 2.6  # of the coordinates: as they are, as features, and the piece that is being made
 _CELL_SECONDS, _CELL_BYTES = 8e-8, 10  # in the table
 _ARRAYS = 8  # in a result, as a rule
@@ -48,6 +50,7 @@ def completed(cost: Cost, size: Size, execution: Execution) -> Cost:
     """An analysis's own estimate, with what the engine adds to it."""
     rows = min(schema.block_rows(size.landmarks, size.dim), size.specimens)
     block = 8 * rows * size.landmarks * size.dim * (1 + size.own_sigma * size.dim)
+    panels = _PANELS * 4 * WIDTH * size.landmarks * size.dim
     scheduling = size.specimens / rows * _BLOCK_SECONDS + cost.seconds * _SCHEDULING
     # Each array has its metadata, and a file for each block of rows or of bytes.
     files = _ARRAYS * (1 + math.ceil(size.specimens / columns.ROWS)) + cost.disk // (4 << 20)
@@ -55,7 +58,7 @@ def completed(cost: Cost, size: Size, execution: Execution) -> Cost:
         cost,
         serial_seconds=cost.serial_seconds + _STAGE_SECONDS + scheduling,
         files=files if cost.files is None else cost.files,
-        worker_memory=max(cost.worker_memory, _BLOCK_COPIES * block),
+        worker_memory=max(cost.worker_memory, _BLOCK_COPIES * block + panels),
     )
 
 

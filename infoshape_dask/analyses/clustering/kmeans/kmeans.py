@@ -30,6 +30,7 @@ from infoshape_dask.geometry.metrics import metrics_where
 from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.geometry.metrics.panels import PanelMetric
 from infoshape_dask.geometry.partitions import adjusted_rand_index
+from infoshape_dask.geometry.simd import WIDTH
 from infoshape_dask.options import takes
 
 ITERATIONS = schema.Variable("iterations", (), "assignment steps of the run that was kept")
@@ -43,7 +44,7 @@ AGREEMENT = schema.Variable(
 MAX_CLUSTERS = 10_000
 _SEEDINGS = ("k-means++", "random")
 _SAMPLE, _SAMPLE_PER_CLUSTER = 20_000, 100
-_SAMPLE_VALUES = 1 << 22
+_SAMPLE_VALUES, _LEAST_PER_CLUSTER = 3 << 20, 10
 _USUAL_ITERATIONS = 8
 _TALLIES = 12  # that are held at once
 _MOST_TYPE2_MOVES = 20
@@ -92,7 +93,8 @@ class KMeans(MetricOptions, Clustering):
         fitted, count = columns.fitted(cohort, self.clusters), cohort.sizes["specimen"]
         geometry, rows = self.geometry(cohort), rows_of(cohort)
         members = shape_blocks(cohort).zip(Blocks.of(fitted, rows), Blocks.ranges(count, rows))
-        members = members.map(geometry.members).cache(bytes_of(cohort) * 8 // 5)
+        # Features take half the room of the coordinates, but are padded to a whole panel.
+        members = members.map(geometry.members).cache(bytes_of(cohort) * (5 + 3 * max(WIDTH // rows, 1)) // 5)
         whole = AllBlocks(geometry, members, Blocks.numbers(len(members)).map(_unlabelled))
         if start is None and self.init not in _SEEDINGS:
             if self.init not in cohort:
@@ -219,13 +221,14 @@ class KMeans(MetricOptions, Clustering):
             steps * (self.clusters + 4) * self.pair_seconds(size) + size.values * 3e-8,
             serial_seconds=0.3,
             disk=size.specimens * 20,
-            worker_memory=(32 << 20) + 8 * width * (3 * sample + _TALLIES * self.clusters),
-            driver_memory=8 * width * (4 * sample + _TALLIES * self.clusters),
+            worker_memory=(16 << 20) + 8 * width * (4 * sample + _TALLIES * self.clusters),
+            driver_memory=8 * width * (5 * sample + _TALLIES * self.clusters),
         )
 
     def _sample_size(self, width: int) -> int:
         """Fewer specimens if they have so many coordinates that a task could not hold them."""
-        return max(min(_SAMPLE, _SAMPLE_VALUES // width), _SAMPLE_PER_CLUSTER * self.clusters)
+        room = max(_SAMPLE_VALUES // width, _LEAST_PER_CLUSTER * self.clusters)
+        return min(max(_SAMPLE, _SAMPLE_PER_CLUSTER * self.clusters), room)
 
     @property
     def subject(self) -> str:
