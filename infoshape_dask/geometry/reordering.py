@@ -97,7 +97,7 @@ def _crossings(dim: int) -> Callable[..., None]:
                 squares[k] = dot(offset, offset, dim)
                 strays += (squares[k] > leeway[k]) & (squares[k] > bar)
             for i in range(count if strays else 0):
-                if squares[i] > leeway[i] and squares[i] > bar:
+                if squares[i] > leeway[i] and squares[i] > bar and not found[row]:
                     point, aim = (
                         moved(point_of(points, row * count + i, dim), pose, dim),
                         point_of(aims, i, dim),

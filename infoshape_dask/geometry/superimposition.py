@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.compiling import inline, kernel, read_only
+from infoshape_dask.geometry.compiling import inline, kernel, read_only, summing_kernel
 from infoshape_dask.geometry.points import ORIGIN, moved, plus, plus_outer, point_of, pose_of
 
 _PROMINENT = 0.37  # of the largest extent; no round number, so that regular figures do not sit on it
@@ -149,7 +149,7 @@ class _Kernels(NamedTuple):
 def _kernels(dim: int) -> _Kernels:
     """Compiled for one dimension, so that the loops over axes unroll and the sums stay in registers."""
 
-    @kernel
+    @summing_kernel
     def moments(x: Array, target: Array, centroid: Array, size: Array, cross: Array) -> None:
         landmarks, points, aims = x.shape[1], x.ravel(), target.ravel()
         for i in range(len(x)):

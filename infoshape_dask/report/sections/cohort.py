@@ -116,10 +116,12 @@ def section(sample: Sample) -> Section:
         text.append(
             f"Variation is greatest at {sample.views.greatest(variances)}, which hold {share:.0%} of it."
         )
-    caption = (
-        "Grey dots are the specimens' landmarks, and blue ones the mean shape. Each ellipse would hold 95% of a "
-        "Gaussian with that landmark's covariance."
-    )
+    if sample.views.is_outline:
+        caption = "Grey lines are the specimens' outlines, and the blue one is the mean shape."
+    else:
+        caption = "Grey dots are the specimens' landmarks, and blue ones the mean shape."
+    if sample.views.is_numbered:
+        caption += " Each ellipse would hold 95% of a Gaussian with that landmark's covariance."
     caption += sample.caveat(shapes.scattered(sample.views))
     title = "The aligned landmarks" if cohort.attrs.get("alignment") else "The landmarks, as they were given"
     blocks: list[Figure | Table] = [Figure(title, caption, [shapes.landmarks(sample)], 1)]

@@ -21,7 +21,7 @@ _TIMES_USUAL = 3.0  # ... is over this many times as far as the median specimen'
 _MOST_SHARE = 0.1  # more isolated specimens than this are a diffuse group, not mistakes
 _PAIRS = 1 << 20  # every specimen is tested while that takes no more pairs
 _FEWEST_TESTED, _MOST_TESTED = 64, 4096
-_TESTED_VALUES = 1 << 21  # coordinates that go to every task of one pass
+_TESTED_VALUES = 1 << 20  # coordinates that go to every task of one pass
 _CACHED_VALUES = 1 << 17  # coordinates that stay in the processor's cache from being placed to being measured
 
 # For each tested shape: the distances to its nearest distinct shapes, and how many copies of it there are.
@@ -66,7 +66,7 @@ def find_outliers(
     tolerance = np.float32(max(1e-5 * np.median(remoteness), 1e-10 * np.linalg.norm(mean)))
 
     def spacing(tested: NDArray[np.intp], probes: Array = sample[:0]) -> tuple[NDArray[np.float32], Flags]:
-        parts, room = [], max(_TESTED_VALUES // mean.size, 1)
+        parts, room = [], max(_TESTED_VALUES // mean.size // 32, 1) * 32  # whole panels
         for start in range(0, len(tested), room):
             distinct, position = np.unique(tested[start : start + room], return_inverse=True)
             shapes = np.concatenate(list(columns.picks(blocks, rows, distinct).map(_picked, mean, scale)))[

@@ -22,7 +22,7 @@ from infoshape_dask.geometry.metrics.base import Shapes
 # Shapes after a chain of steps, with what the steps say of them.
 Measured = Blocks[tuple[Shapes, Learnt]]
 
-_SAMPLE, _SMALLEST_SAMPLE, _SAMPLE_VALUES = 2048, 64, 1 << 20
+_SAMPLE, _SMALLEST_SAMPLE, _SAMPLE_VALUES = 2048, 32, 1 << 20
 _WINDOWS, _WINDOW = (
     64,
     4096,

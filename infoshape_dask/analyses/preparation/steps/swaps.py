@@ -15,11 +15,15 @@ from infoshape_dask.analyses.preparation.steps.modes import ShapeModel
 from infoshape_dask.geometry import superimposition
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Shapes
+from infoshape_dask.geometry.reordering import crossed
 
 FEWEST_SPECIMENS, FEWEST_LANDMARKS = 5, 4
 _CENTRAL = 0.9  # the share of the sample that the model is fitted to
 _CUT = 0.8  # undoing a real swap cuts the distance to under this share
 _ALL_PAIRS = 8  # up to this many landmarks, every pair is tried
+_GROSS = 3.0  # times the usual distance, from which a swap may have turned the specimen
+_MOST_CROSSED = 1000  # landmarks, up to which it pays to try every pair for a crossing
+_MODEL_VALUES, _FEWEST_MODES = 1 << 20, 8  # coordinates in the model, which goes to every task
 _ANCHORS = 9
 _SHORTLIST = 4  # landmarks, by each of two measures
 
@@ -32,6 +36,7 @@ class SwapFinder:
     @classmethod
     def of(cls, sample: Array) -> Self:
         """From complete specimens as they lie, some of which may be faulty."""
+        sample = sample[:: -(-len(sample) // max(_MODEL_VALUES // sample[0].size, _FEWEST_MODES))]
         mean = majority_hand(sample)
         shapes = _superimposed(sample, mean)
         remoteness = np.linalg.norm(shapes - mean, axis=(1, 2))
@@ -47,6 +52,8 @@ class SwapFinder:
         remoteness = self.model.remoteness(fits)
         # No swap makes a specimen much more usual than the median one, which spares nearly all of them the trials.
         suspects = np.flatnonzero(_CUT * remoteness > self.usual)
+        if len(self.model.mean) <= _MOST_CROSSED:
+            suspects = suspects[self._crossed(fits[suspects]) | (remoteness[suspects] > _GROSS * self.usual)]
         if not len(suspects):
             return swaps
         fits, least, rows = fits[suspects], _CUT * remoteness[suspects], np.arange(len(suspects))[:, None]
@@ -57,6 +64,11 @@ class SwapFinder:
             better = after < least
             swaps[suspects[better]], least[better] = np.sort(pairs[better]), after[better]
         return swaps
+
+    def _crossed(self, fits: Array) -> NDArray[np.bool_]:
+        """Whether any two landmarks lie the other way round than in the mean."""
+        mean = self.model.mean
+        return crossed(fits, superimposition.fit(fits, mean), mean, np.zeros(len(mean)), np.zeros(len(fits)))
 
     def _candidates(self, fits: Array) -> list[NDArray[np.intp]]:
         """Pairs among the landmarks that strain the model most, and among those at the oddest distances from others.
