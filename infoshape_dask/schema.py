@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from xarray.indexes import PandasIndex
 
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry.partitions import group_sizes
 
 FORMAT_VERSION = 2
 LEFT_OUT = -1  # the label of a specimen with missing landmarks
@@ -267,11 +266,3 @@ def noted(dataset: xr.Dataset, *notes: str) -> xr.Dataset:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def cluster_sizes(result: xr.Dataset, most: int = 12) -> str:
-    """Such as "2 clusters, of 945 and 934 specimens"."""
-    sizes = [f"{size:,}" for size in sorted(group_sizes(result[LABEL.name].values), reverse=True) if size]
-    listed = sizes if len(sizes) <= most else [*sizes[:most], "fewer"]
-    text = " and ".join(filter(None, [", ".join(listed[:-1]), listed[-1]]))
-    return f"{counted(len(sizes), 'cluster')}, of {text} specimens"
