@@ -5,7 +5,7 @@ import uuid
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # Tasks by key; a value may also be a future of a task that has been submitted.
 Graph = Mapping[Any, Any]
 
+SAMPLE_COPIES = 6  # that the work on a sample may hold at once
 _TASKS_PER_THREAD = 16  # in one submission: enough to stay busy, few enough to spare the scheduler
 _WORKER_BASELINE = 400 << 20  # imports, compiled kernels and one task
 _SPARE_SHARE = 0.4  # of the memory beyond that, which cached blocks may fill
@@ -49,22 +50,42 @@ def threads() -> int:
     return int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
-def fits_in_memory(size: int) -> bool:
-    """Whether `size` bytes can stay in the workers' memory between passes."""
-    if size < 32 << 20:
-        return True
+def _memory_limits() -> list[tuple[int, int]]:
+    """Each worker's bytes and threads."""
     from distributed.system import MEMORY_LIMIT
 
-    limits = [MEMORY_LIMIT]
     if client := active_client():
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        limits = [worker["memory_limit"] or MEMORY_LIMIT for worker in workers]
-    return size < sum(map(spare_memory, limits))
+        return [(worker["memory_limit"] or MEMORY_LIMIT, worker["nthreads"]) for worker in workers]
+    return [(MEMORY_LIMIT, threads())]
+
+
+def fits_in_memory(size: int) -> bool:
+    """Whether `size` bytes can stay in the workers' memory between passes."""
+    return size < 32 << 20 or size < sum(spare_memory(limit) for limit, _ in _memory_limits())
+
+
+@contextmanager
+def working_on(sample: int) -> Iterator[None]:
+    """For work on a `sample` of so many bytes that the driver holds: it stays here if it might kill a worker."""
+    needed = SAMPLE_COPIES * sample
+    if not active_client() or all(
+        beyond_baseline(limit) >= needed * count for limit, count in _memory_limits()
+    ):
+        yield
+        return
+    with on_driver(), dask.config.set(num_workers=1):
+        yield
 
 
 def spare_memory(limit: int) -> float:
     """The bytes that cached blocks may fill on a worker with this `limit`."""
-    return _SPARE_SHARE * max(limit - _WORKER_BASELINE, 0)
+    return _SPARE_SHARE * beyond_baseline(limit)
+
+
+def beyond_baseline(limit: int) -> int:
+    """What a worker with this `limit` has left after its imports and one task on a block."""
+    return max(limit - _WORKER_BASELINE, 0)
 
 
 def _keyed(tasks: Iterable[Task]) -> list[Task]:

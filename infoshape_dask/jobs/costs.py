@@ -6,10 +6,12 @@ The constants were measured with `python -m benchmarks.plan`.
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Cost, Size
 from infoshape_dask.engine import columns
-from infoshape_dask.engine.scheduling import spare_memory
+from infoshape_dask.engine.scheduling import SAMPLE_COPIES, beyond_baseline, spare_memory
 from infoshape_dask.geometry.simd import WIDTH
 from infoshape_dask.jobs.clusters import Execution
 
@@ -57,9 +59,16 @@ def completed(cost: Cost, size: Size, execution: Execution) -> Cost:
     return replace(
         cost,
         serial_seconds=cost.serial_seconds + _STAGE_SECONDS + scheduling,
+        driver_memory=cost.driver_memory + (SAMPLE_COPIES + 2) * _sample_bytes(size),
         files=files if cost.files is None else cost.files,
         worker_memory=max(cost.worker_memory, _BLOCK_COPIES * block + panels),
     )
+
+
+def _sample_bytes(size: Size) -> int:
+    """The most that an analysis gathers as its sample."""
+    each = 8 * size.landmarks * size.dim
+    return each * min(size.specimens, int(np.clip((32 << 20) // each, 300, 20_000)))
 
 
 def start_seconds(execution: Execution) -> float:
@@ -76,7 +85,8 @@ def wall_seconds(cost: Cost, execution: Execution) -> float:
 
 
 def cached(size: Size, execution: Execution) -> int:
-    """The most that one worker keeps between passes."""
+    """The most that one worker takes on because it has the room: blocks kept between passes, or a sample."""
     capacity = execution.capacity()
     wanted = _CACHED_COPIES * 8 * size.values * (1 + size.own_sigma * size.dim) / capacity.workers
-    return int(min(wanted, spare_memory(capacity.memory)))
+    spare, samples = spare_memory(capacity.memory), SAMPLE_COPIES * _sample_bytes(size) * capacity.threads
+    return int(max(min(wanted, spare), samples * (samples <= beyond_baseline(capacity.memory))))

@@ -74,7 +74,7 @@ class Plan:
 
     @property
     def cached(self) -> int:
-        """The most that a worker keeps between passes besides, which it does only where it has the room."""
+        """The most that a worker uses besides, which it does only where it has the room."""
         return costs.cached(self.size, self.job.execution)
 
     def check(self) -> None:
@@ -140,7 +140,7 @@ class Plan:
                 f"In all: {disk} in {files:,} files in {self.output.folder}, and about {in_time(self.seconds)} on "
                 f"{capacity.workers * capacity.threads} threads (cluster: {self.job.execution.cluster}).",
                 f"Threads divide the shared time, but not the {in_time(serial)} that is serial. A worker with room to "
-                f"spare keeps up to {in_bytes(self.cached)} more between passes.",
+                f"spare uses up to {in_bytes(self.cached)} more.",
             ]
         )
 

@@ -23,6 +23,7 @@ from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.engine import columns, progress
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.checkpoints import Checkpoint, State
+from infoshape_dask.engine.scheduling import working_on
 from infoshape_dask.engine.shape_blocks import bytes_of, gather, rows_of, sample_rows, shape_blocks
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.covariance import Form
@@ -133,17 +134,18 @@ class KMeans(MetricOptions, Clustering):
             return Lloyd(whole.start_from(Blocks.of(self._numbered(start, fitted), rows)), []), np.nan
         sample = sample_rows(fitted, self._sample_size(geometry.metric.setting.mean_shape.size), self.seed)
         shapes = gather(whole.members.map(_shapes), rows, sample)
-        held = (
-            Blocks.holding([(shapes, np.ones(len(sample), bool), range(len(sample)))])
-            .map(geometry.members)
-            .cache()
-        )
-        restarts = Restarts(
-            geometry, self.init == "random", self.max_iter, self.tolerance * len(sample), self.seed
-        )
-        tried: list[Restart] = list(
-            held.broadcast(range(self.restarts)).singly().map(restarts.one).tracked("K-means restarts")
-        )
+        with working_on(shapes.coordinates.nbytes):
+            held = (
+                Blocks.holding([(shapes, np.ones(len(sample), bool), range(len(sample)))])
+                .map(geometry.members)
+                .cache()
+            )
+            restarts = Restarts(
+                geometry, self.init == "random", self.max_iter, self.tolerance * len(sample), self.seed
+            )
+            tried: list[Restart] = list(
+                held.broadcast(range(self.restarts)).singly().map(restarts.one).tracked("K-means restarts")
+            )
         best = min(tried, key=lambda restart: restart.objective)
         scores = [adjusted_rand_index(best.labels, other.labels) for other in tried if other is not best]
         agreement = float(np.mean(scores)) if scores else np.nan
@@ -221,8 +223,8 @@ class KMeans(MetricOptions, Clustering):
             steps * (self.clusters + 4) * self.pair_seconds(size) + size.values * 3e-8,
             serial_seconds=0.3,
             disk=size.specimens * 20,
-            worker_memory=(16 << 20) + 8 * width * (4 * sample + _TALLIES * self.clusters),
-            driver_memory=8 * width * (5 * sample + _TALLIES * self.clusters),
+            worker_memory=(32 << 20) + 8 * width * _TALLIES * self.clusters,
+            driver_memory=8 * width * _TALLIES * self.clusters,
         )
 
     def _sample_size(self, width: int) -> int:
