@@ -13,7 +13,7 @@ from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.analyses.preparation.steps import adjustment
-from infoshape_dask.analyses.preparation.steps.covariates import Columns, as_text
+from infoshape_dask.analyses.preparation.steps.covariates import Columns
 from infoshape_dask.cohorts.moments import fitted_moments, with_own
 from infoshape_dask.cohorts.patterns import with_id_columns
 from infoshape_dask.errors import InfoshapeError
@@ -22,6 +22,7 @@ from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.io.seals import sealed
 from infoshape_dask.options import takes
 from infoshape_dask.stats.group_means import FEWEST_FOR_VARIANCES, GroupMeans, without_outliers
+from infoshape_dask.stats.predictors import as_text
 
 REPEATABILITY = schema.Variable(
     "repeatability",
