@@ -107,7 +107,7 @@ class Clustering(Labeller):
         from infoshape_dask.analyses.clustering.novelty import reference
 
         cohort = aligned(cohort)
-        if not isinstance(individuals, str | bool | None):
+        if not isinstance(individuals, str | None):
             cohort = cohort.assign(individuals=("specimen", find_replicates(cohort, individuals).codes))
         result = self.with_gaps(self.fit(cohort, **more), cohort, self.individuals)
         result = result.assign(reference(cohort, columns.fitted(cohort)))
