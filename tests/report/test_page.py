@@ -43,6 +43,7 @@ def test_the_finding_comes_first(tmp_path):
 def test_a_cut_continuum_is_doubted(tmp_path):
     cohort = isd.simulate(200, separation=0)
     page = reported(cohort, tmp_path, {"kmeans": {"clusters": 2, "max_iter": 1}})
+    assert "<h1>One continuum was cut in two" in page.source
     assert "None of your columns" in page.sections["header"]
     for doubt in ("No clear gap", "depend on the start", "stopped before it converged"):
         assert doubt in page.sections["trust"]

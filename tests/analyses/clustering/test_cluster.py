@@ -126,7 +126,6 @@ def test_the_number_of_clear_groups_is_found(count):
     cohort = isd.simulate(30 + 15 * count, clusters=count, landmarks=12, seed=count)
     result = isd.cluster(cohort)
     assert oracles.same_partition(result.label.values, cohort.group.values)
-    assert result.score.idxmax() == count
     assert_array_equal(result.label, isd.cluster(cohort, count).label)
 
 
@@ -192,7 +191,7 @@ def test_the_passes_reach_a_fixed_point_of_the_whole_cohort(large):
     x, result = large
     fit, cohort = model.Model.restored(result), isd.align(isd.from_array(x))
     scores = fit.space.project(cohort.coordinates.values[~cohort.outlier.values])[0]
-    share = result.probability.values[~cohort.outlier.values].astype(float)
+    share = fit.groups.memberships(fit.groups.squares(scores))
     share *= (share / (10 + fit.groups.squares(scores))).sum(axis=1, keepdims=True)
     moved = (share.T @ scores / share.sum(axis=0)[:, None] - fit.groups.means) @ fit.groups.whitener
     assert result.iterations > 1

@@ -82,7 +82,7 @@ def test_centres_average_the_specimens_own_variances():
 def test_real_groups_are_stable_and_arbitrary_ones_are_not(method):
     real, arbitrary = (
         isd.validate(
-            isd.simulate(120, separation=separation), method, clusters=3, labels="group", resamples=4
+            isd.simulate(120, separation=separation), method, clusters=3, labels="group", resamples=10
         )
         for separation in (15, 0)
     )
