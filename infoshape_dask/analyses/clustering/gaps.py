@@ -13,6 +13,7 @@ from infoshape_dask.analyses.clustering.student_mixture.sampling import POOL, SA
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
 from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import run
+from infoshape_dask.engine.scheduling import working_on
 from infoshape_dask.engine.shape_blocks import sample_rows
 from infoshape_dask.geometry.partitions import Labels, group_sizes
 from infoshape_dask.stats.replicates import AUTO
@@ -42,7 +43,8 @@ def measured(
 ) -> tuple[dict[str, xr.Variable], str]:
     """The gaps of a clustering that is labelled by position, and how replicates were found."""
     pool, labels = _drawn(result, cohort, individuals, space)
-    (found,) = run([partial(_measured, pool, labels, result.sizes["cluster"], space)])
+    with working_on(pool.shapes.nbytes):
+        (found,) = run([partial(_measured, pool, labels, result.sizes["cluster"], space)])
     return variables(found), pool.how
 
 

@@ -36,6 +36,7 @@ from infoshape_dask.analyses.clustering.student_mixture.space import Space
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.engine import checkpoints, columns
 from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.scheduling import working_on
 from infoshape_dask.engine.shape_blocks import sample_rows
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
@@ -125,15 +126,16 @@ class Cluster(StudentLabeller, Clustering):
             pool.known[rows.searchsorted(held)] = known.codes[held]
         most = clusters or max(min(most, len(rows) // _LEAST_MEAN_SIZE), 1)
         count = max(SAMPLE, _SAMPLE_PER_CLUSTER * most)
-        sample = Blocks.holding([pool]).map(Sample.of, count, most, self.seed, size).cache()
-        if clusters:
-            learning = sample.map(self._given_number, clusters)
-        else:
-            (distinct,) = sample.map(_distinct)
-            learning = sample.map(
-                self._chosen_number, candidate_scores(sample, min(most, distinct), self.seed)
-            )
-        (learnt,) = learning.tracked("starting on a sample")
+        with working_on(pool.shapes.nbytes):
+            sample = Blocks.holding([pool]).map(Sample.of, count, most, self.seed, size).cache()
+            if clusters:
+                learning = sample.map(self._given_number, clusters)
+            else:
+                (distinct,) = sample.map(_distinct)
+                learning = sample.map(
+                    self._chosen_number, candidate_scores(sample, min(most, distinct), self.seed)
+                )
+            (learnt,) = learning.tracked("starting on a sample")
         return learnt | {gaps.REPLICATES: pool.how}
 
     def _given_number(self, sample: Sample, clusters: int) -> dict[str, Any]:
