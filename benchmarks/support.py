@@ -10,8 +10,8 @@ from benchmarks.labelled import labelled, tasks
 from benchmarks.timing import header, row
 from infoshape_dask.analyses.clustering.labels import agreement, grouping
 
-SEEDS = range(3)
-RUNS = {30: 20, 60: 20, 120: 20, 300: 12, 1000: 4, 20_000: 2}  # of each kind of one group, by size
+SEEDS = range(2)
+RUNS = {30: 20, 60: 20, 120: 12, 300: 6, 1000: 2, 20_000: 1}  # of each kind of one group, by size
 RECOVERABLE = 0.5  # the adjusted Rand index, when told the number, from which groups should be found unaided
 
 

@@ -11,6 +11,8 @@ _MIDDLE = np.flatnonzero(abs(_GRID - 0.5) <= 0.25)
 _HALF_WIDTHS = (0.15, 0.25)
 # A large sample makes any dip significant. So a depth is at most this much more than that below half the peak.
 _BEYOND_HALF = 2.5
+_APART, _PER_DEVIATION = 4.2, 0.6  # standard deviations between the medians, and what each one less costs
+_WIDE_BAND, _BAND_WORTH = 4.0, 1.3  # standard deviations that hold no place, and what they add
 
 
 def valley_depth(places: Array) -> float:
@@ -26,10 +28,14 @@ def valley_depth(places: Array) -> float:
     return float(max(depths))
 
 
-def empty_band(first: Array, second: Array) -> float:
-    """The stretch between the two groups' places that holds none, in standard deviations within the groups."""
-    squares = len(first) * first.var() + len(second) * second.var()
-    return float((second.min() - first.max()) / np.sqrt(squares / (len(first) + len(second) - 2) + 1e-18))
+def gap_between(first: Array, second: Array) -> float:
+    """The depth of the valley between two groups' places, allowing for how far apart they are."""
+    places = np.concatenate([first, second])
+    deviation = max(float(np.sqrt(np.square(np.append(first, second - 1)).mean())), 1e-9)
+    # Between groups that overlap, windows are narrow and many, so one is often low by chance.
+    gap = valley_depth(places) + _PER_DEVIATION * (min(1 / deviation, _APART + 0.2) - _APART)
+    # Counts alone cannot show a small group, however far off it is.
+    return gap + _BAND_WORTH * bool(second.min() - first.max() >= _WIDE_BAND * deviation)
 
 
 def _stabilised(counts: Array) -> Array:

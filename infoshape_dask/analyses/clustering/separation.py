@@ -19,7 +19,7 @@ from infoshape_dask.analyses.clustering.student_mixture.points import (
 )
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.partitions import Labels
-from infoshape_dask.stats.valleys import empty_band, valley_depth
+from infoshape_dask.stats.valleys import gap_between, valley_depth
 
 CLEAR = 2.6  # the gap that each of several distinct groups has
 DECISIVE = 3.0  # the gap that one of them must have, since the widest was sought among many
@@ -27,7 +27,6 @@ FEWEST = 3  # individuals in a cluster whose gap can be measured
 BINS = np.linspace(-0.7, 1.7, 25)  # of the places that are kept for figures
 
 _TWO_NEIGHBOURS = 8  # members from which a cluster is compared with its two nearest, and not one
-_WIDE_BAND, _BAND_WORTH = 4.0, 1.3  # counts alone cannot show a small group, however far off it is
 _FACING_SHARE, _LEAST_FACING, _FACING_LOSS = 0.3, 40, 1.0
 _ENOUGH = 300  # specimens for a covariance
 _MANY = 30  # clusters, beyond which several pairs are merged at a time
@@ -111,7 +110,7 @@ class Evidence:
         others = np.flatnonzero(~np.isin(self.individuals, self.individuals[np.append(first, second)]))
         lacking = min(max(_ENOUGH - sum(map(len, sides)), 0), len(others))
         places = _places(sides, within[others[np.linspace(0, len(others) - 1, lacking).astype(np.intp)]])
-        gap = valley_depth(np.concatenate(places)) + _BAND_WORTH * (empty_band(*places) >= _WIDE_BAND)
+        gap = gap_between(*places)
         if gap >= CLEAR and sum(map(len, sides)) >= 4 * _LEAST_FACING:
             gap = min(
                 gap, valley_depth(np.concatenate(_places(_facing(sides, places), within[:0]))) + _FACING_LOSS

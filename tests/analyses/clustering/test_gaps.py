@@ -156,7 +156,7 @@ def test_probabilities_are_low_where_starts_disagree():
 
 def test_size_parts_groups_of_one_shape_and_predicts():
     rng, group = np.random.default_rng(0), np.arange(80) % 2
-    x = grouped([80])[0] * ((1 + group) * np.exp(0.03 * rng.normal(size=80)))[:, None, None]
+    x = grouped([80])[0] * ((1 + group / 2) * np.exp(0.03 * rng.normal(size=80)))[:, None, None]
     result = chosen(x, size=True)
     assert oracles.same_partition(result.label.values, group)
     assert_array_equal(isd.predict(result, isd.from_array(x[:5])).label, result.label[:5])
