@@ -93,3 +93,13 @@ def test_coco_faults(refused, points, cause):
     document = coco()
     document["annotations"][1]["keypoints"] = points
     refused(json.dumps(document), cause)
+
+
+def test_appended_videos_keep_the_cohorts_points(write, tmp_path):
+    for day in 0, 1:
+        scores = np.where(np.arange(7) == 3 + day, 0.1, 1)
+        video = write(f"{day}.csv", csv(deeplabcut(FRAMES + day, scores), index=True))
+        cohort = import_landmarks(video, tmp_path / "frames.zarr", append=bool(day))
+    expected = np.concatenate([FRAMES, FRAMES + 1])
+    expected[40:, 4] = np.nan
+    check(cohort, np.delete(expected, 3, axis=1))
