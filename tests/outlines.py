@@ -1,7 +1,11 @@
 """Made-up outlines, masks and point sets."""
 
+from pathlib import Path
+
+import matplotlib.path
 import numpy as np
-from matplotlib.path import Path
+import pandas as pd
+from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import infoshape_dask as isd
@@ -43,7 +47,8 @@ def drawn(curve, across):
     """A mask of the pixels whose centres lie inside `curve`, with a margin."""
     curve = (curve - curve.min(axis=0)) * across / np.ptp(curve, axis=0).max() + 2
     rows, columns = np.indices(np.ceil(curve.max(axis=0)[::-1] + 3).astype(int))
-    return Path(curve).contains_points(np.column_stack([columns.ravel(), rows.ravel()])).reshape(rows.shape)
+    centres = np.column_stack([columns.ravel(), rows.ravel()])
+    return matplotlib.path.Path(curve).contains_points(centres).reshape(rows.shape)
 
 
 def label_image(masks, columns):
@@ -62,3 +67,31 @@ def pair_distances(cohort, metric="procrustes"):
 
 def correlation(first, second):
     return np.corrcoef(pair_distances(first), pair_distances(second))[0, 1]
+
+
+def text_rows(points):
+    return "".join(f"{x!r} {y!r}\n" for x, y in np.asarray(points, float).tolist())
+
+
+def long_table(shapes):
+    return pd.concat(
+        pd.DataFrame(shape, columns=list("xyz")[: shape.shape[1]]).assign(
+            specimen=f"s{at}", landmark=range(1, len(shape) + 1)
+        )
+        for at, shape in enumerate(shapes)
+    )
+
+
+def write_unlabelled():
+    """The files that the manual's page on outlines reads."""
+    curves, generator = blobs(12, lengths=(30, 40)), np.random.default_rng(0)
+    Path("masks").mkdir()
+    Image.fromarray(label_image([drawn(curve, 20) for curve in curves], 4)).save("masks/well.png")
+    long_table(curves).to_csv("leaves.csv", index=False)
+    Path("jaws.tps").write_text(
+        "".join(f"LM=1\n0 0.1\nCURVES=1\nPOINTS={len(c)}\n{text_rows(c)}" for c in curves)
+    )
+    plane = generator.uniform(-1, 1, (40, 2)) + generator.normal(0, 0.02, (6, 40, 2))
+    vaults = np.dstack([plane, np.square(plane) @ [0.4, 0.2]])
+    long_table(vaults).to_csv("vaults.csv", index=False)
+    long_table(shuffled(vaults)).to_csv("bones.csv", index=False)

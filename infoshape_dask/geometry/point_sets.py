@@ -1,7 +1,8 @@
 """Unordered points: thinning them evenly, and finding how a set lies against a template."""
 
+from collections.abc import Iterator
 from functools import cache
-from itertools import permutations, product
+from itertools import combinations, permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from infoshape_dask.geometry.compiling import kernel, read_only
 MOST_POINTS = 1 << 11  # an index must fit in the last bits of a float32
 
 _PER_POINT = 32  # points drawn on a mesh for each that is kept
+_NUDGES = (0.2, -0.2, 0.4, -0.4)  # radians
 # Each stage of the search: the poses of each hand that it tries, its points of set and template, and its rounds.
 _STAGES = ((None, 32, 96, 2), (12, 64, 256, 5), (3, 256, 512, 6))
 
@@ -68,6 +70,14 @@ def poses(points: Array, template: Array, reflect: bool) -> list[Pose]:
     ]
 
 
+def nudged(pose: Pose) -> Iterator[Pose]:
+    """The pose turned a little each way in its principal planes, from the widest, where it is least sure."""
+    axes = _axes(pose.points)[:, ::-1]
+    for plane, angle in product(combinations(range(len(axes)), 2), _NUDGES):
+        turn = axes @ _turn(len(axes), plane, angle) @ axes.T
+        yield Pose(pose.points @ turn, pose.rotation @ turn, pose.shift @ turn, pose.error)
+
+
 def nearest(sets: Array, template: Array) -> tuple[NDArray[np.int32], Array]:
     """For `sets` (n, m, d): each point's nearest in the template, and each set's error, as in a `Pose`."""
     found, errors = np.empty(sets.shape[:2], np.int32), np.empty(len(sets))
@@ -99,23 +109,18 @@ def _axes(points: Array) -> Array:
 @cache
 def _turns(dim: int) -> Array:
     """Twelve in the plane. In space, a cube's 24, also after an eighth of a turn about the first or the last axis."""
-    angles = np.arange(12) * np.pi / 6 if dim == 2 else np.array([np.pi / 4])
-    planar = np.array([[np.cos(angles), np.sin(angles)], [-np.sin(angles), np.cos(angles)]]).transpose(
-        2, 0, 1
-    )
     if dim == 2:
-        return planar
-    signed = [
-        np.eye(3)[list(order)] * signs
-        for order in permutations(range(3))
-        for signs in product((1, -1), repeat=3)
-    ]
-    cube, eighths = (
-        np.array([turn for turn in signed if np.linalg.det(turn) > 0]),
-        np.tile(np.eye(3), (3, 1, 1)),
-    )
-    eighths[1, :2, :2] = eighths[2, 1:, 1:] = planar[0]
-    return np.asarray((cube[:, None] @ eighths).reshape(-1, 3, 3))
+        return np.array([_turn(2, (0, 1), step * np.pi / 6) for step in range(12)])
+    signs = np.array(list(product((1, -1), repeat=3)))[:, None]
+    signed = np.concatenate([np.eye(3)[list(order)] * signs for order in permutations(range(3))])
+    eighths = [np.eye(3), _turn(3, (0, 1), np.pi / 4), _turn(3, (1, 2), np.pi / 4)]
+    return np.asarray((signed[np.linalg.det(signed) > 0][:, None] @ eighths).reshape(-1, 3, 3))
+
+
+def _turn(dim: int, plane: tuple[int, int], angle: float) -> Array:
+    turn = np.eye(dim)
+    turn[np.ix_(plane, plane)] = [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]
+    return turn
 
 
 @kernel

@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,7 +14,7 @@ import infoshape_dask as isd
 from infoshape_dask.cohorts.importing import import_landmarks
 from infoshape_dask.cohorts.reading import Read
 from infoshape_dask.geometry.masks import Pieces
-from tests.outlines import blobs, drawn, label_image
+from tests.outlines import blobs, drawn, label_image, long_table, text_rows
 
 CURVES = [50 * curve + 100 for curve in blobs(4)]
 
@@ -24,22 +23,9 @@ def notes(cohort):
     return " ".join(cohort.attrs.get("notes", []))
 
 
-def lines(points):
-    return "".join(f"{x!r} {y!r}\n" for x, y in np.asarray(points, float).tolist())
-
-
 def areas(cohort):
     x, y = np.moveaxis(cohort.coordinates.values.astype(float), 2, 0)
     return np.abs((x * (np.roll(y, 1, axis=1) - np.roll(y, -1, axis=1))).sum(axis=1)) / 2
-
-
-def table(curves):
-    return pd.concat(
-        pd.DataFrame(
-            {"specimen": f"s{at}", "landmark": range(1, len(curve) + 1), "x": curve[:, 0], "y": curve[:, 1]}
-        )
-        for at, curve in enumerate(curves)
-    )
 
 
 def feature(ring, **properties):
@@ -50,15 +36,15 @@ def feature(ring, **properties):
 def write_outlines(kind, folder):
     path = folder / kind
     if kind == "long.csv":
-        table(CURVES).to_csv(path, index=False)
+        long_table(CURVES).to_csv(path, index=False)
     elif kind == "shuffled.csv":
-        table(CURVES).sort_values("landmark", ascending=False, kind="stable").to_csv(path, index=False)
+        long_table(CURVES).sort_values("landmark", ascending=False, kind="stable").to_csv(path, index=False)
     elif kind == "unnumbered.csv":
-        table(CURVES).drop(columns="landmark").to_csv(path, index=False)
+        long_table(CURVES).drop(columns="landmark").to_csv(path, index=False)
     elif kind == "outlines.tps":
-        path.write_text("".join(f"LM=0\nOUTLINES=1\nPOINTS={len(c)}\n{lines(c)}" for c in CURVES))
+        path.write_text("".join(f"LM=0\nOUTLINES=1\nPOINTS={len(c)}\n{text_rows(c)}" for c in CURVES))
     elif kind == "landmarks.tps":
-        path.write_text("".join(f"LM={len(c)}\n{lines(c)}" for c in CURVES))
+        path.write_text("".join(f"LM={len(c)}\n{text_rows(c)}" for c in CURVES))
     elif kind == "padded.npy":
         np.save(path, [np.pad(c, [(0, 200 - len(c)), (0, 0)], constant_values=np.nan) for c in CURVES])
     elif kind == "cells.geojson":
@@ -76,7 +62,7 @@ def write_outlines(kind, folder):
     else:
         path.mkdir()
         for at, curve in enumerate(CURVES):
-            (path / f"s{at}.txt").write_text(lines(curve))
+            (path / f"s{at}.txt").write_text(text_rows(curve))
     return path
 
 
@@ -266,7 +252,9 @@ def stereomorph(landmarks, curves):
         return f"<{name} {head} >\n{''.join(rows)}</{name}>\n"
 
     fixed = matrix("landmarks.pixel", [f"{name}\t{x}\t{y}\n" for name, (x, y) in landmarks.items()], "TRUE")
-    traced = "".join(matrix(name, lines(points).splitlines(True), "FALSE") for name, points in curves.items())
+    traced = "".join(
+        matrix(name, text_rows(points).splitlines(True), "FALSE") for name, points in curves.items()
+    )
     return f"<shapes type=list>\n{fixed}<curves.pixel type=list>\n{traced}</curves.pixel>\n</shapes>\n"
 
 
@@ -293,7 +281,8 @@ def test_tps_curves_of_unequal_length_are_resampled_and_slide(tmp_path):
     path = tmp_path / "a.tps"
     path.write_text(
         "".join(
-            f"LM=2\n1 9\n9 {n}\nCURVES=1\nPOINTS={n}\n{lines(line(n, [8, 0]))}ID=s{n}\n" for n in (4, 5, 9)
+            f"LM=2\n1 9\n9 {n}\nCURVES=1\nPOINTS={n}\n{text_rows(line(n, [8, 0]))}ID=s{n}\n"
+            for n in (4, 5, 9)
         )
     )
     for options, count in ({"curve_points": True}, 5), ({"points_per_curve": [7]}, 7):

@@ -101,11 +101,12 @@ def outlines(
         closes.append(closing)
     closing, told = np.concatenate(closes), origin.options.closed
     closed = told if told is not None else closed if closed is not None else bool(closing.mean() > 0.5)
-    size, parts = origin.options.outlines or OUTLINE_POINTS, []
-    for _, fixed, line, bounds in _split(origin, points, counts, name):
+    size = origin.options.outlines or OUTLINE_POINTS
+    coordinates = scratch.missing((len(counts), int(counts[0, 0]) + size, 2))
+    for start, fixed, line, bounds in _split(origin, points, counts, name):
         even = (polylines.outlines if closed else polylines.spaced)(line, bounds, size)
-        parts.append(scratch.keep(np.concatenate([fixed, even], axis=1) if fixed.size else even))
-    found = Specimens(scratch.stack(parts), curves=[size], sampling="closed" if closed else "open")
+        coordinates[start : start + len(even)] = np.concatenate([fixed, even], axis=1)
+    found = Specimens(coordinates, curves=[size], sampling="closed" if closed else "open")
     if closed and len(gaping := np.flatnonzero(~closing)):
         found.notes.append(
             f"the ends of {len(gaping):,} outlines lay apart and were joined, as in {name(gaping[0])}"

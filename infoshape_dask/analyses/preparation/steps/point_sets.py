@@ -43,7 +43,7 @@ class TemplateFitting(Step):
         for row in np.flatnonzero(np.isfinite(shapes.coordinates).all(axis=(1, 2))):
             points, centroid, radius = standard(distinct(shapes.coordinates[row]))
             pose, mirrored[row] = _posed(points, mixture.centres, self.reflect)
-            drift, residual[row] = _fitted(mixture, pose.points, pose.error)
+            pose, (drift, residual[row]) = self._best(mixture, pose)
             found[row], sigma[row] = (
                 (drift.centres - pose.shift) @ pose.rotation.T * radius + centroid,
                 drift.sigma,
@@ -57,6 +57,17 @@ class TemplateFitting(Step):
             schema.BAD_FIT.name: residual > self.fit_limit,
         }
         return Shapes(found)
+
+    def _best(self, mixture: Mixture, pose: Pose) -> tuple[Pose, _Fit]:
+        """Evenly spread points can lock on to their neighbours' places, so a bad fit is tried from nearby poses."""
+        best = pose, _fitted(mixture, pose.points, pose.error)
+        for nearby in point_sets.nudged(pose):
+            if best[1].residual <= self.fit_limit:
+                break
+            best = min(
+                best, (nearby, _fitted(mixture, nearby.points, pose.error)), key=lambda each: each[1].residual
+            )
+        return best
 
 
 def learn(sample: Array, named: Array | None, reflect: bool) -> Learnt:
