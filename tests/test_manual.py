@@ -14,6 +14,7 @@ from PIL import Image
 
 import infoshape_dask as isd
 from tests.jobs.commands import infoshape
+from tests.outlines import write_unlabelled
 
 ROOT = Path(__file__).parents[1]
 # Their examples need servers, and are run by tests/jobs/service.
@@ -82,6 +83,7 @@ def laboratory(tmp_path, monkeypatch):
             "controlPoints": [{"position": p} for p in shape],
         }
         Path(f"scans/{index}.mrk.json").write_text(json.dumps({"markups": [markup]}))
+    write_unlabelled()
     return cohort.assign_coords(specimen=[f"A{row // 2}_{'LR'[row % 2]}" for row in range(72)])
 
 

@@ -15,7 +15,7 @@ from infoshape_dask.cli.flags import Command, Flags
 from infoshape_dask.cli.running import show
 from infoshape_dask.cli.terminal import progress_shown, say
 from infoshape_dask.cohorts.exporting import Export, export
-from infoshape_dask.cohorts.frame import is_aligned
+from infoshape_dask.cohorts.frame import has_landmarks, is_aligned
 from infoshape_dask.cohorts.importing import import_landmarks
 from infoshape_dask.cohorts.reading import Read
 from infoshape_dask.engine.saving import verify
@@ -96,6 +96,9 @@ def export_command(inputs: tuple[str, ...], output: str, aligns: bool, **flags: 
     OUTPUT/result.zarr/distances (for its matrix).
     """
     with _opened(inputs, flags) as dataset:
+        aligns = aligns or (
+            "coordinates" in dataset and not has_landmarks(dataset)
+        )  # only then do points correspond
         export(aligned(dataset) if aligns else dataset, output, **_EXPORT.given(flags))
     say(f"Wrote {output}")
     record = Record.read(followed(Location(inputs[0]))) if len(inputs) == 1 else None

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.cohorts.correspondence import curves_of
-from infoshape_dask.cohorts.frame import is_aligned
+from infoshape_dask.cohorts.frame import has_landmarks, is_aligned
 from infoshape_dask.cohorts.naming import few
 from infoshape_dask.engine.progress import track
 from infoshape_dask.errors import InfoshapeError
@@ -85,6 +85,10 @@ def export(
         raise InfoshapeError(f"{location}: the name must end in one of {', '.join(endings)}")
     _require_free(location, chosen)
     if matrix is None:
+        if isinstance(data, xr.Dataset) and not (has_landmarks(data) or data.attrs.get("aligned")):
+            schema.log.warning(
+                "These points do not correspond yet: export `align(cohort)` for points that do."
+            )
         _export_cohort(schema.require_cohort(data, "what is exported"), location, suffix, chosen)
     elif chosen.layout:
         raise InfoshapeError("`layout` is for coordinates; a distance matrix is always written square")
