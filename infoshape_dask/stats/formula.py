@@ -220,7 +220,8 @@ class _Reader:
         given = schema.fitted(self.cohort) & ~np.isnan([part.values for part in parts]).any(axis=0)
         if len(rows := np.flatnonzero(given & ~np.isfinite(values))):
             raise InfoshapeError(f"specimen {schema.named(self.cohort, rows)}: {name} is not a finite number")
-        return Predictor(name, values, notes=tuple(note for part in parts for note in part.notes))
+        notes = tuple(note for part in parts for note in part.notes)
+        return Predictor(name, values, inputs=tuple(part.column for part in parts), notes=notes)
 
     def _numbers(self, node: ast.expr, name: str, parts: list[Predictor]) -> Any:
         """The value of some arithmetic. The columns that it reads are added to `parts`."""

@@ -24,6 +24,7 @@ class Predictor:
     levels: tuple[str, ...] | None = None
     column: str = ""  # of which it is the plain values or the levels
     circular: bool = False  # it was itself found in the shapes
+    inputs: tuple[str, ...] = ()  # the columns that it was worked out from, if it is none itself
     notes: tuple[str, ...] = ()  # on where the values came from
 
     @classmethod
@@ -43,6 +44,11 @@ class Predictor:
         """A factor whose levels are some numbers."""
         numbers, values = np.unique(codes, return_inverse=True)
         return cls(name, values.astype(float), tuple(map(str, numbers)))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """All those that it reads."""
+        return self.inputs or (self.column,)
 
     @property
     def codes(self) -> Labels:

@@ -20,12 +20,14 @@ from infoshape_dask.analyses.statistics.significance import (
     RESIDUALS,
     P,
     Significance,
+    circular_note,
     csv_of,
     p_text,
     table,
 )
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.options import Source, takes
+from infoshape_dask.stats.circular import found_in_shapes
 from infoshape_dask.stats.predictors import as_text, members
 from infoshape_dask.stats.replicates import Individuals, find_replicates, recorded
 
@@ -71,17 +73,14 @@ class Asymmetry(Significance):
         digitised = Digitised.of(cohort, replicates, self.side, self.pairs)
         squares, tests = digitised.squares(), digitised.tests(self.permutations, self.seed)
         rows = {term: [df, ss.sum()] for term, (df, ss) in squares.items()}
-        for term, (error, z, p) in tests.items():
-            with np.errstate(divide="ignore", invalid="ignore"):
-                rows[term] += [
-                    rows[term][1] / rows[term][0] / (rows[error][1] / rows[error][0]),
-                    z,
-                    p,
-                    rows[error][0],
-                ]
-        variables = table(rows, sum(row[1] for row in rows.values())) | MEAN(
-            digitised.means.mean(axis=(0, 1))
-        )
+        mean_squares = {term: ss / df for term, (df, ss) in rows.items() if df}
+        # Individuals that were recognised by their shapes differ in shape by construction.
+        circular = replicates.inferred or found_in_shapes(cohort, replicates.column or individuals)
+        for term, (against, *test) in tests.items():
+            test = [np.nan] * 2 if circular and term == INDIVIDUAL else test
+            rows[term] += [mean_squares[term] / mean_squares[against], *test, rows[against][0]]
+        variables = table(rows, sum(row[1] for row in rows.values()))
+        variables |= MEAN(digitised.means.mean(axis=(0, 1)))
         variables |= LANDMARK_SS(np.array([ss for _, ss in squares.values()])) | OWNER(digitised.individuals)
         ids: dict[str, Any] = {"term": list(rows)}
         if digitised.sides:
@@ -90,13 +89,11 @@ class Asymmetry(Significance):
             variables |= FLUCTUATING(np.linalg.norm(gaps - gaps.mean(axis=0), axis=(1, 2)))
             named = schema.column(cohort, replicates.column or "specimen")[members(digitised.individuals)]
             ids["individual"] = list(map(as_text, named.tolist()))
-        if rows[RESIDUALS][0]:
-            signal, error = (
-                rows[term][1] / rows[term][0]
-                for term in (INTERACTION if digitised.sides else INDIVIDUAL, RESIDUALS)
-            )
+        if error := mean_squares.get(RESIDUALS):
+            signal = mean_squares[INTERACTION if digitised.sides else INDIVIDUAL]
             variables |= REPEATABILITY((signal - error) / (signal + (digitised.repeats - 1) * error))
-        result = self.result(variables, cohort, replicates, digitised.notes, **ids)
+        notes = digitised.notes + [circular_note(INDIVIDUAL)] * circular
+        result = self.result(variables, cohort, replicates, notes, **ids)
         return result.assign_attrs(sides=list(digitised.sides))
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:

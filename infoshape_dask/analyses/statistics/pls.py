@@ -181,13 +181,13 @@ class Pls(Significance):
     def summary(self, result: xr.Dataset) -> list[str]:
         p, r, tested = (float(result[item.name]) for item in (P, CORRELATION, TESTED))
         blocks = f"shape and {', '.join(self.columns_)}" if self.columns_ else "the two blocks of landmarks"
-        alone = f", and {tested:.2f} with each superimposed alone" * (
-            abs(r - tested) > 0.005 and not self.columns_
-        )
+        scores = f"The first scores correlate at r = {r:.2f}"
+        if np.isnan(p):
+            return [f"{scores}, which cannot be tested."]
+        if abs(r - tested) > 0.005 and not self.columns_:
+            scores += f", and at {tested:.2f} with each block superimposed alone"
         verdict = "There is evidence" if p <= LEVEL else "There is no evidence"
-        return [
-            f"{verdict} that {blocks} vary together ({p_text(p)}). The first scores correlate at r = {r:.2f}{alone}."
-        ]
+        return [f"{verdict} that {blocks} vary together ({p_text(p)}).", f"{scores}."]
 
     def columns(self, result: xr.Dataset) -> dict[str, xr.DataArray]:
         return {f"block{at + 1}": result[SCORE.name].isel(block=at, component=0) for at in range(2)}

@@ -31,6 +31,7 @@ from infoshape_dask.stats.replicates import Replicates
 from infoshape_dask.stats.shape_fit import ShapeFit, as_cohort, mean_shapes
 
 INDIVIDUAL, SIDE, INTERACTION = "individual", "side", "individual:side"
+_ROUNDING = 1e-12
 _MOST_TESTED = 200  # individuals, in the tests that have a column of the design for each
 
 
@@ -146,6 +147,10 @@ class Digitised:
         df, error = np.count_nonzero(self.cells >= 0) - self.cells.max() - 1, np.zeros(self.means.shape[2])
         if df:
             error = _fit(self.shapes, one_each(self.cells >= 0), self.cells).total
+            if error.sum() <= _ROUNDING * found[INDIVIDUAL][1].sum():
+                raise InfoshapeError(
+                    "the replicates are exact copies, so there is no digitising error to measure"
+                )
         return found | {
             RESIDUALS: (2 * df, error + error[self.mirror.counterpart]) if self.mirror else (df, error)
         }

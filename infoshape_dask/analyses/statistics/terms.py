@@ -1,12 +1,13 @@
 """The analysis of variance of a formula: each term tested in its stratum, and the table that they make."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
+from infoshape_dask.analyses.preparation.steps import adjustment
 from infoshape_dask.analyses.statistics.significance import (
     LEVEL,
     RESIDUALS,
@@ -59,8 +60,14 @@ class Plan:
         kept, notes = Formula(formula.terms, used).complete(cohort)
         for predictor in formula.predictors.values():
             require_variation(predictor, kept)
-        found, hypotheses = strata(formula, kept, replicates, blocks), {}
+        removed = Formula.of(*_removed(cohort, formula))
+        model = Formula(removed.terms + formula.terms, removed.predictors | formula.predictors)
+        found, hypotheses = strata(model, kept, replicates, blocks), {}
+        found = [replace(each, tested=tuple(t for t in each.tested if t in formula.terms)) for each in found]
+        found = [each for each in found if each.tested]
         notes += formula.codes_noted()
+        if removed.terms:
+            notes.append(f"The model also holds what the shapes were adjusted for: {_named(removed.terms)}.")
         for stratum in found:
             _require_error(stratum)
             for term in stratum.tested:
@@ -132,6 +139,15 @@ class Plan:
 
 def _named(terms: Sequence[Term]) -> str:
     return ", ".join(map(term_name, terms))
+
+
+def _removed(cohort: xr.Dataset, formula: Formula) -> Iterator[Predictor]:
+    """What `adjust` took out, unless the formula has it. Its degrees of freedom are gone, and F would be too large."""
+    read = {column for each in formula.predictors.values() for column in each.columns}
+    for removed in adjustment.of(cohort):
+        for each in removed.covariates:
+            if not removed.settled and each.column not in read:
+                yield each.predictor(cohort)
 
 
 def _require_error(stratum: Stratum) -> None:

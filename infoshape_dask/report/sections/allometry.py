@@ -77,4 +77,4 @@ def section(step: Step) -> Section:
         f"Shape was regressed on log centroid size{slopes} and tested by {significance.randomised(step.options)}. "
         f"Regression scores follow Drake and Klingenberg (2008).{significance.on_replicates(result)}"
     )
-    return Section("Allometry", blocks, method, step.summary[0], step.summary[1:], text=[])
+    return Section("Allometry", blocks, method, step.summary[0], step.summary[1:])

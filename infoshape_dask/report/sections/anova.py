@@ -96,6 +96,4 @@ def section(step: Step) -> Section:
         "(Westfall and Young 1993)." * bool(corrected)
     )
     headline = _headline(found, terms[p > LEVEL].tolist())
-    return Section(
-        "Analysis of variance", blocks, method, headline, step.summary, text=[] if headline else None
-    )
+    return Section("Analysis of variance", blocks, method, headline, step.summary)

@@ -105,4 +105,4 @@ def section(step: Step) -> Section:
     checks = _checks(result, "fluctuating asymmetry" if sided else "shape")
     title, lead = "Asymmetry" if sided else "Measurement error", 1 if sided else len(step.summary) - 1
     findings = [line for at, line in enumerate(step.summary) if at != lead]
-    return Section(title, blocks, method, step.summary[lead], findings, checks, text=[])
+    return Section(title, blocks, method, step.summary[lead], findings, checks)

@@ -81,6 +81,10 @@ def _plain(seed, n=40):
     return isd.align(cohort(x, kind=np.digitize(np.arange(n) / n, [0.6, 0.85]), heat=rng.normal(size=n)))
 
 
+def _adjusted(seed):
+    return isd.adjust(unbalanced(seed).assign(site=("specimen", np.arange(40) // 4)), ["age", "factor(site)"])
+
+
 def _uneven(seed):
     return repeated(seed, [1, 2, 4] * 4 + [3] * 2, directional=1.0)
 
@@ -103,6 +107,7 @@ NULLS = {
     "replicates, a factor within individuals": _anova(
         lambda seed: repeated(seed, [3] * 12), "diet + side", "side"
     ),
+    "a factor, after adjusting for many sites": _anova(_adjusted, "sex", "sex"),
     "allometry": lambda seed: float(isd.allometry(_plain(seed), seed=seed, **QUICK).p[0]),
     "a shared slope, in groups that differ": _anova(
         lambda seed: unbalanced(seed, effect=2), "age * kind", "age:kind"

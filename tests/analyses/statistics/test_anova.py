@@ -181,6 +181,16 @@ def test_cluster_labels_get_an_effect_size_and_no_p(tmp_path):
     assert pd.read_csv(tmp_path / "anova.csv").term.tolist() == ["kmeans", "Residuals"]
 
 
+def test_what_was_adjusted_for_keeps_its_degrees_of_freedom():
+    cohort = unbalanced(0)
+    adjusted = isd.adjust(cohort, ["age", "kind"])
+    found, expected = isd.anova(adjusted, "sex", **QUICK), isd.anova(cohort, "age + kind + sex", **QUICK)
+    assert_allclose(
+        found[["df", "ss", "f", "p"]].to_array(), expected[["df", "ss", "f", "p"]].to_array()[:, 2:]
+    )
+    assert isd.anova(adjusted, "age", **QUICK).ss[0] == pytest.approx(0, abs=1e-9)
+
+
 def test_blanks_and_empty_cells_are_stated():
     cohort = unbalanced(0)
     cohort.age[4], cohort.sex[cohort.kind == "c"] = np.nan, "f"

@@ -122,11 +122,11 @@ def _fitted(cohort: xr.Dataset, names: Sequence[str], within: str | None) -> tup
     kept = fitted & (groups >= 0)
     if not kept.any():
         raise InfoshapeError(f"within: no specimen has a value of {within}")
-    units, predictors = one_each(kept), []
-    for at, item in enumerate(covariates):
-        values = item.values(cohort)
-        covariates[at] = item.centred(values[fitted])
-        predictors.append(Predictor(item.name, values, item.levels and tuple(item.levels)).on(units))
+    units, predictors = one_each(kept), [item.predictor(cohort) for item in covariates]
+    covariates = [
+        item.centred(each.values[fitted]) for item, each in zip(covariates, predictors, strict=True)
+    ]
+    predictors = [each.on(units) for each in predictors]
     model = LinearModel(Design.of(Formula.of(*predictors)), combined(kept, groups)[kept])
     for term in model.terms:
         if not len(model.hypothesis(term, []).tested):

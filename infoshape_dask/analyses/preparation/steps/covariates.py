@@ -13,8 +13,7 @@ from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.stats.predictors import as_text as as_text
-from infoshape_dask.stats.predictors import levels_of
+from infoshape_dask.stats.predictors import Predictor, levels_of
 from infoshape_dask.stats.sizes import MEASURED, comparable_sizes, usable_sizes
 
 # An option that names columns. One name stands for a list of one.
@@ -83,6 +82,12 @@ class Covariate:
                 f"specimen {schema.named(cohort, lacking)}: cannot be adjusted, since its {self.column} is not {rule}"
             )
         return np.where(np.isfinite(values), values, 0.0)
+
+    def predictor(self, cohort: xr.Dataset) -> Predictor:
+        """Its `values`, for a linear model."""
+        return Predictor(
+            self.name, self.values(cohort), None if self.levels is None else tuple(self.levels), self.column
+        )
 
     def centred(self, values: Array) -> Self:
         """With the centre that the `values` of the fitted specimens have."""
