@@ -17,13 +17,13 @@ from infoshape_dask.report.wording import number, times
 _MOST_GROUPS, _MOST_LINES = 3, 20
 
 
-def regression_scores(result: xr.Dataset) -> list[Panel]:
+def regression_scores(result: xr.Dataset, most: int = MOST_POINTS) -> list[Panel]:
     """The specimens' scores in an `allometry` against their size, with each group's line."""
-    rows = sample_rows(result[MEMBER.name].values >= 0, MOST_POINTS)
+    rows = sample_rows(result[MEMBER.name].values >= 0, most)
     codes, sizes, scores = (take(result[item.name].data, rows) for item in (MEMBER, SIZE, SCORE))
     names = result["group"].values.tolist()
     groups, xy = Groups(codes, names if len(names) > 1 else [""]), pairs(np.log(sizes), scores)
-    marks: list[Mark] = list(groups.points(xy))
+    marks: list[Mark] = list(groups.points(xy, most=most))
     slopes = result[LENGTH.name].values * np.cos(np.radians(result[ANGLE.name].values))
     for group in np.unique(codes[codes < _MOST_LINES]):
         own = xy[codes == group]

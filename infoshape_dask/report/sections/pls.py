@@ -25,15 +25,18 @@ from infoshape_dask.report.wording import listed, times
 _DEVIATIONS = 2
 
 
-def _first_scores(result: xr.Dataset) -> Array:
-    scores = take(result[SCORE.name].data, thinned(result.sizes["specimen"], MOST_POINTS))[..., 0]
+def _first_scores(result: xr.Dataset, most: int = MOST_POINTS) -> Array:
+    scores = take(result[SCORE.name].data, thinned(result.sizes["specimen"], most))[..., 0]
     return np.asarray(scores[np.isfinite(scores).all(axis=1)])
 
 
-def block_scores(result: xr.Dataset) -> list[Panel]:
+def block_scores(result: xr.Dataset, most: int = MOST_POINTS) -> list[Panel]:
     """The two blocks' scores on the first component of a `pls`, against each other."""
-    xy, (across, up) = _first_scores(result), (Axis(f"PLS1 of {name}") for name in result["block"].values)
-    return [Panel(list(Groups.one(len(xy)).points(xy)), across, up, height=300)]
+    xy, (across, up) = (
+        _first_scores(result, most),
+        (Axis(f"PLS1 of {name}") for name in result["block"].values),
+    )
+    return [Panel(list(Groups.one(len(xy)).points(xy, most=most)), across, up, height=300)]
 
 
 def covarying_shapes(result: xr.Dataset, views: Views | None = None) -> list[Panel]:
