@@ -1,6 +1,7 @@
 """`isd.plot`, and results in a notebook."""
 
 import io
+from functools import cache
 
 import matplotlib
 import numpy as np
@@ -13,6 +14,14 @@ import infoshape_dask as isd
 from tests.report.pages import HOSTILE
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph")  # matplotlib's own font has no Chinese
+
+
+@cache
+def sided():
+    rows = np.arange(40)
+    cohort = isd.simulate(40, landmarks=6).assign(animal=("specimen", rows // 4), side=("specimen", rows % 2))
+    return isd.asymmetry(cohort, individuals="animal", side="side", permutations=19)
+
 
 # function: its arguments, from a job's results
 CALLS = {
@@ -36,6 +45,17 @@ CALLS = {
     "geodesic": lambda job: [job["geodesic"]],
     "evolution": lambda job: [job["evolve"], HOSTILE[2]],
     "warp": lambda job: [job["warp"]],
+    "effects": lambda job: [job["asymmetry"]],
+    "landmark_map": lambda job: [job["anova"]],
+    "adjusted_means": lambda job: [job["anova"], "factor(age)"],
+    "allometry": lambda job: [job["allometry"]],
+    "shape_at_size": lambda job: [job["allometry"], HOSTILE[1]],
+    "disparity": lambda job: [job["disparity"]],
+    "directional_asymmetry": lambda _: [sided()],
+    "fluctuating_asymmetry": lambda _: [sided()],
+    "landmark_errors": lambda job: [job["asymmetry"]],
+    "pls": lambda job: [job["pls"]],
+    "pls_shape": lambda job: [job["pls"]],
 }
 
 
