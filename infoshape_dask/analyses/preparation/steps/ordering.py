@@ -173,7 +173,8 @@ class Ordering(Step):
         for step in (-1, 1):
             along = np.roll(np.arange(order.shape[1]), step)
             sure[whole] &= self._along(after[whole], np.tile(along, (whole.sum(), 1)))[0] < _NEAR
-        return np.asarray(sure)
+        # An exchange moves the fewest landmarks, so any rival that fits nearly as well makes that exchange too.
+        return np.asarray(sure | (best[:, 3] == 0))
 
     def _along(self, offsets: Array, order: Orders) -> tuple[Array, Array]:
         """Where `offsets` lie along the displacements to the template in each `order`, and how far the cohort's do.
