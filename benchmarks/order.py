@@ -1,22 +1,24 @@
 """Whether `align` restores the order of landmarks, and leaves the rest alone. `benchmarks.recovery` prints these."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 
 import infoshape_dask as isd
+from benchmarks.labelled import COLLECTIONS, folder
 from benchmarks.timing import header, row
 from infoshape_dask.analyses.preparation.steps.conventions import learn_order
 from infoshape_dask.analyses.preparation.steps.ordering import FEWEST_LANDMARKS, corrected
 from infoshape_dask.geometry.reordering import orders
 
-COLLECTIONS = ("cohorts", "more_cohorts")
 MOST_SPECIMENS = 300
 # The share of the specimens that get a fault (0 is one specimen), and whether they all get the same.
 PLANTINGS = [(0, False)] * 4 + [(0.3, False), (0.3, True), (0.5, True)]
 CONVENTIONS = [
-    ("drosophila_2species", "3 and 4 exchanged in 30%", lambda rows: rows % 10 < 3, [0, 1, 3, 2, *range(4, 9)]),
+    (
+        "drosophila_2species",
+        "3 and 4 exchanged in 30%",
+        lambda rows: rows % 10 < 3,
+        [0, 1, 3, 2, *range(4, 9)],
+    ),
     ("corpus_callosum_adhd200", "every third backwards", lambda rows: rows % 3 == 0, range(49, -1, -1)),
 ]
 
@@ -43,7 +45,7 @@ FAULTS = {
 
 
 def _paths(collection):
-    return sorted((Path(os.environ["INFOSHAPE_DATA"]) / collection).glob("*.csv"))
+    return sorted((folder() / collection).glob("*.csv"))
 
 
 def _complete(path):
@@ -77,7 +79,7 @@ def _planted(x, fault, generator):
 def planted(collections=COLLECTIONS):
     header("cohorts", "fault", "restored", "given a wrong order", "sound specimens changed")
     for name, what, chosen, order in CONVENTIONS:
-        x = _complete(Path(os.environ["INFOSHAPE_DATA"]) / f"cohorts/{name}.csv")
+        x = _complete(folder() / f"cohorts/{name}.csv")
         rows, faulty = np.flatnonzero(chosen(np.arange(len(x)))), x.copy()
         faulty[rows] = x[rows][:, order]
         row(name, what, *(f"{share:.1%}" for share in _outcome(x, rows, faulty)))
@@ -87,7 +89,11 @@ def planted(collections=COLLECTIONS):
         for what, fault in FAULTS.items():
             generator = np.random.default_rng(0)
             outcomes = [outcome for x in cohorts for outcome in _planted(x, fault, generator)]
-            row(f"{len(cohorts)} in {collection}", what, *(f"{share:.1%}" for share in np.mean(outcomes, axis=0)))
+            row(
+                f"{len(cohorts)} in {collection}",
+                what,
+                *(f"{share:.1%}" for share in np.mean(outcomes, axis=0)),
+            )
 
 
 def untouched(collections=COLLECTIONS):

@@ -67,13 +67,17 @@ class Align(Preparation):
         return schema.noted(place(cohort, learnt, attrs), *notes)
 
     def cost(self, size: Size) -> Cost:
-        """An estimate for the plan."""
-        steps = self.preparation_cost(size)
+        """An estimate for the plan, with the search for mistakes that a job adds."""
+        steps, width = self.preparation_cost(size), size.landmarks * size.dim
+        # The outliers' candidates go to every task, and in several passes where shapes are large.
+        tested = min(size.specimens, max((1 << 20) // size.specimens, 128))
+        sampled = min(size.values, max(1 << 20, 32 * width))
         return Cost(
-            size.values * 3e-8 + steps.seconds,
+            size.specimens * 1e-6 + size.values * (6e-8 + tested * (1e-10 + width * 2e-14)) + steps.seconds,
             disk=size.values * 8,
-            worker_memory=(48 << 20) + steps.worker_memory,
-            driver_memory=size.specimens * 40,
+            worker_memory=(72 << 20) + 32 * width * 16 + steps.worker_memory,
+            driver_memory=sampled * 96,
+            serial_seconds=0.05 + sampled * 3e-7,
         )
 
     def _learn(self, cohort: xr.Dataset, matching: StepRecord | None) -> Learnt:

@@ -173,8 +173,11 @@ class Ordering(Step):
         for step in (-1, 1):
             along = np.roll(np.arange(order.shape[1]), step)
             sure[whole] &= self._along(after[whole], np.tile(along, (whole.sum(), 1)))[0] < _NEAR
-        # An exchange moves the fewest landmarks, so any rival that fits nearly as well makes that exchange too.
-        return np.asarray(sure | (best[:, 3] == 0))
+        # A rival may differ from an exchange only among landmarks that lie too close to tell apart. The exchange
+        # moves the fewest, so it stands if it leaves the specimen well inside the cohort's variation.
+        exchanged = np.flatnonzero((best[:, 3] == 0) & ~sure)
+        sure[exchanged] = np.abs(self._along(after[exchanged], order[exchanged])[0]) < _DEVIATION
+        return np.asarray(sure)
 
     def _along(self, offsets: Array, order: Orders) -> tuple[Array, Array]:
         """Where `offsets` lie along the displacements to the template in each `order`, and how far the cohort's do.
