@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.partitions import Labels
@@ -36,7 +37,7 @@ class Skill(NamedTuple):
         return cls(float(right.mean()), *_interval(right, units), baseline, _p_value(known, given, units))
 
 
-def _interval(right: Array, units: Labels) -> tuple[float, float]:
+def _interval(right: NDArray[np.bool_], units: Labels) -> tuple[float, float]:
     """Wilson's, for the number of independent trials that would leave the same doubt."""
     share, sizes = right.mean(), np.bincount(units)
     squares = np.square(np.bincount(units, right - share)).sum()
@@ -63,7 +64,7 @@ def _p_value(known: Labels, given: Labels, units: Labels) -> float:
     return float(stdtr(len(sums) - 1, -sums.sum() / math.sqrt(variance)))
 
 
-def area_under_curve(positive: Array, scores: Array) -> float:
+def area_under_curve(positive: NDArray[np.bool_], scores: Array) -> float:
     """The chance that a `positive` specimen scores above another one. Ties count half."""
     others, ours = np.sort(scores[~positive]), scores[positive]
     if not (len(others) and len(ours)):

@@ -58,7 +58,7 @@ def novel(model: xr.Dataset, cohort: xr.Dataset, labels: Any) -> dict[str, xr.Va
     """For a cohort in the model's frame, with its `labels` as the model names them. Nothing without a reference."""
     if REFERENCE.name not in model:
         return {}
-    count, old = cohort.sizes["specimen"], model[REFERENCE.name].values.astype(float)
+    count, old = cohort.sizes["specimen"], model[REFERENCE.name].values
     complete = columns.derived(np.logical_not, bool, cohort.variables[schema.INCOMPLETE.name].data)
     # Among many more new specimens than old ones, everyone's neighbours are new.
     rows = _one_each(cohort, sample_rows(complete, max(len(old), _LEAST_BATCH)))
@@ -96,7 +96,7 @@ class _Tested(NamedTuple):
     @classmethod
     def of(cls, old: Array, new: Array, groups: Labels) -> "_Tested":
         """The space is learnt from both, so that it spans what is new, and favours neither."""
-        shapes = np.concatenate([old, new])
+        shapes = np.concatenate([old, new.astype(np.float32)], dtype=float)  # rounded as the old were stored
         space = Space.learn(shapes, groups, _COMPONENTS)
         scores = space.project(shapes)[0]
         mixture = StudentMixture.of(scores, indicators(groups, groups.max() + 1))
@@ -122,13 +122,16 @@ class _Tested(NamedTuple):
 def _p_values(points: Array, groups: Labels, old: int) -> Array:
     """For each point after the `old`: how often shuffling old and new within groups gives it as many new neighbours."""
     squares, count = squared_distances(points, points), min(_NEIGHBOURS, len(points) - 1)
+    generator = np.random.default_rng(0)
+    squares += (
+        1e-9 * (squares.max() or 1) * generator.random(squares.shape)
+    )  # among copies, order must not decide
     np.fill_diagonal(squares, np.inf)
     nearest = squares.argpartition(count - 1, axis=1)[:, :count]
     ranks = np.take_along_axis(squares, nearest, axis=1).argsort(axis=1).argsort(axis=1)
     links = np.zeros(squares.shape, np.float32)
     np.put_along_axis(links, nearest, np.exp(-ranks / _DECAY), axis=1)
-    is_new, generator = np.arange(len(points)) >= old, np.random.default_rng(0)
-    draws = np.tile(is_new, (_PERMUTATIONS + 1, 1))
+    draws = np.tile(np.arange(len(points)) >= old, (_PERMUTATIONS + 1, 1))
     for group in range(groups.max() + 1):
         draws[1:, groups == group] = generator.permuted(draws[1:, groups == group], axis=1)
     scores = draws @ (links[old:].T + links[:, old:])

@@ -196,3 +196,8 @@ def test_a_large_job_predicts_the_same_from_lazy_columns(tmp_path):
         assert found.novel.chunks
         assert Predict(model="m").summary(found) == Predict(model="m").summary(expected)
         assert found.compute().equals(expected)
+
+
+def test_copies_of_the_models_own_specimens_are_not_novel():
+    copies = isd.from_array(np.repeat(oracles.shapes(2), 10, axis=0))
+    assert not isd.predict(isd.classify(copies, np.arange(20) // 10), copies).novel.any()
