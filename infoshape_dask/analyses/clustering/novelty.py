@@ -22,6 +22,7 @@ from infoshape_dask.analyses.clustering.student_mixture.space import Space
 from infoshape_dask.cohorts.moments import coordinate_blocks
 from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import run
+from infoshape_dask.engine.scheduling import working_on
 from infoshape_dask.engine.shape_blocks import rows_of, sample_rows
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.partitions import Labels
@@ -65,7 +66,9 @@ def novel(model: xr.Dataset, cohort: xr.Dataset, labels: Any) -> dict[str, xr.Va
     if len(rows) > 1:
         theirs = columns.take(model.variables[schema.LABEL.name].data, model[REFERENCE_ROW.name].values)
         groups = np.unique_inverse(np.append(theirs, columns.take(labels, rows))).inverse_indices
-        (tested,) = run([partial(_Tested.of, old, shapes_at(cohort, rows), groups)])
+        shapes = shapes_at(cohort, rows)
+        with working_on(shapes.nbytes):
+            (tested,) = run([partial(_Tested.of, old, shapes, groups)])
         if tested.flags.any():
             blocks = coordinate_blocks(cohort).map(tested.nearest_flag)
             return NOVEL(columns.kept(blocks, rows_of(cohort), count, "looking for new kinds")[NOVEL.name])
