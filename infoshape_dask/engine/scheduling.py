@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # Tasks by key; a value may also be a future of a task that has been submitted.
 Graph = Mapping[Any, Any]
 
-SAMPLE_COPIES = 6  # that the work on a sample may hold at once
+SAMPLE_COPIES = 8  # that the work on a sample may hold at once
 _TASKS_PER_THREAD = 16  # in one submission: enough to stay busy, few enough to spare the scheduler
 _WORKER_BASELINE = 400 << 20  # imports, compiled kernels and one task
 _SPARE_SHARE = 0.4  # of the memory beyond that, which cached blocks may fill

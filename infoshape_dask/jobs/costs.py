@@ -59,7 +59,7 @@ def completed(cost: Cost, size: Size, execution: Execution) -> Cost:
     return replace(
         cost,
         serial_seconds=cost.serial_seconds + _STAGE_SECONDS + scheduling,
-        driver_memory=cost.driver_memory + (SAMPLE_COPIES + 2) * _sample_bytes(size),
+        driver_memory=cost.driver_memory + (SAMPLE_COPIES + 3) * _sample_bytes(size),
         files=files if cost.files is None else cost.files,
         worker_memory=max(cost.worker_memory, _BLOCK_COPIES * block + panels),
     )
