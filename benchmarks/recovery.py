@@ -5,6 +5,7 @@ The tables are the keys of `TABLES`. INFOSHAPE_DATA names the data's folder.
 
 import logging
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import StratifiedKFold
 
 import infoshape_dask as isd
-from benchmarks import support
+from benchmarks import labels, support
 from benchmarks.labelled import COLLECTIONS, labelled, tasks
 from benchmarks.timing import header, row
 from infoshape_dask.analyses.preparation.align import align_to
@@ -130,6 +131,12 @@ def tabulate(measure, pairs):
     return pd.DataFrame(found)
 
 
+def on_both(measure):
+    """A table for each collection, of a measure that takes coordinates and labels."""
+    for collection in COLLECTIONS:
+        tabulate(lambda *task: measure(*labelled(*task)), tasks(collection))
+
+
 TABLES = {
     "clustering": lambda: tabulate(recovered, tasks()),
     "others": lambda: tabulate(
@@ -140,6 +147,7 @@ TABLES = {
     "continua": lambda: [support.false_groups(each) for each in COLLECTIONS],
     "classification": lambda: tabulate(classified, tasks()),
     "atypical": lambda: tabulate(alarms, tasks()),
+    **{name: partial(on_both, measure) for name, measure in labels.TABLES.items()},
 }
 
 if __name__ == "__main__":

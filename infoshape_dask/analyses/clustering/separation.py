@@ -51,8 +51,7 @@ class Gaps(NamedTuple):
 
     def reordered(self, order: Rows) -> Self:
         neighbour = np.append(np.argsort(order), -1)[self.neighbour[order]]
-        _, first, group = np.unique(self.group[order], return_index=True, return_inverse=True)
-        return type(self)(self.gap[order], neighbour, self.counts[order], first.argsort().argsort()[group])
+        return type(self)(self.gap[order], neighbour, self.counts[order], self.group[order])
 
 
 @dataclass(frozen=True)

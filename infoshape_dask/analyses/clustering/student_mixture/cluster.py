@@ -15,7 +15,7 @@ from infoshape_dask.analyses.base import Cost, Size
 from infoshape_dask.analyses.clustering import gaps
 from infoshape_dask.analyses.clustering.base import Clustering, Like, Trial
 from infoshape_dask.analyses.clustering.centres import mean_shapes
-from infoshape_dask.analyses.clustering.labels import Grouping, by_name, grouping
+from infoshape_dask.analyses.clustering.labels import Grouping, grouping
 from infoshape_dask.analyses.clustering.separation import Gaps
 from infoshape_dask.analyses.clustering.student_mixture import alternatives
 from infoshape_dask.analyses.clustering.student_mixture.consensus import LEAST_AGREEMENT
@@ -27,6 +27,7 @@ from infoshape_dask.analyses.clustering.student_mixture.model import (
     StudentLabeller,
     with_probability,
 )
+from infoshape_dask.analyses.clustering.student_mixture.naming import named, some_of_each
 from infoshape_dask.analyses.clustering.student_mixture.number import candidate_scores
 from infoshape_dask.analyses.clustering.student_mixture.passes import ITERATIONS, improve
 from infoshape_dask.analyses.clustering.student_mixture.points import indicators
@@ -37,7 +38,6 @@ from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.engine import checkpoints, columns
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.scheduling import working_on
-from infoshape_dask.engine.shape_blocks import sample_rows
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.options import takes
@@ -83,11 +83,7 @@ class Cluster(StudentLabeller, Clustering):
         variables |= ITERATIONS(iterations) | AGREEMENT(start[AGREEMENT.name]) | CUT(start[CUT.name])
         result = schema.model("cluster", variables, cohort, options=self.model_dump(mode="json"))
         if given:
-            names = _names(given.names, len(order))
-            result = result.assign_coords(schema.labels(cluster=names))
-            result[schema.LABEL.name] = result[schema.LABEL.name].copy(
-                data=by_name(names, result[schema.LABEL.name].values)
-            )
+            result = named(result, given.names)
         elif self.clusters is None:
             found = Gaps(*(start[item.name] for item in gaps.STORED)).reordered(order)
             result = result.assign(gaps.variables(found) | SCORE(start[SCORE.name]))
@@ -119,7 +115,7 @@ class Cluster(StudentLabeller, Clustering):
         complete = columns.derived(np.logical_not, bool, cohort[schema.INCOMPLETE.name].data)
         rows = sampled(cohort, complete, POOL, most, self.seed)
         if known:
-            held = _some_of_each(known, self.seed)
+            held = some_of_each(known, self.seed)
             rows = np.union1d(rows, held)
         pool = Pool.of(cohort, rows, self.individuals, size)
         if known:
@@ -206,14 +202,6 @@ def _taking_part(fitted: NDArray[np.bool_], strays: NDArray[np.bool_]) -> NDArra
     return (fitted | strays).astype(np.int32) - 1
 
 
-def _some_of_each(known: Grouping, seed: int) -> NDArray[np.intp]:
-    """The rows of the known specimens that join the sample: all, unless they would fill half of it."""
-    each = max(SAMPLE // 2 // len(known.names), _SAMPLE_PER_CLUSTER)
-    return np.concatenate(
-        [sample_rows(known.codes == group, each, seed) for group in range(len(known.names))]
-    )
-
-
 def _labelled(
     model: Model, cohort: xr.Dataset, known: Grouping | None
 ) -> tuple[dict[str, xr.Variable], NDArray[np.intp]]:
@@ -233,14 +221,6 @@ def _labelled(
         | replace(model, groups=model.groups.reordered(order)).variables()
     )
     return variables, order
-
-
-def _names(known: NDArray[Any], clusters: int) -> NDArray[Any]:
-    """The names of the known groups, and then new ones of their type."""
-    if known.dtype.kind != "O":
-        return np.append(known, known.max() + np.arange(1, 1 + clusters - len(known)))
-    fresh = (name for number in range(1, clusters + 1) if (name := f"new {number}") not in known)
-    return np.array([*known, *fresh][:clusters], object)
 
 
 @takes(Cluster)
