@@ -16,7 +16,7 @@ from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import StratifiedKFold
 
 import infoshape_dask as isd
-from benchmarks import labels, support
+from benchmarks import labels, order, support
 from benchmarks.labelled import COLLECTIONS, labelled, tasks
 from benchmarks.timing import header, row
 from infoshape_dask.analyses.preparation.align import align_to
@@ -146,6 +146,7 @@ TABLES = {
     "simulated": simulated_numbers,
     "continua": lambda: [support.false_groups(each) for each in COLLECTIONS],
     "classification": lambda: tabulate(classified, tasks()),
+    "order": lambda: (order.planted(), order.untouched()),
     "atypical": lambda: tabulate(alarms, tasks()),
     **{name: partial(on_both, measure) for name, measure in labels.TABLES.items()},
 }
