@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from itertools import pairwise
 from pathlib import Path
 
@@ -215,7 +216,7 @@ def test_an_append_that_fails_at_any_write_adds_all_or_nothing(store, write, mon
     countdown = []
 
     def failing(location):
-        if countdown and not countdown.pop():
+        if threading.current_thread().name != "lease" and countdown and not countdown.pop():
             raise isd.InfoshapeError("disk full")
         return writing(location)
 

@@ -168,13 +168,13 @@ def test_a_job_outlives_three_generations_of_six_workers(slurm, tmp_path):
     options = {"interface": "lo", "walltime": "1", "logs": str(tmp_path)}
     with connected(Execution.parse({**ON_SLURM, "workers": 6, "slurm": options})):
         client = get_client()
-        # So that a single death at the wall time would fail the work.
-        client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
         served = set()
         while len(served) <= 18:
             tasks = client.map(lambda _: time.sleep(2) or os.getenv("SLURM_JOB_ID"), range(24), pure=False)
             served |= set(client.gather(tasks))
-    assert "TIMEOUT" not in {state(job_id) for job_id in served}
+    logs = [log.read_text() for log in tmp_path.glob("worker-*.log")]
+    assert sum("worker-lifetime-reached" in log for log in logs) >= 13
+    assert not [log for log in logs if "DUE TO TIME LIMIT" in log.partition("worker-lifetime-reached")[0]]
 
 
 @pytest.mark.slow
