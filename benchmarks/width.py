@@ -145,7 +145,30 @@ ANALYSES = {
     "check": {},
     "average": {"by": "group"},
     "adjust": {"covariates": "group"},
+    "kmedoids": {"clusters": 3},
+    "anova": {"formula": "factor(group)"},
+    "allometry": {},
+    "disparity": {"by": "group"},
+    "pls": {"landmarks": [1, 2, 3, 4]},
 }
+
+
+PAIRWISE = {"distances", "hierarchical", "neighbors", "silhouette"}
+EXTENTS = [Case(200, 8), Case(200, 2000, 3), Case(20_000), Case(1_000_000, 8)]
+
+
+def growth(extents=EXTENTS):
+    """Processor seconds in Python, from an aligned cohort in memory. The first extent also warms the kernels."""
+    header("processor seconds", *extents)
+    cohorts = [case.aligned() for case in extents]
+    for analysis, options in ANALYSES.items():
+        seconds = []
+        for cohort in [cohorts[0], *cohorts]:
+            start, fits = time.process_time(), analysis not in PAIRWISE or cohort.sizes["specimen"] <= 20_000
+            if fits:
+                getattr(isd, analysis)(cohort, **options).compute()
+            seconds.append(time.process_time() - start if fits else "")
+        row(analysis, *seconds[1:])
 
 
 def timed(command):
@@ -190,6 +213,6 @@ def three_ways(folder, client, size, analysis, options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (metrics, kernel, types, interfaces)}
+    parts = {part.__name__: part for part in (metrics, kernel, types, growth, interfaces)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

@@ -1,5 +1,6 @@
 """Lazy sequences of row blocks: the passes over a cohort."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -146,10 +147,11 @@ class Blocks(Generic[T]):
         return self._orders.task(range(start, min(start + count, self.count)), _each)
 
     def _span(self, most: int) -> int:
-        """The blocks in one task: a power of two, such that every thread gets at least two tasks."""
+        """The blocks in one task, such that every thread gets the same number of tasks, and at least two."""
         if self.span or self.count <= 3:
             return self.span or 1
-        return min(1 << max((self.count // (2 * threads())).bit_length() - 1, 0), most)
+        each = self.count / (2 * threads())
+        return math.ceil(each / math.ceil(each / most))
 
     def _tasks(self, span: int, use: Callable[..., Any], *args: Any) -> Iterator[Task]:
         for start in range(0, self.count, span):
