@@ -24,7 +24,8 @@ _STEP = 0.6  # a twin is within this share of the distance to the next specimen
 _NOISY_STEP = 0.85  # the same, where sets of one size cover the cohort
 _NEARLY_ALL = 0.9
 _PROMISING = 0.75  # the same, among the probes
-_DIGITISING_ERROR = 0.05  # of centroid size: the most by which twins differ
+_BY_CHANCE = 2 / 3  # of points along a line are their nearest neighbour's nearest; in more dimensions, fewer
+_DIGITISING_ERROR = 0.1  # of centroid size: the most by which twins differ
 
 
 @dataclass(frozen=True)
@@ -92,13 +93,8 @@ class Search:
         distances, nearest = map(np.concatenate, zip(*map(self._nearest, everyone), strict=True))
         steps = _steps(distances)
         plain = np.where(steps.min(axis=1) < _STEP, steps.argmin(axis=1) + 1, 0)
-        # Where nearly all have twins, two that are left over and nearest to each other are a noisier pair.
-        partner = nearest[:, 0]
-        lone = plain == 0
-        if lone.mean() <= 1 - _NEARLY_ALL:
-            plain[lone & lone[partner] & (partner[partner] == np.arange(len(partner)))] = 1
         for counts in (plain, *(np.full(len(steps), count) for count in even[::-1])):
-            if (sets := _cliques(nearest, counts)) is not None:
+            if (sets := _pairs(nearest) if (counts == 1).all() else _cliques(nearest, counts)) is not None:
                 found = np.arange(self.specimens) + self.specimens
                 found[self.rows] = sets
                 return found
@@ -125,7 +121,24 @@ def _cliques(nearest: NDArray[np.intp], counts: NDArray[np.intp]) -> Labels | No
     sets = linked(np.where(np.arange(_NEIGHBOURS) < counts[:, None], nearest, own))
     sizes = np.bincount(sets)
     whole = (counts > 0) & (sizes[sets] == counts + 1)
-    return sets if whole.mean() >= _NEARLY_ALL and (sizes > 1).sum() >= _LEAST_INDIVIDUALS else None
+    if whole.mean() < _NEARLY_ALL or (sizes > 1).sum() < _LEAST_INDIVIDUALS:
+        return None
+    return _pairs(nearest) if (counts <= 1).all() else sets
+
+
+def _pairs(nearest: NDArray[np.intp]) -> Labels | None:
+    """If far more points are each other's nearest than chance makes so: those pairs, and then pairs of the rest."""
+    own = np.arange(len(nearest))
+    if (nearest[nearest[:, 0], 0] == own).mean() < np.clip(
+        _BY_CHANCE + 1.5 / np.sqrt(len(own)), _PROMISING, _NEARLY_ALL
+    ):
+        return None
+    partner = own.copy()
+    for _ in range(_NEIGHBOURS):
+        free = (partner == own)[nearest] & (partner == own)[:, None]
+        wanted = np.where(free.any(axis=1), nearest[own, free.argmax(axis=1)], own)
+        partner = np.where((wanted != own) & (wanted[wanted] == own), wanted, partner)
+    return np.minimum(own, partner)
 
 
 def linked(partners: NDArray[np.intp]) -> Labels:

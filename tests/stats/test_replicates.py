@@ -61,6 +61,11 @@ def test_twins_in_shape(times, error, landmarks):
     assert found.inferred
 
 
+def test_pairs_are_found_where_a_few_twins_are_not_nearest():
+    cohort, animal = digitised(2, 0.008, animals=100, landmarks=7)
+    assert adjusted_rand_score(find_replicates(cohort).codes, animal) > 0.8
+
+
 def test_chance_neighbours_a_few_twins_and_a_few_poses_are_no_replicates():
     cohorts = [digitised(1, 0, animals=n, landmarks=3, seed=seed)[0] for n in (30, 500) for seed in range(5)]
     cohorts.append(digitised(2, 0.001, animals=40)[0].isel(specimen=[*range(20), *range(20, 80, 2)]))

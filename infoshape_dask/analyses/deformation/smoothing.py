@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from infoshape_dask.analyses.deformation.timepoints import TimePoints
 from infoshape_dask.geometry.arrays import Array
@@ -72,13 +73,13 @@ class _Spline(NamedTuple):
     """In Demmler and Reinsch's basis, where each stiffness only scales the coefficients."""
 
     knots: Array  # the time points that are knots
-    counts: Array
+    counts: NDArray[np.int64]
     at_knots: Array  # (q, q) the basis functions' values
     at_times: Array  # (m, q), orthonormal under `counts`
     gains: Array  # (stiffness, q); the last row keeps a straight line alone
 
     @classmethod
-    def of(cls, times: Array, counts: Array) -> "_Spline":
+    def of(cls, times: Array, counts: NDArray[np.int64]) -> "_Spline":
         wanted = np.append(np.linspace(0, 1, _KNOTS // 2), np.quantile(times, np.linspace(0, 1, _KNOTS // 2)))
         knots = np.unique(np.abs(times - wanted[:, None]).argmin(axis=1))
         # Knots that nearly coincide would leave the penalty to rounding.
