@@ -15,6 +15,7 @@ from infoshape_dask.io.scratch import Array
 from infoshape_dask.schema import MAX_LANDMARKS, MAX_SPECIMENS
 
 MAX_SPARSENESS = 4
+AS_OUTLINES = "if these are outlines, set `outlines=64`, or `point_sets=256` for points in no order"
 MISSING_CODES = (9999, -9999, -999)  # what MorphoJ, Morphologika and NTSYS users write
 _NUMBERS = re.compile(r"[-+.,\deE]+")
 
@@ -117,7 +118,10 @@ def require_alike(origin: Origin, kinds: Sequence[Hashable], describe: Callable[
     if len(tally) > 1:
         usual, count = tally.most_common(1)[0]
         odd = next(index for index, kind in enumerate(kinds) if kind != usual)
-        raise origin.fault(f"{describe(odd)} has {kinds[odd]}, but {count:,} of {len(kinds):,} have {usual}")
+        advice = f"; {AS_OUTLINES}" * (2 * count < len(kinds))
+        raise origin.fault(
+            f"{describe(odd)} has {kinds[odd]}, but {count:,} of {len(kinds):,} have {usual}{advice}"
+        )
 
 
 def split_numbers(line: str) -> list[str]:

@@ -6,13 +6,15 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.io.formats.base import Specimens, require_alike, require_dense
+from infoshape_dask.io.formats.base import AS_OUTLINES, Specimens, require_alike, require_dense
 from infoshape_dask.io.formats.table.headings import SLICER_AXES, listed, plain
 from infoshape_dask.io.formats.table.layout import Layout
 from infoshape_dask.io.formats.table.long_pieces import Codes, LongRows
 from infoshape_dask.io.inputs import InputFile, Origin
 from infoshape_dask.io.rows import Table
 from infoshape_dask.io.scratch import Array
+
+_FEWEST_TRACED = 20
 
 
 def read_long(
@@ -62,11 +64,23 @@ def _by_name(file: InputFile, rows: LongRows, notes: list[str]) -> Array | None:
     if np.count_nonzero(seen) < counts.sum():
         return None
     if len(short := np.flatnonzero(counts < width)):
+        _require_one_length(seen.reshape(-1, width), file.origin)
         _require_shared_names(seen.reshape(-1, width), rows, file.origin)
         absent = rows.landmarks[seen.reshape(-1, width)[short[0]].argmin()]
         more = f", and {len(short) - 1:,} more lack rows" * (len(short) > 1)
         notes.append(f"{rows.name(short[0])} has no row for landmark {absent}{more}; these count as missing")
     return coordinates.reshape(-1, width, dim)
+
+
+def _require_one_length(seen: NDArray[np.bool_], origin: Origin) -> None:
+    """Where most specimens stop short, at many different points, the rows count points and do not name them."""
+    lengths = seen.sum(axis=1)
+    unbroken = (seen[:, :-1] >= seen[:, 1:]).all()
+    if unbroken and _FEWEST_TRACED <= np.median(lengths) < seen.shape[1] and len(np.unique(lengths)) > 3:
+        raise origin.fault(
+            f"its specimens have from {lengths.min()} to {lengths.max()} points; {AS_OUTLINES}. If they are "
+            "landmarks, give the missing ones rows with NA"
+        )
 
 
 def _require_shared_names(seen: NDArray[np.bool_], rows: LongRows, origin: Origin) -> None:
