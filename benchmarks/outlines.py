@@ -75,12 +75,12 @@ def masks():
         row(across, ours / count * 1e6, theirs / count * 1e6, theirs / ours)
 
 
-def sets():
+def sets(*counts):
     """pycpd cannot find a pose, so it is given each set already turned, and the cohort's true mean as its template."""
     from pycpd import DeformableRegistration
 
     header("points", "ours, ms a set", "error", "pycpd", "ms a set", "error", "ratio")
-    for count in (128, 256, 512):
+    for count in map(int, counts or (128, 256, 512)):
         generator = np.random.default_rng(0)
         ball = generator.normal(size=(4000, 3))
         ball /= np.linalg.norm(ball, axis=1, keepdims=True)

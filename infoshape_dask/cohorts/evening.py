@@ -89,8 +89,9 @@ def _with_like_curves(origin: Origin, parts: list[Specimens], scratch: Scratch) 
     named = all(part.omits_missing and len(part.curve_names) == len(part.curves) for part in parts)
     if not named and len({len(part.curves) for part in parts}) > 1:
         return parts  # which pooling refuses, naming the odd file
-    owned = [
-        dict(zip(part.curve_names if named else range(99_999), part.curves, strict=False)) for part in parts
+    owned: list[dict[Any, int]] = [
+        dict(zip(part.curve_names, part.curves, strict=True) if named else enumerate(part.curves))
+        for part in parts
     ]
     names = list(dict.fromkeys(name for own in sorted(owned, key=len, reverse=True) for name in own))
     counts = np.array([[own.get(name, 0) for name in names] for own in owned])

@@ -88,9 +88,15 @@ def test_every_format_gives_the_outlines_that_arrays_do(tmp_path, kind):
     assert_allclose(found.coordinates, isd.from_outlines(CURVES, points=32).coordinates, atol=1e-3)
 
 
+@pytest.mark.parametrize("kind", ["long.csv", "unnumbered.csv", "landmarks.tps"])
+def test_outlines_read_as_landmarks_are_refused_with_the_option(tmp_path, kind):
+    with pytest.raises(isd.InfoshapeError, match="set `outlines=64`"):
+        isd.read_landmarks(write_outlines(kind, tmp_path))
+
+
 def test_outlines_are_streamed_into_a_store_and_appended(tmp_path):
     path, options = write_outlines("long.csv", tmp_path), Read(outlines=32)
-    import_landmarks(path, tmp_path / "store", options)
+    import_landmarks(write_outlines("outlines.tps", tmp_path), tmp_path / "store", options)
     stored = import_landmarks(path, tmp_path / "store", options, append=True)
     assert stored.attrs["outline"] == "closed"
     assert_allclose(stored.coordinates[4:], isd.from_outlines(CURVES, points=32).coordinates)
