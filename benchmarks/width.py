@@ -147,7 +147,8 @@ ANALYSES = {
     "adjust": {"covariates": "group"},
     "kmedoids": {"clusters": 3},
     "anova": {"formula": "factor(group)"},
-    "allometry": {},
+    "allometry": {"by": "group"},
+    "asymmetry": {"individuals": "group"},
     "disparity": {"by": "group"},
     "pls": {"landmarks": [1, 2, 3, 4]},
 }

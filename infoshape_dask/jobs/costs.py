@@ -45,7 +45,7 @@ def table(size: Size, analyses: int) -> Cost:
 def report(size: Size) -> Cost:
     """Its figures come from a sample, which the workers gather."""
     drawing = 0.3 + 2e-5 * size.landmarks * size.dim + min(size.values, 10**6) * 5e-7
-    return Cost(size.values * 3e-9, serial_seconds=drawing, disk=10**6, files=1, driver_memory=128 << 20)
+    return Cost(size.values * 3e-9, serial_seconds=drawing, disk=10**6, files=1, driver_memory=200 << 20)
 
 
 def completed(cost: Cost, size: Size, execution: Execution) -> Cost:
