@@ -8,7 +8,6 @@ import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 from urllib.parse import unquote
@@ -216,13 +215,7 @@ class Location:
         """Every file below, or if not `deep` directly inside, by relative name."""
         if self.path is None:  # an empty object may be a folder
             return {name: stamp for name, stamp in self._objects(deep).items() if stamp[0]}
-        found = {}
-        for folder, _, names in islice(os.walk(self.path), None if deep else 1):
-            prefix = Path(folder).relative_to(self.path)
-            for name in names:
-                with suppress(FileNotFoundError):  # a writer has just renamed it
-                    found[(prefix / name).as_posix()] = _of_file(Path(folder, name))
-        return found
+        return dict(_files_in(self.url, "", deep))
 
     def _objects(self, deep: bool = True) -> dict[str, Stamp]:
         bucket, key = self._remote()
@@ -262,7 +255,21 @@ def _is_denial(error: Exception) -> bool:
     return type(error).__name__ == "PermissionDeniedError"
 
 
-def _of_file(path: Path) -> Stamp:
+def _files_in(folder: str, prefix: str, deep: bool) -> Iterator[tuple[str, Stamp]]:
+    """Without pathlib, which would take most of the time: a large job lists its chunks on the driver."""
+    try:
+        entries = list(os.scandir(folder))
+    except OSError:
+        return
+    for entry in entries:
+        if not entry.is_dir():
+            with suppress(FileNotFoundError):  # a writer has just renamed it
+                yield prefix + entry.name, _of_file(entry)
+        elif deep and not entry.is_symlink():
+            yield from _files_in(entry.path, f"{prefix}{entry.name}/", deep)
+
+
+def _of_file(path: Path | os.DirEntry[str]) -> Stamp:
     status = path.stat()
     return status.st_size, str(status.st_mtime_ns)
 
