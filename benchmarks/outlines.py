@@ -79,6 +79,7 @@ def sets(*counts):
     """pycpd cannot find a pose, so it is given each set already turned, and the cohort's true mean as its template."""
     from pycpd import DeformableRegistration
 
+    isd.align(isd.from_point_sets(shuffled(np.random.default_rng(0).normal(size=(4, 20, 3)))))  # loads the kernels
     header("points", "ours, ms a set", "error", "pycpd", "ms a set", "error", "ratio")
     for count in map(int, counts or (128, 256, 512)):
         generator = np.random.default_rng(0)
@@ -100,7 +101,7 @@ def sets(*counts):
 
         for settings in (
             {},
-            {"max_iterations": 20},
+            {"max_iterations": 8},
             {"beta": 1, "tolerance": 1e-4},
             {"low_rank": True, "num_eig": 40},
         ):

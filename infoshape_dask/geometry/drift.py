@@ -12,7 +12,7 @@ _MODES = 40
 _STIFFNESS = 60.0
 _AFFINE = 2.0  # the weight of a linear kernel beside that one: shapes stretch more readily than they bend
 _START = 3.0  # times the pose's error: from a wide σ, the gross form is fitted before the details
-_MOST_STEPS, _SETTLED = 20, 1e-4
+_MOST_STEPS, _SETTLED = 20, 3e-4
 _LEAST_VARIANCE = 1e-5  # float32 distances cannot resolve less
 
 
@@ -40,7 +40,11 @@ class Mixture:
 
     def fitted(self, points: Array, error: float) -> Drift:
         """The mixture that fits `points`, which were posed with that `error`, by expectation-maximisation."""
-        (count, dim), centres, variance = points.shape, self.centres, max((_START * error) ** 2, _LEAST_VARIANCE)
+        (count, dim), centres, variance = (
+            points.shape,
+            self.centres,
+            max((_START * error) ** 2, _LEAST_VARIANCE),
+        )
         # With these, one product gives all squared distances, and another all the weighted sums.
         data = np.column_stack([points, np.ones(count), np.square(points).sum(axis=1)]).astype(np.float32)
         terms, ridge = np.ones((len(centres), dim + 2)), np.eye(self.modes.shape[1])

@@ -17,7 +17,7 @@ MOST_POINTS = 1 << 11  # an index must fit in the last bits of a float32
 _PER_POINT = 32  # points drawn on a mesh for each that is kept
 _NUDGES = (0.2, -0.2, 0.4, -0.4)  # radians
 # Each stage of the search: the poses of each hand that it tries, its points of set and template, and its rounds.
-_STAGES = ((None, 32, 96, 2), (12, 64, 256, 5), (3, 256, 512, 6))
+_STAGES = ((None, 32, 96, 2), (10, 64, 256, 4), (2, 256, 512, 4))
 
 
 class Pose(NamedTuple):

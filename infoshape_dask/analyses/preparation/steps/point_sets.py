@@ -17,6 +17,7 @@ from infoshape_dask.geometry.point_sets import Pose, distinct, standard
 _SAMPLE, _CANDIDATES, _JUDGES, _ROUNDS = 64, 6, 8, 6
 # A set's error in the other hand is under this share if it is a mirror image, and about 1 if it is symmetric.
 _MIRRORED = 0.85
+_WIDER = 2.5  # σ at the start of a further try, against the first
 _BAD_FACTOR, _BAD_DEVIATIONS, _BAD_FLOOR = 1.5, 5.0, 0.02
 
 
@@ -65,7 +66,9 @@ class TemplateFitting(Step):
             if best[1].residual <= self.fit_limit:
                 break
             best = min(
-                best, (nearby, _fitted(mixture, nearby.points, pose.error)), key=lambda each: each[1].residual
+                best,
+                (nearby, _fitted(mixture, nearby.points, _WIDER * pose.error)),
+                key=lambda each: each[1].residual,
             )
         return best
 
