@@ -17,7 +17,6 @@ import infoshape_dask as isd
 from benchmarks.cohorts import Case, flat
 from benchmarks.timing import header, row, watched
 from infoshape_dask.io.folder import RECORD
-from tests.analyses.statistics.studies import NULLS
 
 GEOMORPH_SECONDS = 10.0  # procD.lm in geomorph 4.1.0, on one core with OpenBLAS
 
@@ -81,7 +80,9 @@ def million():
         row(f"{specimens:,} specimens, two terms", seconds, usage.seconds, usage.peak / 1e9)
 
 
-def null(runs=1000):
+def null(runs=2000):
+    from tests.analyses.statistics.studies import NULLS
+
     header("with nothing to find", f"p ≤ 0.05, in % of {runs:,} runs")
     for name, p_of in NULLS.items():
         row(name, 100 * float(np.mean([p_of(seed) <= 0.05 for seed in range(runs)])))

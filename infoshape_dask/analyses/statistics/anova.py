@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 from pydantic import Field
 
 from infoshape_dask import schema
@@ -95,7 +96,7 @@ class Anova(Significance, MetricOptions):
         return replace(cost, seconds=seconds, instead="leave out metric, or select fewer specimens")
 
     def summary(self, result: xr.Dataset) -> list[str]:
-        lines = term_lines(result)
+        lines = term_lines(result.isel(term=~is_blocks(result)))
         if LANDMARK_P.name in result:
             for term, p in zip(result["term"].values, result[LANDMARK_P.name].values, strict=True):
                 names = result["landmark"].values[p <= LEVEL]
@@ -105,6 +106,8 @@ class Anova(Significance, MetricOptions):
                     and result[P.name].sel(term=term) <= LEVEL
                 ):
                     lines.append(f"Landmarks that differ with {term}: {', '.join(map(str, names))}.")
+        if is_blocks(result).any():
+            lines.append(f"{self.within} holds the blocks, so permutations within them cannot test it.")
         return lines + pair_lines(result)
 
     def files(self, result: xr.Dataset) -> dict[str, str | bytes]:
@@ -119,6 +122,12 @@ class Anova(Significance, MetricOptions):
                 {str(name).removeprefix("landmark_"): rows[name].to_numpy() for name in rows}
             )
         return files
+
+
+def is_blocks(result: xr.Dataset) -> NDArray[np.bool_]:
+    """Which of a result's terms is the column of blocks. Permutations within them cannot test it."""
+    within = result.attrs["options"]["within"]
+    return np.isin(result["term"].values, [within, f"factor({within})"])
 
 
 def _maps(formula: Formula, tested: dict[Term, Tested], rows: int) -> dict[str, xr.Variable]:

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from infoshape_dask.analyses.statistics.anova import LANDMARK_P
+from infoshape_dask.analyses.statistics.anova import LANDMARK_P, is_blocks
 from infoshape_dask.analyses.statistics.effects import GROUP_MEAN, GROUP_TERM, PAIR_DISTANCE
 from infoshape_dask.analyses.statistics.significance import LEVEL, F, P
 from infoshape_dask.errors import InfoshapeError
@@ -95,5 +95,5 @@ def section(step: Step) -> Section:
         + f" Tests of single {listed(corrected)} were corrected by the greatest statistic of each permutation "
         "(Westfall and Young 1993)." * bool(corrected)
     )
-    headline = _headline(found, terms[p > LEVEL].tolist())
+    headline = _headline(found, terms[(p > LEVEL) & ~is_blocks(result)].tolist())
     return Section("Analysis of variance", blocks, method, headline, step.summary)
