@@ -11,7 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
-from infoshape_dask.cohorts.moments import coordinate_blocks
+from infoshape_dask.cohorts.moments import coordinate_blocks, joined_like
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.geometry.arrays import Array
@@ -94,12 +94,24 @@ class ShapeFit(Fit):
     def squares(self, directions: Array) -> Array:
         return np.asarray(np.square(self.changes(directions)).sum(axis=2))
 
+    def slopes(self, directions: Array) -> Array:
+        """The features' coefficients (features, K d) in the model that some orthonormal `directions` span."""
+        return np.asarray(directions.T @ (directions @ self.cross))
+
+    def without(self, cohort: xr.Dataset, directions: Array) -> xr.Dataset:
+        """The fitted `cohort`, less the effect of that model."""
+        model, slopes, rows = self.model, self.slopes(directions), rows_of(cohort)
+        centre = model.sizes @ model.means / len(model.groups) @ slopes
+        blocks = coordinate_blocks(cohort).zip(Blocks.of(self.units, rows), self._shared)
+        left = joined_like(cohort[schema.COORDINATES.name].data, blocks.map(_less, slopes, centre), rows)
+        return cohort.assign(schema.COORDINATES(left))
+
     def batch(self, hypotheses: Sequence[Hypothesis]) -> int:
         widest = max(len(self.cross) * len(hypotheses), *(len(each.tested) for each in hypotheses))
         return int(np.clip(_BATCH_BYTES // (8 * widest * self.mean.size), 1, _MOST_IN_BATCH))
 
     def permuted_squares(self, hypotheses: Sequence[Hypothesis], permutations: Permutations) -> list[Array]:
-        slopes = np.hstack([each.reduced.T @ (each.reduced @ self.cross) for each in hypotheses])
+        slopes = np.hstack([self.slopes(each.reduced) for each in hypotheses])
         sums = self._blocks.zip(self._shared).map(_permuted, slopes, permutations).fold(add, "permuting")
         # The blocks left the groups' means in the residuals. Permutations keep the groups, so those add a constant.
         sums = sums[..., : slopes.shape[1]] - (
@@ -134,6 +146,13 @@ def of_units(cohort: xr.Dataset, units: Labels) -> tuple[xr.Dataset, Labels]:
 def _offsets(block: tuple[Any, ...], origin: Array) -> tuple[Array, _Rows]:
     coordinates, rows = block
     return (coordinates[rows.kept] - origin).reshape(-1, origin.size), rows
+
+
+def _less(block: tuple[Any, ...], slopes: Array, centre: Array) -> Array:
+    coordinates, units, features = block
+    return np.asarray(
+        coordinates - (features.take(units).matrix() @ slopes - centre).reshape(coordinates.shape)
+    )
 
 
 def _moments(block: tuple[Array, _Rows]) -> Array:

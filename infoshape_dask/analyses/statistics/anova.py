@@ -92,7 +92,7 @@ class Anova(Significance, MetricOptions):
         cost = self.permuting(size, terms)
         if not self.metric:
             return cost
-        seconds = size.specimens**2 * (self.pair_seconds(size) + 3e-11 * terms * self.permutations)
+        seconds = size.specimens**2 * terms * (2 * self.pair_seconds(size) + 5e-11 * self.permutations)
         return replace(cost, seconds=seconds, instead="leave out metric, or select fewer specimens")
 
     def summary(self, result: xr.Dataset) -> list[str]:

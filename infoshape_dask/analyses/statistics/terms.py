@@ -99,7 +99,12 @@ class Plan:
                     raise InfoshapeError(
                         f"no variation in shape is left to test {_named(stratum.tested)} against"
                     )
-                found = fit.randomised(hypotheses + extra, Permutations.of(stratum.runs, count, seed))
+                asked, permutations = hypotheses + extra, Permutations.of(stratum.runs, count, seed)
+                found = (
+                    list(_under_distance(cohort, shapes, fit, metric, asked, permutations))
+                    if metric
+                    else fit.randomised(asked, permutations)
+                )
             further = found.pop() if extra else further
             for term, hypothesis, statistics in zip(stratum.tested, hypotheses, found, strict=True):
                 tested[term] = Tested(stratum, shapes, fit, hypothesis, statistics)
@@ -111,14 +116,12 @@ class Plan:
         finest, rows, notes = fits[self.strata[-1].kind], {}, list(self.notes)
         scales = {kind: len(finest.model.groups) / len(fit.model.groups) for kind, fit in fits.items()}
         for term, each in tested.items():
-            ss, f, _ = each.statistics
-            test = (
-                [np.nan] * 2
-                if self.formula.is_circular(term)
-                else [z_scores(f[0], f[1:])[0], p_values(f[0], f[1:])[0]]
-            )
-            df, error = len(each.hypothesis.tested), each.fit.model.residual_df
-            rows[term_name(term)] = [df, ss[0, 0] * scales[each.stratum.kind], f[0, 0], *test, error]
+            f, df, error = each.statistics.f, len(each.hypothesis.tested), each.fit.model.residual_df
+            ss = each.fit.squares(each.hypothesis.tested).sum()
+            observed = f[0] * (np.nan if self.formula.is_circular(term) else 1)
+            ratio = ss / df / (each.fit.residual.sum() / error)
+            test = z_scores(observed, f[1:])[0], p_values(observed, f[1:])[0]
+            rows[term_name(term)] = [df, ss * scales[each.stratum.kind], ratio, *test, error]
             if len(f) > 10 / LEVEL and (least := p_values(f.max(axis=0), f[1:])[0]) > LEVEL:
                 notes.append(
                     f"Too few {_UNITS[each.stratum.kind]} can be exchanged to test {term_name(term)}: its p could "
@@ -135,6 +138,28 @@ class Plan:
             raise InfoshapeError("formula: a column has the name of a row of the table; rename it")
         rows[RESIDUALS] = [finest.model.residual_df, finest.residual.sum()]
         return table(rows, finest.whole), list(rows), notes
+
+
+def _under_distance(
+    cohort: xr.Dataset,
+    shapes: ShapeFit,
+    fit: Fit,
+    metric: Metric[Any],
+    hypotheses: list[Hypothesis],
+    permutations: Permutations,
+) -> Iterator[Statistics]:
+    """Each test measures the shapes less its reduced model.
+
+    An effect that is straight in the coordinates is curved under a distance, and what a linear model left of it
+    would pass for the effect of any term that goes with it.
+    """
+    for at, each in enumerate(hypotheses):
+        with checkpoints.scope(str(at)):
+            own = fit
+            if len(each.reduced):
+                own = DistanceFit.of(shapes.without(cohort, each.reduced), fit.units, fit.model, metric)
+            (found,) = own.randomised([each], permutations)
+        yield found
 
 
 def _named(terms: Sequence[Term]) -> str:

@@ -13,7 +13,17 @@ from infoshape_dask.io.location import Location
 from infoshape_dask.stats.permutations import Permutations
 from infoshape_dask.stats.shape_fit import ShapeFit
 from tests.analyses.preparation.specimens import lazy, notes, small_blocks
-from tests.analyses.statistics.studies import MEAN, NULLS, QUICK, as_given, noise, p_of, repeated, unbalanced
+from tests.analyses.statistics.studies import (
+    EFFECTS,
+    MEAN,
+    NULLS,
+    QUICK,
+    as_given,
+    noise,
+    p_of,
+    repeated,
+    unbalanced,
+)
 from tests.interruption import resumed
 
 
@@ -107,6 +117,16 @@ def test_a_distance_gives_scikit_bios_f_and_gowers_sums():
     effect = hat(cohort.age, dummies(cohort.kind)) - hat(cohort.age)
     result = isd.anova(cohort, "age + kind", metric="fisher-rao", **QUICK)
     assert result.ss[1] == pytest.approx(np.sum(effect * -np.square(matrix) / 2), rel=1e-5)
+
+
+def test_a_covariate_that_a_distance_bends_is_not_taken_for_the_groups():
+    cohort = unbalanced(0, n=200)
+    cohort = as_given(
+        cohort.coordinates.values + 3 * cohort.age.values[:, None, None] * EFFECTS[0],
+        age=cohort.age,
+        old=cohort.age > 2,
+    )
+    assert p_of(isd.anova(cohort, "age + old", metric="fisher-rao", **QUICK), "old") > 0.05
 
 
 @pytest.mark.parametrize(
