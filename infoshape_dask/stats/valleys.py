@@ -12,6 +12,7 @@ _HALF_WIDTHS = (0.15, 0.25)
 # A large sample makes any dip significant. So a depth is at most this much more than that below half the peak.
 _BEYOND_HALF = 2.5
 _APART, _PER_DEVIATION = 4.2, 0.6  # standard deviations between the medians, and what each one less costs
+_CREDIT, _CREDITED = 0.2, 50  # further ones that count, among this many places: fewer often seem tight by chance
 _WIDE_BAND, _BAND_WORTH = 4.0, 1.3  # standard deviations that hold no place, and what they add
 
 
@@ -33,7 +34,8 @@ def gap_between(first: Array, second: Array) -> float:
     places = np.concatenate([first, second])
     deviation = max(float(np.sqrt(np.square(np.append(first, second - 1)).mean())), 1e-9)
     # Between groups that overlap, windows are narrow and many, so one is often low by chance.
-    gap = valley_depth(places) + _PER_DEVIATION * (min(1 / deviation, _APART + 0.2) - _APART)
+    apart = min(1 / deviation, _APART + _CREDIT * (len(places) >= _CREDITED))
+    gap = valley_depth(places) + _PER_DEVIATION * (apart - _APART)
     # Counts alone cannot show a small group, however far off it is.
     return gap + _BAND_WORTH * bool(second.min() - first.max() >= _WIDE_BAND * deviation)
 

@@ -229,7 +229,7 @@ def test_a_job_reports_and_validates_named_clusters(tmp_path):
     analyses = {"cluster": {"known": "seen"}, "validate": {"resamples": 2}, "distances": {}}
     results = isd.run({"input": tmp_path / "in.zarr", "output": tmp_path / "out", "analyses": analyses})
     assert_array_equal(results["validate"].stability, 1)
-    assert "Cluster nigra (20)" in Page(tmp_path / "out").drawn
+    assert "Cluster nigra (20)" in Page(tmp_path / "out").source
 
 
 def test_real_bees(data):
