@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -116,6 +117,20 @@ def test_a_specimen_with_gaps_follows_a_convention_before_they_are_estimated():
     result = isd.align(cohort(planted(x, slice(20), FAULTS["1 to 10 started at 4"])), missing="estimate")
     assert_array_equal(result.relabelled, np.arange(60) < 20)
     assert_allclose(result.coordinates, isd.align(cohort(x), missing="estimate").coordinates, atol=1e-8)
+
+
+def test_a_job_lists_and_draws_what_it_put_back(tmp_path):
+    x = planted(integrated(40), slice(12), FAULTS["3 and 4"]) * np.linspace(5, 8, 40)[:, None, None]
+    x[30:] *= 25.4
+    isd.save(cohort(x), tmp_path / "cohort.zarr")
+    isd.run({"input": str(tmp_path / "cohort.zarr"), "output": str(tmp_path / "out"), "analyses": {"check": {}}})
+    table, page = pd.read_csv(tmp_path / "out/specimens.csv"), (tmp_path / "out/report.html").read_text()
+    assert table.swapped[table.relabelled].tolist() == ["3 and 4"] * 12
+    assert table.other_unit.tolist() == [False] * 30 + [True] * 10
+    assert "Put back in order: 12 of 40 specimens" in page
+    assert "The first 6 of 12 relabelled specimens" in page
+    assert "Suspected of another unit: 10 of 40" in page
+    assert "Suspected of a swap" not in page
 
 
 def test_the_flag_survives_an_edit_and_an_average():
