@@ -7,6 +7,7 @@ the step along it (1 or -1). With a step of 0 the run's two ends are exchanged, 
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,7 +43,7 @@ def orders(moves: Moves, landmarks: int) -> Orders:
     return np.where((step != 0) & (places >= first) & (places <= last), along, ends)
 
 
-def reordered(values: Array, order: Orders) -> Array:
+def reordered(values: NDArray[Any], order: Orders) -> NDArray[Any]:
     """Each specimen's `values` (n, K, ...) in its `order` (n, K)."""
     return values[np.arange(len(values))[:, None], order]
 

@@ -38,11 +38,8 @@ def with_mistakes(cohort: xr.Dataset, raw: xr.Dataset) -> xr.Dataset:
     raw = Frame.of(cohort).matched(raw) if searched else raw
     blocks, rows, count = shape_blocks(raw).cache(bytes_of(raw)), rows_of(raw), raw.sizes["specimen"]
     search = _Search.of(cohort, complete_sample(raw, blocks)) if searched else _Search()
-    if search.ordering:
-        blocks = blocks.zip(Blocks.of(cohort.variables[schema.RELABELLED.name].data, rows))
-    else:
-        blocks = blocks.zip()
-    found = columns.kept(blocks.map(search.block), rows, count, "looking for mistakes")
+    known = [Blocks.of(cohort.variables[schema.RELABELLED.name].data, rows)] if search.ordering else []
+    found = columns.kept(blocks.zip(*known).map(search.block), rows, count, "looking for mistakes")
     copies, firsts = columns.repeats(found["digest"])
     originals = columns.take(raw.variables["specimen"].data, firsts)
     swapped = columns.derived(partial(_described, schema.landmark_names(raw)), object, found["move"])
@@ -119,7 +116,8 @@ class _Search:
             moves[block[1]], moves[rows] = 0, undone
         digests = np.empty(len(coordinates), np.uint64)
         _digest(read_only(coordinates, np.float64).reshape(len(coordinates), -1), digests)
-        return {"digest": digests, "move": np.ravel_multi_index(tuple(moves.T), _radices(landmarks), "wrap")}
+        codes = np.ravel_multi_index(tuple(moves.T), _radices(landmarks), "wrap")
+        return {"digest": digests, "move": np.asarray(codes)}
 
 
 def _radices(landmarks: int) -> tuple[int, ...]:

@@ -34,4 +34,4 @@ def section(step: Step) -> Section:
 
 
 def _any(*flags: NDArray[Any]) -> NDArray[np.bool_]:
-    return np.any([flag.astype(bool) for flag in flags], axis=0)
+    return np.asarray(np.any([flag.astype(bool) for flag in flags], axis=0))

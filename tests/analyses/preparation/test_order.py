@@ -123,7 +123,9 @@ def test_a_job_lists_and_draws_what_it_put_back(tmp_path):
     x = planted(integrated(40), slice(12), FAULTS["3 and 4"]) * np.linspace(5, 8, 40)[:, None, None]
     x[30:] *= 25.4
     isd.save(cohort(x), tmp_path / "cohort.zarr")
-    isd.run({"input": str(tmp_path / "cohort.zarr"), "output": str(tmp_path / "out"), "analyses": {"check": {}}})
+    isd.run(
+        {"input": str(tmp_path / "cohort.zarr"), "output": str(tmp_path / "out"), "analyses": {"check": {}}}
+    )
     table, page = pd.read_csv(tmp_path / "out/specimens.csv"), (tmp_path / "out/report.html").read_text()
     assert table.swapped[table.relabelled].tolist() == ["3 and 4"] * 12
     assert table.other_unit.tolist() == [False] * 30 + [True] * 10

@@ -1,5 +1,6 @@
 """Learning the order of landmarks from a sample: the majority's, and the others that are in common use."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from infoshape_dask.analyses.preparation.steps.ordering import (
     lengths,
 )
 from infoshape_dask.cohorts.correspondence import curves_of
+from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.reordering import Moves, best_moves, orders
 from infoshape_dask.geometry.superimposition import at_unit_size, principal_frame, products, unit
@@ -45,7 +47,9 @@ def learn_order(sample: Array, curves: NDArray[np.intp]) -> Ordering | None:
 
 def restartable(cohort: xr.Dataset) -> NDArray[np.intp]:
     """The first and last landmark of the whole shape, and of each of the input's curves that is one run."""
-    runs = [curve for curve in curves_of(cohort) if len(curve) > 3 and (np.diff(curve) == 1).all()]
+    runs = []
+    with suppress(InfoshapeError):  # that the curves' landmarks are no longer known matters only to sliding
+        runs = [curve for curve in curves_of(cohort) if len(curve) > 3 and (np.diff(curve) == 1).all()]
     return np.unique([(0, cohort.sizes["landmark"] - 1), *((run[0], run[-1]) for run in runs)], axis=0)
 
 
@@ -92,7 +96,8 @@ def _conventions(ordering: Ordering, shapes: Array, moves: Moves) -> Moves:
     """The moves that many of these `shapes`, each with its own best one, have in common.
 
     On a dense curve one specimen's best start may be a place or two out. The mean of many is not, and it is
-    trusted if two halves of them give the same move.
+    trusted if two halves of them give the same move. Arbitrary starts have a mean too, so that move must also be
+    the best for half of them, or a plain reversal: of all points, or of all but the first.
     """
     found = _NO_MOVES
     while len(shapes) >= _FEWEST_FOLLOWERS and len(found) < _MOST_CONVENTIONS:
@@ -103,7 +108,8 @@ def _conventions(ordering: Ordering, shapes: Array, moves: Moves) -> Moves:
         followers = at_unit_size(shapes[rows], products(shapes[rows], shapes[rows][0]).nearer_fit())
         halves = unit(np.stack([followers[::2].mean(axis=0), followers[1::2].mean(axis=0)]))
         first, second = best_moves(halves, ordering.template, ordering.curves)[0]
-        if np.array_equal(first, second) and (moves[rows] == first).all(axis=1).mean() >= 0.5:
+        plain = first[3] == -1 and first[2] in (0, first[1] - first[0])
+        if np.array_equal(first, second) and (plain or (moves[rows] == first).all(axis=1).mean() >= 0.5):
             found = np.vstack([found, first])
         shapes, moves = shapes[~rows], moves[~rows]
     return found

@@ -43,7 +43,7 @@ class Remotest(NamedTuple):
         return cls(rows[kept], remoteness[kept])
 
     def merge(self, other: Self) -> Self:
-        return self.of(*map(np.concatenate, zip(self, other, strict=True)))
+        return self.of(np.append(self.rows, other.rows), np.append(self.remoteness, other.remoteness))
 
 
 def find_outliers(

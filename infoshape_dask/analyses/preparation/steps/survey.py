@@ -34,14 +34,18 @@ class Totals(NamedTuple):
 
     complete: int
     unusable: int
-    relabelled: int
     vote: int  # those of the reference's hand, less its mirror images
     shape: Array  # their sum
     remotest: Remotest
 
     def merge(self, other: Self) -> Self:
-        sums: list[Any] = [ours + theirs for ours, theirs in zip(self[:-1], other[:-1], strict=True)]
-        return type(self)(*sums, self.remotest.merge(other.remotest))
+        return type(self)(
+            self.complete + other.complete,
+            self.unusable + other.unusable,
+            self.vote + other.vote,
+            self.shape + other.shape,
+            self.remotest.merge(other.remotest),
+        )
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class Survey:
     def of(self, cohort: xr.Dataset, blocks: Measured) -> tuple[Learnt, Totals]:
         """The specimens' columns, and their totals. One that cannot be aligned at all is refused."""
         rows, count = rows_of(cohort), cohort.sizes["specimen"]
-        parts = blocks.zip(Blocks.ranges(count, rows)).map(self.block)
+        parts: Blocks[Any] = blocks.zip(Blocks.ranges(count, rows)).map(self.block)
         found, totals = columns.kept_and_folded(parts, Totals.merge, rows, count, "measuring specimens")
         faults = found.pop(FAULT)
         if totals.unusable:
@@ -73,7 +77,6 @@ class Survey:
         totals = Totals(
             len(shapes) - int(np.count_nonzero(incomplete)),
             int(np.count_nonzero(found[FAULT] > MISSING)),
-            int(np.count_nonzero(found[schema.RELABELLED.name])),
             int(hand.sum(dtype=int)),
             superimposition.summed(shapes.coordinates, fit.centroid, fit.linear(self.scale)),
             Remotest.of(np.arange(rows.start, rows.stop), remoteness),

@@ -14,8 +14,8 @@ _FEWEST_POINTS, _POINTS = 12, 64
 _PATH = 0.45  # the median step between successive points of a curve is under this, in radii
 _BY_CHANCE = 1.0  # shuffled points lie over 1.15 from any template, and the most varied real landmarks 0.37
 # Round outlines, such as sand grains, fit somewhat better from another start and lose little by it. So a refusal
-# takes a share that gain and were far off, or a majority that gain.
-_GAIN, _FAR, _SHARE, _MAJORITY = 2.0, 0.25, 0.25, 0.6
+# takes a share that gain much, or gain and were far off; or else a majority that gain.
+_GAIN, _GREAT_GAIN, _FAR, _SHARE, _MAJORITY = 2.0, 3.0, 0.25, 0.22, 0.6
 _SLIGHT_GAIN, _SLIGHT_SHARE = 1.5, 0.15
 _ROUNDING = 1e-3
 _AS_OUTLINES = "read them with `outlines=64`, or give arrays to `from_outlines`"
@@ -47,7 +47,7 @@ def _require_one_start(shapes: Array, template: Array, given: Array) -> list[str
     moves = best_moves(shapes, template, np.array([[0, len(template) - 1]]), within=False)[0]
     best = distances(reordered(shapes, orders(moves, len(template))), template)
     astray = given > _GAIN * best + _ROUNDING
-    if np.mean(astray & (given > _FAR)) > _SHARE or astray.mean() > _MAJORITY:
+    if np.mean(astray & (given > np.minimum(_FAR, _GREAT_GAIN * best))) > _SHARE or astray.mean() > _MAJORITY:
         raise InfoshapeError(
             f"these points do not correspond: they lie along outlines, of which about {astray.mean():.0%} start "
             f"elsewhere or run the other way, too smoothly to be put in order point for point; {_AS_OUTLINES}. "
