@@ -149,6 +149,12 @@ def test_one_dense_outline_is_not_given_a_start_that_may_be_a_place_out():
     assert result.outlier[7]
 
 
+def test_many_smooth_outlines_that_were_traced_backwards_are_restored():
+    x = outlines(300)
+    result = isd.align(cohort(planted(x, slice(1, None, 3), np.arange(80)[::-1])))
+    assert_allclose(result.coordinates, isd.align(cohort(x)).coordinates, atol=1e-8)
+
+
 def test_outlines_with_arbitrary_starts_are_refused():
     x = np.stack([np.roll(outline, 7 * row, axis=0) for row, outline in enumerate(outlines(40))])
     with pytest.raises(isd.InfoshapeError, match="outlines=64"):
