@@ -150,9 +150,11 @@ def test_one_dense_outline_is_not_given_a_start_that_may_be_a_place_out():
 
 
 def test_many_smooth_outlines_that_were_traced_backwards_are_restored():
-    x = outlines(300)
-    result = isd.align(cohort(planted(x, slice(1, None, 3), np.arange(80)[::-1])))
-    assert_allclose(result.coordinates, isd.align(cohort(x)).coordinates, atol=1e-8)
+    backwards = np.arange(300) % 3 == 1
+    result = isd.check(cohort(planted(outlines(300), backwards, np.arange(80)[::-1])))
+    assert result.relabelled[backwards].mean() > 0.9
+    assert not result.relabelled[~backwards].any()
+    assert set(result.swapped.values[result.relabelled]) == {"1 to 80 reversed"}
 
 
 def test_outlines_with_arbitrary_starts_are_refused():

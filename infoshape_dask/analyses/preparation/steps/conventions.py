@@ -109,7 +109,13 @@ def _conventions(ordering: Ordering, shapes: Array, moves: Moves) -> Moves:
         halves = unit(np.stack([followers[::2].mean(axis=0), followers[1::2].mean(axis=0)]))
         first, second = best_moves(halves, ordering.template, ordering.curves)[0]
         plain = first[3] == -1 and first[2] in (0, first[1] - first[0])
-        if np.array_equal(first, second) and (plain or (moves[rows] == first).all(axis=1).mean() >= 0.5):
+        # Another start on a run that has a convention would be learnt from that one's most unusual followers.
+        new = not (found[:, [0, 1, 3]] == first[[0, 1, 3]]).all(axis=1).any()
+        if (
+            new
+            and np.array_equal(first, second)
+            and (plain or (moves[rows] == first).all(axis=1).mean() >= 0.5)
+        ):
             found = np.vstack([found, first])
         shapes, moves = shapes[~rows], moves[~rows]
     return found

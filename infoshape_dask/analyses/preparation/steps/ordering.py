@@ -108,12 +108,13 @@ class Ordering(Step):
 
     def plausible(self, shapes: Array, moves: Moves) -> Flags:
         """Whether each move makes an ordinary specimen of one that no ordinary variation explains."""
-        place, spread = self._places(shapes, moves, self._reach)
+        place, spread = self._places(shapes, moves, np.full(len(shapes), self._reach))
         return np.asarray(np.abs(place) < np.minimum(_NEAR, spread))
 
     def follow(self, shapes: Array, convention: Moves) -> Flags:
         """Whether each specimen follows a convention. That others do is evidence, so it need not be as ordinary."""
-        place, _ = self._places(shapes, np.broadcast_to(convention, (len(shapes), 4)), 2 * self._reach)
+        reach = np.maximum(2 * self._reach, distances(shapes, self.template) / _GAIN_OF_ALL)
+        place, _ = self._places(shapes, np.broadcast_to(convention, (len(shapes), 4)), reach)
         return np.asarray(np.abs(place) < _NEAR)
 
     def offsets_of(self, shapes: Array) -> Array:
@@ -140,12 +141,12 @@ class Ordering(Step):
         squares = np.sort(np.einsum("nkd,nkd->kn", self.offsets, self.offsets, order="C"))
         return np.asarray(np.maximum(spans.min(axis=1) / 4, _STRAYED**2 * squares[:, squares.shape[1] // 2]))
 
-    def _places(self, shapes: Array, moves: Moves, reach: float) -> Array:
+    def _places(self, shapes: Array, moves: Moves, reach: Array) -> Array:
         """What `_along` says (2, n) of the shapes after their moves; NaN unless they gain and end within `reach`."""
         found, rows = np.full((2, len(shapes)), np.nan), np.flatnonzero(moves[:, 1])
         if len(rows):
             gained, after = self.gain(shapes[rows], moves[rows])
-            gained &= lengths(after) <= reach
+            gained &= lengths(after) <= reach[rows]
             found[:, rows[gained]] = self._along(
                 after[gained], orders(moves[rows[gained]], len(self.template))
             )
