@@ -34,6 +34,7 @@ from infoshape_dask.cohorts.frame import (
 )
 from infoshape_dask.cohorts.missing import require_complete, what_to_drop
 from infoshape_dask.engine import checkpoints
+from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import bytes_of, rows_of, shape_blocks
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
@@ -55,7 +56,8 @@ class Align(Preparation):
             raise InfoshapeError("a single landmark has no shape to align: take the coordinates as aligned")
         matching = matching_of(cohort, self)
         rest = self.model_copy(update={"reflection": "never"}) if matching else self  # that step mirrors
-        learnt = checkpoints.once(checkpoint, lambda: rest._learn(cohort, matching))
+        held: list[Blocks[Shapes]] = []
+        learnt = checkpoints.once(checkpoint, lambda: rest._learn(cohort, matching, held))
         notes = learnt[_NOTES].tolist() + what_to_drop(cohort, learnt[schema.INCOMPLETE.name])
         if not superimposition_of(cohort):
             notes += unslid(cohort, self.curves is not None)
@@ -64,7 +66,7 @@ class Align(Preparation):
             schema.STEPS: [*_first_step(learnt), *rest.records()],
             schema.UPRIGHT: learnt[schema.UPRIGHT].tolist(),
         }
-        return schema.noted(place(cohort, learnt, attrs), *notes)
+        return schema.noted(place(cohort, learnt, attrs, *held), *notes)
 
     def cost(self, size: Size) -> Cost:
         """An estimate for the plan, with the search for mistakes that a job adds."""
@@ -80,7 +82,8 @@ class Align(Preparation):
             serial_seconds=0.05 + sampled * 3e-7,
         )
 
-    def _learn(self, cohort: xr.Dataset, matching: StepRecord | None) -> Learnt:
+    def _learn(self, cohort: xr.Dataset, matching: StepRecord | None, held: list[Blocks[Shapes]]) -> Learnt:
+        """The frame and the specimens' columns. `held` receives the blocks after the steps, if they can serve again."""
         blocks = shape_blocks(cohort).cache(bytes_of(cohort))
         sample = complete_sample(cohort, blocks)
         if not len(sample) and self.missing != "estimate":
@@ -102,6 +105,8 @@ class Align(Preparation):
         survey, found, totals = self.surveyed(cohort, measured, survey)
         learnt |= found
         blocks = measured.map(itemgetter(0)) if costly else prepared(cohort, blocks, steps, learnt)
+        if costly and not cohort[schema.COORDINATES.name].chunks:  # a lazy result must not depend on a cache
+            held.append(blocks)
         learnt |= self.superimpose(
             blocks, rows_of(cohort), survey, found[schema.MIRRORED.name], totals, sample
         )

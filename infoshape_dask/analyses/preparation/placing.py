@@ -49,10 +49,14 @@ def prepared(
     return Chain.of((step for step in steps if step["step"] != ORDERING), learnt).prepared(blocks)
 
 
-def place(cohort: xr.Dataset, learnt: Learnt, attrs: Mapping[str, Any]) -> xr.Dataset:
+def place(
+    cohort: xr.Dataset, learnt: Learnt, attrs: Mapping[str, Any], held: Blocks[Shapes] | None = None
+) -> xr.Dataset:
     """`cohort` on the mean shape that was `learnt`, by the steps in `attrs`: lazy if it was, or else in memory."""
     rows, mirrored, steps = rows_of(cohort), learnt[schema.MIRRORED.name], attrs[schema.STEPS]
-    blocks: Blocks[Any] = prepared(cohort, shape_blocks(cohort), steps, learnt).zip(Blocks.of(mirrored, rows))
+    blocks: Blocks[Any] = (held or prepared(cohort, shape_blocks(cohort), steps, learnt)).zip(
+        Blocks.of(mirrored, rows)
+    )
     blocks = blocks.map(_placed, learnt[schema.MEAN_SHAPE.name], steps[-1]["scale"])
     if REFLECTED in learnt:
         learnt = learnt | {schema.MIRRORED.name: learnt[REFLECTED]}
