@@ -1,7 +1,6 @@
 """How well known labels are used. Each measure takes raw coordinates and their labels, and `recovery` tabulates it."""
 
 import numpy as np
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import StratifiedKFold, train_test_split
 
 import infoshape_dask as isd
@@ -77,19 +76,6 @@ def new_kind(x, y):
         )
     names = "`novel` catches", "`atypical` catches", "false alarms beside them", "false alarms without them"
     return dict(zip(names, np.mean(found, axis=0) if found else [np.nan] * 4, strict=True))
-
-
-def against_shrinkage(cohort, y, runs=3):
-    """Five-fold accuracy on a cohort that is already aligned, such as outlines."""
-    flat, found = cohort.coordinates.values.reshape(len(y), -1), []
-    for seed in range(runs):
-        for train, test in StratifiedKFold(5, shuffle=True, random_state=seed).split(flat, y):
-            peer = LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto").fit(flat[train], y[train])
-            ours = isd.predict(
-                isd.classify(cohort.isel(specimen=train), y[train]), cohort.isel(specimen=test)
-            )
-            found.append([peer.score(flat[test], y[test]), np.mean(ours.label.values == y[test])])
-    return dict(zip(("shrinkage discriminant analysis", "`classify`"), np.mean(found, axis=0), strict=True))
 
 
 TABLES = {"calibration": calibration, "shuffled": shuffled, "known": few_known, "novel": new_kind}
