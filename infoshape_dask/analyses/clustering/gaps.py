@@ -58,7 +58,10 @@ def _drawn(
     rows = sampled(
         cohort, columns.derived(partial(_among_first, clusters), bool, labels), int(wanted), clusters, 0
     )
-    pool, labels = Pool.of(cohort, rows, individuals, space and space.size), columns.take(labels, rows)
+    pool, labels = (
+        Pool.of(cohort, rows, individuals, space.size if space else None),
+        columns.take(labels, rows),
+    )
     kept = ~pool.outliers | (group_sizes(labels[~pool.outliers], clusters) < FEWEST)[labels]
     return pool.take(kept), labels[kept]
 

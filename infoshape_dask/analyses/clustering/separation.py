@@ -32,6 +32,7 @@ _ENOUGH = 300  # specimens for a covariance
 _MANY = 30  # clusters, beyond which several pairs are merged at a time
 
 Rows = NDArray[np.intp]
+Part = tuple[int, ...]  # clusters that have been joined
 
 
 class Valley(NamedTuple):
@@ -65,8 +66,8 @@ class Evidence:
         """The gaps between the clusters, which are merged until only distinct groups remain."""
         within, members = self.residuals(labels), _members(labels, clusters)
         white = self.scores @ StudentMixture.of(within, np.ones((len(within), 1))).whitener
-        parts = {(cluster,): rows for cluster, rows in enumerate(members) if len(rows)}
-        known: dict[tuple[tuple[int, ...], ...], Valley] = {}
+        parts: dict[Part, Rows] = {(cluster,): rows for cluster, rows in enumerate(members) if len(rows)}
+        known: dict[tuple[Part, Part], Valley] = {}
         found = Gaps(
             np.full(clusters, np.nan),
             np.full(clusters, -1),
@@ -128,7 +129,7 @@ def _members(labels: Labels, clusters: int) -> list[Rows]:
     return np.split(np.argsort(labels, kind="stable"), np.bincount(labels, minlength=clusters).cumsum()[:-1])
 
 
-def _neighbours(white: Array, parts: dict[tuple[int, ...], Rows]) -> list[tuple[tuple[int, ...], ...]]:
+def _neighbours(white: Array, parts: dict[Part, Rows]) -> list[tuple[Part, Part]]:
     """Each part paired with its nearest one or two, the closest pairs first."""
     names, means = list(parts), np.array([white[rows].mean(axis=0) for rows in parts.values()])
     squares = squared_distances(means, means)
@@ -141,7 +142,7 @@ def _neighbours(white: Array, parts: dict[tuple[int, ...], Rows]) -> list[tuple[
     return [(names[one], names[other]) for one, other in sorted(pairs, key=lambda at: (squares[at], at))]
 
 
-def _note_narrowest(found: Gaps, valleys: dict[tuple[tuple[int, ...], ...], Valley]) -> None:
+def _note_narrowest(found: Gaps, valleys: dict[tuple[Part, Part], Valley]) -> None:
     for ((one,), (other,)), (gap, counts) in valleys.items():
         for cluster, neighbour, seen in ((one, other, counts), (other, one, counts[::-1, ::-1])):
             if np.isfinite(gap) and not found.gap[cluster] <= gap:

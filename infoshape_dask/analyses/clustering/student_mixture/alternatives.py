@@ -46,7 +46,7 @@ def offered(result: xr.Dataset, cohort: xr.Dataset, space: Space, saved: Mapping
 
 def _labels(
     block: tuple[Array, ...], space: Space, mixtures: list[StudentMixture]
-) -> dict[str, NDArray[np.int32]]:
+) -> Mapping[str, NDArray[Any]]:
     scores = space.project(*block)[0]
     return {
         str(len(each.means)): np.where(np.isnan(scores[:, 0]), schema.LEFT_OUT, each.labels(scores)).astype(

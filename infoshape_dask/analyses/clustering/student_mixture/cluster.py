@@ -73,7 +73,8 @@ class Cluster(StudentLabeller, Clustering):
         fitted = columns.fitted(cohort, self.clusters or 1)
         given = self._known(cohort, self.known if known is None else known)
         sizes = usable_sizes(cohort, "use size") if self.size else None
-        start = checkpoints.once("sample", lambda: self._start(cohort, given, sizes and SizeAxis.of(sizes)))
+        axis = SizeAxis.of(sizes) if sizes else None
+        start = checkpoints.once("sample", lambda: self._start(cohort, given, axis))
         model, iterations = Model.restored(start), 0
         if start["sampled"] < columns.count(fitted) and not given:  # passes would drift from the known labels
             strays = columns.scattered(len(fitted), start["strays"], True, False)
