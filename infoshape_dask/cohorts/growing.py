@@ -72,8 +72,8 @@ class Growing:
             arrays[name] = self._column(name, added.get(name, pa.nulls(len(ids), pa.string())))
         # What was true of the first specimens stays so, except that all of them had a scale.
         attrs = {key: value for key, value in self.cohort.attrs.items() if key != "scaled"} | pool.attrs
-        if notes := schema.noted(self.cohort, *notes).attrs.get("notes"):
-            attrs["notes"] = list(dict.fromkeys(notes))[-_MOST_NOTES:]
+        if noted := schema.noted(self.cohort, *notes).attrs.get("notes"):
+            attrs["notes"] = list(dict.fromkeys(noted))[-_MOST_NOTES:]
         return arrays, attrs
 
     def _pooled(self, files: Mapping[str, Specimens], options: FileOptions, scratch: Scratch) -> Pool:

@@ -1,12 +1,13 @@
 """What input files hold, as hashes. A file whose size and version are known is not read again."""
 
 import hashlib
+import io
 import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from infoshape_dask.errors import InfoshapeError, TryAgainError
 from infoshape_dask.io.location import Location
@@ -98,5 +99,5 @@ def _on_disk(file: Location) -> tuple[int, ...] | None:
 
 def _hashed(file: Location) -> str:
     with file.reading(), suppress(FileNotFoundError), file.open() as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(cast(io.BufferedReader, stream), "sha256").hexdigest()
     raise _NoSuchFileError(file)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -66,9 +67,7 @@ class Arrivals:
         order = self.places.copy()
         order[new] = earlier.sizes["specimen"] + np.arange(len(new))
         each = {
-            key: xr.Variable.concat([_lazy(earlier.variables[key]), _lazy(item)], "specimen").isel(
-                specimen=order
-            )
+            key: _joined(earlier.variables[key], item).isel(specimen=order)
             for key, item in fresh.variables.items()
             if "specimen" in item.dims
         }
@@ -89,15 +88,16 @@ class Arrivals:
         return None
 
 
-def _lazy(variable: xr.Variable) -> xr.Variable:
-    return variable if variable.chunks else variable.to_base_variable().chunk(-1)
+def _joined(earlier: xr.Variable, fresh: xr.Variable) -> xr.Variable:
+    lazy = [item.data if item.chunks else da.from_array(item.values, chunks=-1) for item in (earlier, fresh)]
+    return xr.Variable(fresh.dims, da.concatenate(lazy, fresh.dims.index("specimen")), fresh.attrs)
 
 
 def _fits(fresh: xr.Variable, earlier: xr.Variable | None) -> bool:
     """Anything that is not over specimens must be the model's, and not have been learnt from them."""
-    return earlier is not None and (
-        fresh.dims == earlier.dims if "specimen" in fresh.dims else fresh.equals(earlier)
-    )
+    if earlier is None or fresh.dims != earlier.dims:
+        return False
+    return "specimen" in fresh.dims or xr.DataArray(fresh).equals(xr.DataArray(earlier))
 
 
 def _hashes(raw: xr.Dataset) -> Hashes:
@@ -112,10 +112,8 @@ def _hashes(raw: xr.Dataset) -> Hashes:
 def _of_block(block: tuple[NDArray[Any], ...], names: list[str]) -> Hashes:
     total = np.zeros(len(block[0]), np.uint64)
     for name, values in zip(names, block, strict=True):
-        cells = pd.util.hash_array(
-            values.ravel().astype(object) if values.dtype.kind in "UT" else values.ravel()
-        )
-        cells = cells.reshape(len(values), -1)
+        flat = values.ravel().astype(object) if values.dtype.kind in "UT" else values.ravel()
+        cells = pd.util.hash_array(flat).reshape(len(values), -1)
         weights = pd.util.hash_array(np.array([f"{name} {at}" for at in range(cells.shape[1])], object))
         total += cells @ (weights | np.uint64(1))
     return total

@@ -148,10 +148,10 @@ class Output:
             record.stored = of_listing(claim.folder / RESULT)
             lease.check()
         except BaseException as error:
-            failed = "void" if isinstance(error, InputChangedError) else "failed"
-            record.state, record.error = (
-                (failed, str(error)) if isinstance(error, Exception) else ("stopped", None)
-            )
+            record.state = "stopped"
+            if isinstance(error, Exception):
+                record.state = "void" if isinstance(error, InputChangedError) else "failed"
+                record.error = str(error)
             with suppress(InfoshapeError):  # the store may be away, or the folder no longer ours
                 claim.save_last()
             raise

@@ -20,7 +20,7 @@ from infoshape_dask.io.contents import Content, digest_of, require_unchanged
 from infoshape_dask.io.formats.base import Specimens
 from infoshape_dask.io.inputs import CompanionError, FileOptions, NotLandmarksError
 from infoshape_dask.io.location import Location
-from infoshape_dask.io.scratch import DiskArray, Scratch, slabs
+from infoshape_dask.io.scratch import Array, DiskArray, Scratch, slabs
 
 _ERRORS = {"companion": CompanionError, "no landmarks": NotLandmarksError, "fault": InfoshapeError}
 
@@ -113,10 +113,10 @@ def _restored(member: IO[bytes], scratch: Scratch) -> Any:
     if "error" in header:
         return _ERRORS[header["error"]](header["text"])
     shape, dtype = tuple(header["shape"]), np.dtype(header["type"])
-    pieces = []
+    pieces: list[Array] = [np.empty((0, *shape[1:]), dtype)]
     for rows in slabs(shape):
         piece = np.empty((rows.stop - rows.start, *shape[1:]), dtype)
-        piece.flat = np.frombuffer(member.read(piece.nbytes), dtype, piece.size)
+        piece[:] = np.frombuffer(member.read(piece.nbytes), dtype).reshape(piece.shape)
         pieces.append(scratch.keep(piece))
     return Specimens(scratch.stack(pieces), **header["values"])
 

@@ -54,7 +54,7 @@ def run_into(output: Output) -> Results:
 
 
 def _attempt(output: Output) -> None:
-    inputs = Inputs(output.identity, output.imports, output.series and output.series.memory)
+    inputs = Inputs(output.identity, output.imports, output.series.memory if output.series else None)
     if not inputs.needs_import:  # then bad input, or a job that cannot fit, leaves the output untouched
         with on_threads():
             Plan.of(output, inputs.size()).check()

@@ -121,12 +121,13 @@ def _of_rows(place: Location, state: Document) -> str:
     files = place.files()
     known: list[object] = [state]
     for name, array in arrays_of(place, state).items():
-        *full, last = list(np.ndindex(array.grid)) or [None]
-        known += [[files.get(f"{name}/{array.key(index)}") for index in full], _of_chunk(array, last)]
+        chunks = list(np.ndindex(array.grid))
+        versions = [files.get(f"{name}/{array.key(index)}") for index in chunks[:-1]]
+        known += [versions, [_of_chunk(array, index) for index in chunks[-1:]]]
     return digest_of(known)
 
 
-def _of_chunk(array: ChunkedArray, index: tuple[int, ...] | None) -> str:
+def _of_chunk(array: ChunkedArray, index: tuple[int, ...]) -> str:
     values = array.read(index)
     if values.dtype.kind == "O":
         return digest_of(values.tolist())

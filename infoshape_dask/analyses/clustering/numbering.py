@@ -107,7 +107,7 @@ def _opened(place: Location, kind: str) -> xr.Dataset:
 
 
 def _rows(result: xr.Dataset) -> NDArray[np.int32]:
-    return pd.Index(numbers(result)).get_indexer(result[schema.LABEL.name].values).astype(np.int32)
+    return np.asarray(pd.Index(numbers(result)).get_indexer(result[schema.LABEL.name].values), np.int32)
 
 
 def _earlier_rows(earlier: xr.Dataset, result: xr.Dataset) -> NDArray[np.int32]:
@@ -115,7 +115,7 @@ def _earlier_rows(earlier: xr.Dataset, result: xr.Dataset) -> NDArray[np.int32]:
     ids = pd.Index(earlier["specimen"].values, dtype=object)
     once = ~ids.duplicated(keep=False)
     at = ids[once].get_indexer(pd.Index(result["specimen"].values, dtype=object))
-    return np.append(_rows(earlier)[once], np.int32(-1))[at]
+    return np.asarray(np.append(_rows(earlier)[once], -1)[at], np.int32)
 
 
 def _known_groups(earlier: xr.Dataset, result: xr.Dataset) -> tuple[Numbers, Array | None]:

@@ -231,7 +231,7 @@ class JobRoot:
 
     def prune(self, seconds: float) -> list[Entry]:
         """Delete the jobs that ended over `seconds` ago, unless a job that stays reads from their folders."""
-        spare, read = [], []
+        spare, read = [], list[bytes]()
         for entry in reversed(self.entries()):  # a job reads from older ones
             outcome = entry.outcome()
             is_old = outcome and time.time() - (outcome.ended or entry.submitted) >= seconds
