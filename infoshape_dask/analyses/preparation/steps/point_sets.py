@@ -17,6 +17,7 @@ from infoshape_dask.geometry.point_sets import Pose, distinct, standard
 _SAMPLE, _CANDIDATES, _JUDGES, _ROUNDS = 64, 6, 8, 6
 # A set's error in the other hand is under this share if it is a mirror image, and about 1 if it is symmetric.
 _MIRRORED = 0.85
+_SETTLED = 2e-3  # the template's root-mean-square move in a round
 _WIDER = 2.5  # σ at the start of a further try, against the first
 _BAD_FACTOR, _BAD_DEVIATIONS, _BAD_FLOOR = 1.5, 5.0, 0.02
 
@@ -85,7 +86,9 @@ def learn(sample: Array, named: Array | None, reflect: bool) -> Learnt:
         mixture = Mixture.of(template)
         fits = [_fitted(mixture, points, _error(points, template)) for points in posed]
         if named is None:
-            template, posed = _averaged([fit.drift for fit in fits], posed, template)
+            before, (template, posed) = template, _averaged([fit.drift for fit in fits], posed, template)
+            if np.square(template - before).sum(axis=1).mean() < _SETTLED**2:
+                break
     if named is None and np.mean(mirrored) > 0.5:
         template[:, -1] *= -1
     residuals = np.array([fit.residual for fit in fits])
