@@ -128,6 +128,7 @@ def _page(
         subject=_subject(record["spec"]["input"]),
         extent=cohort.extent(sample),
         record=record,
+        written=[name for name in record["files"] if name != REPORT],
         links_note=sample.views.links_note,
         explorer=explorer,
         script=script,
