@@ -123,15 +123,14 @@ def _outermost(points: Array, offsets: Indices, tops: Indices, shifts: Indices) 
     lines = np.zeros(len(shifts), np.intp)
     for line in range(len(offsets) - 1):
         top = points[offsets[line] : offsets[line + 1], 1].min()
-        at = np.searchsorted(tops, top) - 1
+        at = int(np.searchsorted(tops, top)) - 1
         if top < tops[at] + 1:
             lines[at] = line
     kept, bounds = np.empty_like(points), np.zeros(len(lines) + 1, np.intp)
     for at, line in enumerate(lines):
-        bounds[at + 1] = (
-            bounds[at] + offsets[line + 1] - offsets[line] - 1
-        )  # the last point repeats the first
-        for k in range(bounds[at + 1] - bounds[at]):
+        size = offsets[line + 1] - offsets[line] - 1  # the last point repeats the first
+        bounds[at + 1] = bounds[at] + size
+        for k in range(size):
             kept[bounds[at] + k, 0] = points[offsets[line] + k, 0] - shifts[at, 1]
             kept[bounds[at] + k, 1] = points[offsets[line] + k, 1] - shifts[at, 0]
     return kept[: bounds[-1]], bounds

@@ -86,7 +86,8 @@ def nearest(sets: Array, template: Array) -> tuple[NDArray[np.int32], Array]:
 
 
 def _searched(points: Array, template: Array, rotations: Array, mirrored: bool) -> Pose:
-    shifts, errors = np.zeros(rotations.shape[:2]), np.zeros(len(rotations))
+    shifts = np.zeros(rotations.shape[:2])
+    errors: Array = np.zeros(len(rotations))
     for tried, ours, theirs, rounds in _STAGES:
         kept, few, targets = np.argsort(errors)[:tried], points[:ours], template[:theirs]
         rotations, shifts, middle = rotations[kept], shifts[kept], few.mean(axis=0)
