@@ -204,7 +204,7 @@ def test_blocks_and_workers_change_nothing(worker_processes):
 def test_the_report_draws_no_finding_that_is_not_there(tmp_path):
     given = isd.simulate(60, clusters=1).assign(pen=("specimen", np.array(["a", "b"] * 30, object)))
     page = reported(
-        given, tmp_path, {"anova": {"formula": "pen"}, "allometry": {}, "pls": {"landmarks": [1, 2, 3, 4]}}
+        given, tmp_path, {"anova": {"formula": "pen"}, "allometry": {}, "pls": {"landmarks": [5, 6, 7, 8]}}
     )
     assert "<h1>There is no evidence that shape differs with pen.</h1>" in page.source
     for figure in (
