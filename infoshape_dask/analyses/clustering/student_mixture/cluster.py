@@ -172,7 +172,7 @@ class Cluster(StudentLabeller, Clustering):
             start + 10 * (size.values * 1e-8 + size.specimens * clusters * 5e-8),
             disk=size.specimens * 4 * (2 + alternatives.COUNT + clusters),
             worker_memory=128 << 20,
-            driver_memory=size.specimens * 32,
+            driver_memory=size.specimens * (1 + 32 * bool(self.known or self.like)),
         )
 
     @property
