@@ -159,17 +159,18 @@ EXTENTS = [Case(200, 8), Case(200, 2000, 3), Case(20_000), Case(1_000_000, 8)]
 
 
 def growth(extents=EXTENTS):
-    """Processor seconds in Python, from an aligned cohort in memory. The first extent also warms the kernels."""
+    """Processor seconds in Python, from an aligned cohort in memory."""
     header("processor seconds", *extents)
-    cohorts = [case.aligned() for case in extents]
+    # The first two only compile the kernels.
+    cohorts = [case.aligned() for case in (Case(1200, 8), Case(1200, 8, 3), *extents)]
     for analysis, options in ANALYSES.items():
         seconds = []
-        for cohort in [cohorts[0], *cohorts]:
+        for cohort in cohorts:
             start, fits = time.process_time(), analysis not in PAIRWISE or cohort.sizes["specimen"] <= 20_000
             if fits:
                 getattr(isd, analysis)(cohort, **options).compute()
             seconds.append(time.process_time() - start if fits else "")
-        row(analysis, *seconds[1:])
+        row(analysis, *seconds[2:])
 
 
 def timed(command):
