@@ -17,5 +17,5 @@ def test_two_threads_measure_tiles_at_the_same_time(monkeypatch):
 
     monkeypatch.setattr(Wasserstein, "tile", wait_for_the_other_thread)
     with dask.config.set(num_workers=2):
-        isd.neighbors(isd.simulate(1100, landmarks=4), metric="wasserstein")
+        isd.silhouette(isd.simulate(1100, landmarks=4), "group", metric="wasserstein")
     assert len(seen) == 2

@@ -11,8 +11,10 @@ from sklearn.metrics import adjusted_rand_score
 
 import infoshape_dask as isd
 from infoshape_dask.analyses.clustering.kmeans import assignment
+from infoshape_dask.analyses.distances.distances import Distances
 from infoshape_dask.engine import checkpoints, progress
 from infoshape_dask.geometry.metrics import row_major
+from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.geometry.partitions import adjusted_rand_index
 from infoshape_dask.io.location import Location
 from tests import oracles
@@ -225,3 +227,12 @@ def test_the_apes_match_the_reference(data, algorithm):
     cohort = isd.read_landmarks(data / "cohorts/apes.csv")
     result = isd.kmeans(cohort, reference.start.nunique(), algorithm=algorithm, init=reference.start)
     assert oracles.same_partition(result.label.values, reference[algorithm])
+
+
+def test_the_estimate_keeps_to_its_stated_error(monkeypatch):
+    x = np.append(0, np.geomspace(1e-6, 1e3, 3000))[:, None, None] * np.array([[1.0, 0.0]])
+    metric = Distances().measure(isd.from_array([[[-1, -1]], [[1, 1]]], aligned=True))
+    features, estimate = metric.features(Shapes(x)), metric.estimate()
+    exact = metric.tile(features.take(slice(1)), features)[0]
+    monkeypatch.setattr(metric, "formula", lambda: estimate[:2])
+    assert_allclose(metric.tile(features.take(slice(1)), features)[0], exact, estimate.error, 1e-14)

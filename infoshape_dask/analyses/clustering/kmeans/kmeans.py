@@ -14,10 +14,11 @@ from pydantic import Field, model_validator
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Cost, Size
 from infoshape_dask.analyses.clustering.base import Clustering, Like, Trial, Verdict
-from infoshape_dask.analyses.clustering.kmeans.assignment import Geometry, Members, Rule, unassigned
+from infoshape_dask.analyses.clustering.kmeans.assignment import Geometry, Members
 from infoshape_dask.analyses.clustering.kmeans.lloyd import AllBlocks, Lloyd, too_few_shapes
 from infoshape_dask.analyses.clustering.kmeans.nearest import Assignment, unmeasured
 from infoshape_dask.analyses.clustering.kmeans.restarts import Restart, Restarts, objective, type1_distances
+from infoshape_dask.analyses.clustering.kmeans.variants import geometry_of, resume_type2, settle
 from infoshape_dask.analyses.distances.measure import MetricOptions, MetricRecord, variants
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.engine import columns, progress
@@ -29,7 +30,6 @@ from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.covariance import Form
 from infoshape_dask.geometry.metrics import metrics_where
 from infoshape_dask.geometry.metrics.base import Shapes
-from infoshape_dask.geometry.metrics.panels import PanelMetric
 from infoshape_dask.geometry.partitions import adjusted_rand_index
 from infoshape_dask.geometry.simd import WIDTH
 from infoshape_dask.options import takes
@@ -48,7 +48,6 @@ _SAMPLE, _SAMPLE_PER_CLUSTER = 20_000, 100
 _SAMPLE_VALUES, _LEAST_PER_CLUSTER = 3 << 20, 10
 _USUAL_ITERATIONS = 8
 _TALLIES = 12  # that are held at once
-_MOST_TYPE2_MOVES = 20
 
 
 class KMeans(MetricOptions, Clustering):
@@ -86,7 +85,7 @@ class KMeans(MetricOptions, Clustering):
 
     def geometry(self, cohort: xr.Dataset) -> Geometry:
         """How an aligned cohort's shapes are compared with centres."""
-        return _geometry(self.record(), self.clusters, cohort)
+        return geometry_of(self.record(), self.clusters, cohort)
 
     def fit(self, cohort: xr.Dataset, start: ArrayLike | None = None) -> xr.Dataset:
         """The clustering, from the labels `start` if they are given."""
@@ -153,7 +152,7 @@ class KMeans(MetricOptions, Clustering):
         total = whole.relabel(geometry.nearest(best.run.centres))
         if geometry.type2:
             total = total.after(
-                whole.relabel(partial(_resume_type2, geometry.rule(best.run.centres), sample, best.labels))
+                whole.relabel(partial(resume_type2, geometry.rule(best.run.centres), sample, best.labels))
             )
         # Where the sample was the cohort, that run is the result, and the next step only confirms it.
         return Lloyd(total, best.run.seen[:-1] if len(sample) == columns.count(fitted) else []), agreement
@@ -195,14 +194,14 @@ class KMeans(MetricOptions, Clustering):
 
     @classmethod
     def assign(cls, model: xr.Dataset, cohort: xr.Dataset) -> Verdict:
-        geometry = _geometry(MetricRecord.of(model), model.sizes["cluster"], cohort)
+        geometry = geometry_of(MetricRecord.of(model), model.sizes["cluster"], cohort)
         carried = model.get(schema.CENTRE_COVARIANCE.name)
         if carried is not None and geometry.type2 is None and schema.COVARIANCE.name not in cohort:
             raise InfoshapeError(
                 "this model was fitted to specimens with their own sigma, so new ones need theirs too"
             )
         centres = Shapes(model[schema.CENTRE.name].values, None if carried is None else carried.values)
-        settled = shape_blocks(cohort).map(_settle, geometry, centres).map(Assignment.columns)
+        settled = shape_blocks(cohort).map(settle, geometry, centres).map(Assignment.columns)
         found = columns.kept(settled, rows_of(cohort), cohort.sizes["specimen"], "assigning")
         return Verdict(found[schema.LABEL.name], found[schema.DISTANCE.name])
 
@@ -265,20 +264,6 @@ def _shapes(members: Members) -> Shapes:
     return members.shapes
 
 
-def _resume_type2(
-    rule: Rule,
-    sample: NDArray[np.intp],
-    labels: NDArray[np.int32],
-    members: Members,
-    before: Assignment,
-) -> Assignment:
-    """The sample keeps its labels, on which its variances depend; the others take one step from their nearest."""
-    after = rule(members, before)
-    here = (sample >= members.start) & (sample < members.start + len(after.labels))
-    after.labels[sample[here] - members.start] = labels[here]
-    return after
-
-
 @takes(KMeans)
 def kmeans(
     cohort: xr.Dataset,
@@ -337,27 +322,3 @@ def kmeans(
     if isinstance(init, str):
         return KMeans.given(locals()).find(cohort, like, individuals)
     return KMeans.given(locals(), init=_SEEDINGS[0]).find(cohort, like, individuals, start=init)
-
-
-def _geometry(record: MetricRecord, clusters: int, cohort: xr.Dataset) -> Geometry:
-    metric = record.metric_for(cohort)
-    assert isinstance(metric, PanelMetric)
-    if not record.cluster_variances:
-        return Geometry(clusters, metric.about_centres())
-    if schema.COVARIANCE.name in cohort:
-        raise InfoshapeError("Type 2 would replace the specimens' own sigma with their cluster's: use type1")
-    return Geometry(clusters, metric, type(metric)(replace(metric.setting, unequal=True)))
-
-
-def _settle(shapes: Shapes, geometry: Geometry, centres: Shapes) -> Assignment:
-    """Under Type 2 a new specimen starts in the nearest cluster, and then follows the rule until it stays."""
-    members = geometry.members((shapes, np.ones(len(shapes), bool), range(len(shapes))))
-    now = geometry.nearest(centres)(members, unassigned(members))
-    if geometry.type2 is None:
-        return now
-    rule = geometry.rule(centres)
-    for _ in range(_MOST_TYPE2_MOVES):
-        before, now = now, rule(members, now)
-        if np.array_equal(before.labels, now.labels):
-            break
-    return now
