@@ -1,6 +1,6 @@
 """What every stage costs besides its own work, and how much of a stage the workers can share.
 
-The constants were measured with `python -m benchmarks.plan`.
+`python -m benchmarks.plan` sets these estimates beside what jobs take.
 """
 
 import math
@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.base import Cost, Size
+from infoshape_dask.analyses.base import Analysis, Cost, Size
+from infoshape_dask.analyses.clustering.base import Labeller
 from infoshape_dask.engine import columns
 from infoshape_dask.engine.scheduling import SAMPLE_COPIES, beyond_baseline, spare_memory
 from infoshape_dask.geometry.simd import WIDTH
@@ -26,7 +27,17 @@ _BLOCK_COPIES = 8  # that a task may hold at once, as it reads, changes and writ
 _PANELS = 6  # of features, each of which has room for 32 specimens however few a block has
 _CACHED_COPIES = 2.6  # of the coordinates: as they are, as features, and the piece that is being made
 _CELL_SECONDS, _CELL_BYTES = 8e-8, 10  # in the table
+_LEARNT_FROM, _LEARNING_SECONDS = 1000, 1e-6  # specimens, and the time for each of their coordinates
 _ARRAYS = 8  # in a result, as a rule
+
+
+def analysis(options: Analysis, size: Size) -> Cost:
+    """An analysis's own estimate. Any that makes a model also learns components from a sample, in one task."""
+    cost = options.cost(size)
+    if not isinstance(options, Labeller):
+        return cost
+    learnt_from = min(_sample_bytes(size) / 8, _LEARNT_FROM * size.landmarks * size.dim)
+    return replace(cost, serial_seconds=cost.serial_seconds + learnt_from * _LEARNING_SECONDS)
 
 
 def table(size: Size, analyses: int) -> Cost:
@@ -49,7 +60,7 @@ def report(size: Size) -> Cost:
 
 
 def completed(cost: Cost, size: Size, execution: Execution) -> Cost:
-    """An analysis's own estimate, with what the engine adds to it."""
+    """A stage's own estimate, with what the engine adds to it."""
     rows = min(schema.block_rows(size.landmarks, size.dim), size.specimens)
     block = 8 * rows * size.landmarks * size.dim * (1 + size.own_sigma * size.dim)
     panels = _PANELS * 4 * WIDTH * size.landmarks * size.dim

@@ -41,7 +41,7 @@ class Plan:
         stages = [] if after else [Stage("align", (job.align or Align()).cost(size))]
         for name in names:
             try:
-                stages.append(Stage(name, job.analyses[name].cost(size), at_most))
+                stages.append(Stage(name, costs.analysis(job.analyses[name], size), at_most))
             except InfoshapeError as error:
                 raise InfoshapeError(f"{name}: {error}") from None
             at_most |= job.analyses[name].replaces_cohort
