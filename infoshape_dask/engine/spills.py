@@ -16,7 +16,7 @@ from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.io.chunks import DamagedStoreError
 from infoshape_dask.io.location import Location
 
-Arrays = Mapping[str, NDArray[Any]]
+Arrays = dict[str, NDArray[Any]]
 
 
 def packed(arrays: Mapping[str, ArrayLike]) -> bytes:

@@ -60,7 +60,7 @@ class Distances(MetricOptions):
         result = schema.dataset("distances", variables, ids, options=self.model_dump(mode="json"))
         if store is None:
             return result
-        chunk = affordable_side(type(metric), *metric.setting.mean_shape.shape, side)
+        chunk = affordable_side(type(metric), cohorts[0].sizes["landmark"], cohorts[0].sizes["axis"], side)
         write_group(result, store, write_matrix(rows, columns, metric, chunk, store))
         return load(store)
 

@@ -92,9 +92,9 @@ class KMeans(MetricOptions, Clustering):
         cohort = aligned(cohort)
         fitted, count = columns.fitted(cohort, self.clusters), cohort.sizes["specimen"]
         geometry, rows = self.geometry(cohort), rows_of(cohort)
-        members = shape_blocks(cohort).zip(Blocks.of(fitted, rows), Blocks.ranges(count, rows))
+        blocks = shape_blocks(cohort).zip(Blocks.of(fitted, rows), Blocks.ranges(count, rows))
         # Features take half the room of the coordinates, but are padded to a whole panel.
-        members = members.map(geometry.members).cache(bytes_of(cohort) * (5 + 3 * max(WIDTH // rows, 1)) // 5)
+        members = blocks.map(geometry.members).cache(bytes_of(cohort) * (5 + 3 * max(WIDTH // rows, 1)) // 5)
         whole = AllBlocks(geometry, members, Blocks.numbers(len(members)).map(_unlabelled))
         if start is None and self.init not in _SEEDINGS:
             if self.init not in cohort:
