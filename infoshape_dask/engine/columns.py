@@ -98,7 +98,8 @@ def folded(function: Callable[..., T], merge: Callable[[T, T], T], *columns: Col
     """`function` of each block of the columns, merged. Lazy or not, they give the same result to the last digit."""
     if _is_lazy(*columns):
         first, *others = (Blocks.of(column, ROWS) for column in columns)
-        return first.zip(*others).map(_called, function).fold(merge)
+        blocks: Blocks[T] = first.zip(*others).map(_called, function)
+        return blocks.fold(merge)
     parts = (
         function(*(column[at : at + ROWS] for column in columns)) for at in range(0, len(columns[0]), ROWS)
     )
@@ -119,7 +120,8 @@ def take(column: Column, rows: Any) -> NDArray[Any]:
         return np.empty((0, *column.shape[1:]), column.dtype)
     distinct, places = np.unique(rows % len(column), return_inverse=True)
     step = _rows(column)
-    return np.concatenate(list(picks(Blocks.of(column, step), step, distinct).map(_taken)))[places]
+    found: NDArray[Any] = np.concatenate(list(picks(Blocks.of(column, step), step, distinct).map(_taken)))
+    return found[places.ravel()]
 
 
 def picks(blocks: Blocks[T], step: int, rows: Rows) -> Blocks[tuple[T, Rows]]:

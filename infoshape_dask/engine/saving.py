@@ -109,7 +109,7 @@ class _Target(NamedTuple):
         if not self.holds(index):
             self.array.write(index, np.asarray(values))
 
-    def index(self, row: int) -> Index:
+    def chunk_at(self, row: int) -> Index:
         """The chunk that has this row."""
         return row // self.array.chunks[0], *[0] * (len(self.array.chunks) - 1)
 
@@ -141,7 +141,7 @@ def _write_rows(pending: list[Pending]) -> None:
     targets, count = [target for target, _ in pending], len(pending[0][1])
     step, unit = _rows(pending[0]), _rows(pending[-1])
     # In the blocks in which the arrays are made, if those are smaller: that is where they share their work.
-    made_in = (data.chunksize[0] for _, data in pending)
+    made_in = (int(data.chunksize[0]) for _, data in pending)
     step = min(
         [step, *(rows for rows in made_in if step % rows == 0 and rows * _MOST_BLOCKS_A_CHUNK >= unit)]
     )
@@ -155,7 +155,7 @@ def _write_rows(pending: list[Pending]) -> None:
 
 def _are_held(rows: range, targets: list[_Target]) -> bool:
     return all(
-        target.holds(target.index(row)) for target in targets for row in rows[:: target.array.chunks[0]]
+        target.holds(target.chunk_at(row)) for target in targets for row in rows[:: target.array.chunks[0]]
     )
 
 
@@ -166,7 +166,7 @@ def _write_unit(targets: list[_Target], _: slice, blocks: Iterable[tuple[Any, ..
             pieces.append(parts.pop(0))
             if rows.stop % target.array.chunks[0] == 0 or rows.stop == target.array.shape[0]:
                 target.write(
-                    target.index(rows.start), pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+                    target.chunk_at(rows.start), pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
                 )
                 pieces.clear()
 
@@ -193,7 +193,7 @@ def _storable(name: Any) -> str:
 def chunks_of(variable: xr.Variable) -> tuple[int, ...]:
     """Along the specimens, or else the first dimension, by the array's own size. A matrix is cut into squares."""
     if variable.dims == _MATRIX and isinstance(variable.data, da.Array):
-        sides = (max(side, _MATRIX_SIDE // side * side) for side in variable.data.chunksize)
+        sides = (max(side, _MATRIX_SIDE // side * side) for side in map(int, variable.data.chunksize))
         return tuple(map(min, sides, variable.shape))
     if not variable.ndim:
         return ()

@@ -63,7 +63,10 @@ class Spill:
     @classmethod
     def of_arrays(cls, arrays: Mapping[str, da.Array], room: Location) -> Self:
         """Write lazy arrays of equally many rows, in one pass."""
-        (count,), rows = set(map(len, arrays.values())), min(array.chunksize[0] for array in arrays.values())
+        (count,), rows = (
+            set(map(len, arrays.values())),
+            min(int(array.chunksize[0]) for array in arrays.values()),
+        )
         first, *others = (Blocks.of(array, rows) for array in arrays.values())
         return cls.of(first.zip(*others).map(_named, list(arrays)), max, room, rows, count, None)[0]
 

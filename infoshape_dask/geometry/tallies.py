@@ -56,7 +56,7 @@ def _mover(dim: int) -> Callable[..., None]:
             movers[count] = row
             count += np.uintp(before[row] != after[row])
         for place in range(np.intp(count)):
-            i, ahead = movers[place], np.intp(movers[min(place + _AHEAD, np.intp(count) - 1)])
+            i, ahead = movers[place], np.intp(movers[min(place + _AHEAD, int(np.intp(count)) - 1)])
             for first in range(0, min(len(centre) + 7, _FETCHED), 8):
                 prefetch(rows, ahead * len(centre) + first)
             for label, sign in ((before[i], -1), (after[i], 1)):

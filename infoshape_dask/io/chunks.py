@@ -149,7 +149,8 @@ class ChunkedArray:
         if index is None:
             whole = np.empty(self.shape, self.dtype)
             for each in np.ndindex(self.grid):
-                whole[(*self.region(each), ...)] = self.read(each)
+                place: Any = (*self.region(each), ...)
+                whole[place] = self.read(each)
             return whole
         with self.location.reading():
             try:
@@ -173,8 +174,9 @@ class ChunkedArray:
             values = np.full(self.chunks, "", object)
         else:
             values = VLenUTF8().decode(body)
-        inside = (slice(size - part.start) for size, part in zip(self.shape, self.region(index), strict=True))
-        return np.asarray(values.reshape(self.chunks)[(*inside, ...)])
+        inside = (slice(size - cut.start) for size, cut in zip(self.shape, self.region(index), strict=True))
+        part: Any = (*inside, ...)
+        return np.asarray(values.reshape(self.chunks)[part])
 
     def numbered(self, number: int) -> NDArray[Any]:
         """The chunk at this place in row-major order."""

@@ -139,7 +139,7 @@ def _bound(rows: Array, row: int, panels: Array, panel: int, dim: int, bend: flo
 @inline
 def _list(lanes: int, pair: int, listed: Indices, count: int) -> int:
     """Add the pairs in these lanes. The first three are written whether or not they exist, which spares a branch."""
-    end = count + ones_in(lanes)
+    end: int = count + ones_in(lanes)
     for _ in range(3):
         listed[np.uintp(count)] = pair + trailing_zeros(lanes)
         lanes, count = lanes & (lanes - 1), count + 1
