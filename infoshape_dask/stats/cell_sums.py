@@ -21,7 +21,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     """Zeros that start on a cache line: a vector that straddles two takes twice as long to store."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+    return np.asarray(raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape))
 
 
 def add_products(values: Array, places: Labels, features: Features, sums: Array) -> None:

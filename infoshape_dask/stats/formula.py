@@ -93,7 +93,7 @@ class Formula:
 
     def complete(self, cohort: xr.Dataset) -> tuple[NDArray[np.bool_], list[str]]:
         """The specimens that the model is fitted to, and notes on those that it is not, and on the predictors."""
-        kept, notes = schema.fitted(cohort), []
+        kept, notes = schema.fitted(cohort), list[str]()
         for each in self.predictors.values():
             notes += each.notes
             if len(blank := np.flatnonzero(kept & np.isnan(each.values))):
@@ -133,8 +133,8 @@ def _place(part: str, text: str) -> int:
 
 
 def _expanded(text: str) -> list[list[str]]:
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
+    from formulaic.errors import FormulaicError  # type: ignore[import-untyped]
+    from formulaic.parser import DefaultFormulaParser  # type: ignore[import-untyped]
 
     if re.search(r"(?:^|\+)\s*0\s*(?:$|\+)|-\s*1\s*(?:$|\+)", text):
         raise InfoshapeError("formula: the model always has an intercept, the mean shape")

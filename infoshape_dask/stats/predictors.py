@@ -73,8 +73,8 @@ def as_text(value: Any) -> str:
 def levels_of(values: NDArray[Any]) -> tuple[Labels, list[str]]:
     """A column's values as numbers from 0, or -1 if blank, and their names. Here -1 is a level like any other."""
     if values.dtype.kind in "iufb":
-        codes, numbers = pd.factorize(values, sort=True)
-        return codes.astype(np.int32), [as_text(number) for number in numbers.tolist()]
+        places, numbers = pd.factorize(values, sort=True)
+        return places.astype(np.int32), [as_text(number) for number in numbers.tolist()]
     codes, names = schema.codes(values)
     return codes, [str(name) for name in names]
 

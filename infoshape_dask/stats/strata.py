@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.stats.design import Design
 from infoshape_dask.stats.formula import Formula, Term
@@ -87,10 +88,10 @@ def _is_partition(predictor: Predictor, groups: Labels) -> bool:
     """Whether it is a factor whose levels are the `groups`."""
     if predictor.levels is None or not is_constant(predictor.values, groups):
         return False
-    return len(np.unique(predictor.values[members(groups)])) == groups.max() + 1
+    return len(np.unique(predictor.values[members(groups)])) == int(groups.max()) + 1
 
 
-def _factor_values(formula: Formula) -> list[NDArray[np.float64]]:
+def _factor_values(formula: Formula) -> list[Array]:
     return [each.values for each in formula.predictors.values() if each.levels is not None]
 
 

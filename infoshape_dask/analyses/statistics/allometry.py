@@ -102,9 +102,8 @@ class Allometry(Significance):
         return {"score": result[SCORE.name]}
 
     def files(self, result: xr.Dataset) -> dict[str, str | bytes]:
-        return {".csv": csv_of(result, "term")} | (
-            {".groups.csv": csv_of(result, "group")} if self.by else {}
-        )
+        tables = {".csv": "term"} | ({".groups.csv": "group"} if self.by else {})
+        return {ending: csv_of(result, dim) for ending, dim in tables.items()}
 
 
 def _slopes(regression: Tested, by: Predictor | None) -> tuple[Array, Array]:

@@ -65,10 +65,10 @@ class Anova(Significance, MetricOptions):
         plan = Plan.of(cohort, formula, self.sums, replicates, self.within)
         pairs = Pairs.of(plan, Formula.parse(self.pairwise, cohort)) if self.pairwise else None
         metric = self.measure(cohort, dtype=precision(cohort.sizes["specimen"])) if self.metric else None
-        also = pairs and (pairs.term, pairs.hypothesis)
+        also = (pairs.term, pairs.hypothesis) if pairs else None
         tested, paired = plan.run(cohort, self.permutations, self.seed, metric, also)
         variables, terms, notes = plan.tabulated(tested)
-        means, groups = adjusted_means(tested, pairs and pairs.term)
+        means, groups = adjusted_means(tested, pairs.term if pairs else None)
         first = next(iter(tested.values()))
         variables |= means | MEAN(first.shapes.mean) | ({} if metric else _maps(formula, tested, len(terms)))
         ids = {"term": terms, "group": groups}

@@ -124,7 +124,7 @@ def _products(block: tuple[Any, ...], halves: Halves) -> Array:
     """The products among a constant and both blocks."""
     (coordinates, columns), kept = block
     table = np.column_stack([np.ones(kept.sum()), *halves.split(coordinates[kept], columns[kept])])
-    return table.T @ table
+    return np.asarray(table.T @ table)
 
 
 def _correlations(covariances: Array, weights: Both, variances: Both) -> Array:

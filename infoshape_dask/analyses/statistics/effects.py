@@ -43,7 +43,7 @@ def adjusted_means(
     tested: dict[Term, Tested], paired: Term | None
 ) -> tuple[dict[str, xr.Variable], list[str]]:
     """Least-squares means for each main effect and the `paired` term, and their names. NaN if none is determined."""
-    names, terms, shapes = [], [], []
+    names, terms, shapes = list[str](), [], []
     for term, each in tested.items():
         if len(term) == 1 or term == paired:
             settings = levels(each.stratum.model.design, term)

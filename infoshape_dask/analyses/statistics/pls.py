@@ -112,9 +112,8 @@ class Pls(Significance):
         sample = gather(shape_blocks(shapes), rows_of(shapes), drawn).coordinates.astype(float)
         halves = Halves.of(first, sample, of_rows[drawn])
         found = Covariation.of(halves, shapes, of_rows, rows >= 0, _COMPONENTS)
-        blocks = halves.split(sample, of_rows[drawn])
-        if not columns and superimposition_of(cohort):
-            blocks = superimposed_apart(sample, first)
+        apart = not columns and superimposition_of(cohort)
+        blocks = superimposed_apart(sample, first) if apart else halves.split(sample, of_rows[drawn])
         order = np.argsort(runs, kind="stable")
         test = np.full(1 + self.permutations, np.nan)
         if blocks is None:

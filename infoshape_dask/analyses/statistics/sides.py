@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.steps import symmetry
@@ -40,7 +41,7 @@ class Mirror:
     """The relabelled reflection across the plane of symmetry of a mean shape."""
 
     mean: Array  # made symmetric
-    counterpart: Labels
+    counterpart: NDArray[np.intp]
     matrix: Array
 
     @classmethod
@@ -144,7 +145,8 @@ class Digitised:
             term: (df, self.repeats * copies * np.einsum("iskd,iskd->k", part, part))
             for term, (df, part, copies) in parts.items()
         }
-        df, error = np.count_nonzero(self.cells >= 0) - self.cells.max() - 1, np.zeros(self.means.shape[2])
+        df = np.count_nonzero(self.cells >= 0) - self.cells.max() - 1
+        error: Array = np.zeros(self.means.shape[2])
         if df:
             error = _fit(self.shapes, one_each(self.cells >= 0), self.cells).total
             if error.sum() <= _ROUNDING * found[INDIVIDUAL][1].sum():

@@ -6,7 +6,7 @@ import xarray as xr
 from infoshape_dask.analyses.statistics.disparity import COUNT, DIFFERENCE, LOWER, UPPER, VARIANCE
 from infoshape_dask.report.content import Figure, Section, Step, Table
 from infoshape_dask.report.drawing.colours import BLUE
-from infoshape_dask.report.drawing.marks import Axis, Panel, Points, categories, pairs, segments
+from infoshape_dask.report.drawing.marks import Axis, Mark, Panel, Points, categories, pairs, segments
 from infoshape_dask.report.figures import charts, significance
 
 
@@ -15,7 +15,7 @@ def variances(result: xr.Dataset) -> list[Panel]:
     shown = np.sort(np.argsort(-result[COUNT.name].values, kind="stable")[: charts.MOST_GROUPS])
     variance, lower, upper = (result[item.name].values[shown] for item in (VARIANCE, LOWER, UPPER))
     at, ranged = np.arange(len(shown)), np.isfinite(upper)
-    marks = [
+    marks: list[Mark] = [
         segments(pairs(lower, at)[ranged], pairs(upper, at)[ranged], BLUE, 2),
         Points(pairs(variance, at), BLUE, 9),
     ]
