@@ -261,7 +261,7 @@ def test_a_job_over_its_limits_is_refused_before_any_work(job, change, cause):
 def test_the_plan_counts_a_second_cohort(job, tmp_path):
     isd.save(isd.simulate(20_000, landmarks=3), tmp_path / "many.zarr")
     analyses = {"distances": {"other": tmp_path / "many.zarr"}}
-    with pytest.raises(isd.InfoshapeError, match=r"would store 4\.8 MB"):
+    with pytest.raises(isd.InfoshapeError, match=r"would store 5\.8 MB"):
         isd.run(job | {"analyses": analyses, "max_stored": "1MB"})
 
 
