@@ -38,7 +38,7 @@ def notes_once() -> Iterator[list[str]]:
     On a terminal, notes are shown at once instead, and `say` leaves them out.
     """
     global _held
-    _held = held = []
+    _held = held = list[logging.LogRecord]()
     printed: list[str] = []
     try:
         yield printed

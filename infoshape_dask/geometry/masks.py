@@ -127,7 +127,8 @@ def _outermost(points: Array, offsets: Indices, tops: Indices, shifts: Indices) 
         if top < tops[at] + 1:
             lines[at] = line
     kept, bounds = np.empty_like(points), np.zeros(len(lines) + 1, np.intp)
-    for at, line in enumerate(lines):
+    for at in range(len(lines)):
+        line = int(lines[at])
         size = offsets[line + 1] - offsets[line] - 1  # the last point repeats the first
         bounds[at + 1] = bounds[at] + size
         for k in range(size):

@@ -1,7 +1,8 @@
 """Which specimens come from one individual, and so are no independent evidence."""
 
 import re
-from typing import Annotated, Any, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,8 @@ _COUNTER = re.compile(r"(?:[ _.-]?\(?[a-z]?\d+\)?|(?:[ _.-]|(?<=\d))[a-z])(?:\.[
 _GLANCE = 10_000  # ids at each end of a cohort, which say whether the rest are worth reading
 
 
-class Replicates(NamedTuple):
+@dataclass(frozen=True)
+class Replicates:
     """The individuals of a cohort."""
 
     codes: NDArray[np.int32]  # each specimen's individual, from 0 in order of appearance; never -1

@@ -1,5 +1,6 @@
 """plotly.js, taken from its own package and packed for the page."""
 
+from pathlib import Path
 import base64
 import hashlib
 import zlib
@@ -21,7 +22,7 @@ def permit(script: bytes) -> str:
 @cache
 def library() -> Library:
     """Read as a file, since importing plotly would take longer than the whole report."""
-    script = (
-        distribution("plotly").locate_file("plotly/package_data/plotly.min.js").read_text("utf-8").encode()
+    file = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
+    script = file.read_text("utf-8").encode()  # with line ends as a browser will see them
     )
     return Library(base64.b64encode(zlib.compress(script, 1)).decode(), permit(script))

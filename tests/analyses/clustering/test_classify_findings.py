@@ -117,7 +117,7 @@ def test_size_parts_groups_of_one_shape_and_another_unit_is_refused(prepare, tmp
     assert model.accuracy > 0.9
     isd.save(model, tmp_path / "model.zarr")
     assert (isd.predict(tmp_path / "model.zarr", isd.from_array(x[60:])).label == large[60:]).mean() > 0.9
-    with pytest.raises(isd.InfoshapeError, match="cannot use size.*one unit"):
+    with pytest.raises(isd.InfoshapeError, match=r"cannot use size.*one unit"):
         isd.predict(model, isd.from_array(25.4 * x[60:61]))
 
 

@@ -93,7 +93,7 @@ class Classify(StudentLabeller):
             notes += [] if untestable else [_ONE_EACH]
         untestable = _CIRCULAR if circular.found_in_shapes(cohort, labels) else untestable
         sizes = usable_sizes(cohort, "use size") if self.size else None
-        teaching = Teaching(known.codes, replicates.codes, sizes and SizeAxis.of(sizes), self.seed)
+        teaching = Teaching(known.codes, replicates.codes, SizeAxis.of(sizes) if sizes else None, self.seed)
 
         model = fit_known(cohort, teaching)
         variates = Variates.of(model.groups, known.sizes)
@@ -134,9 +134,8 @@ class Classify(StudentLabeller):
         held = cross_validate(source, teaching._replace(labels=own, units=units), fold, learn, places)
 
         done = held.labels >= 0
-        rows, own, units, given, probabilities = (
-            item[done] for item in (rows, own, units, held.labels, held.probabilities)
-        )
+        rows, own, units = rows[done], own[done], units[done]
+        given, probabilities = held.labels[done], held.probabilities[done]
         taught = probabilities[np.arange(len(own)), own] > 0
         temperature = fitted_temperature(
             probabilities[taught].clip(_LEAST_PROBABILITY), indicators(own[taught], count)

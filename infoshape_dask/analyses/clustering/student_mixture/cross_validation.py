@@ -61,7 +61,9 @@ def cross_validate(
 
     count, folds = len(fold), int(fold.max()) + 1
     blank = np.full(count, schema.LEFT_OUT, np.int32)
-    found = HeldOut(blank, *(np.full((count, columns), np.nan) for columns in places.shape), [])
+    found = HeldOut(
+        blank, np.full((count, len(places)), np.nan), np.full((count, places.shape[1]), np.nan), []
+    )
     for number in progress.track(range(folds), "cross-validating", folds):
         held = fold == number
         try:

@@ -68,7 +68,7 @@ def learn(sample: Array, named: Array | None, reflect: bool, closed: bool, fixed
 
 def _anchored_alone(step: OutlineMatching, shape: Array) -> Array:
     backward = np.concatenate([shape[: step.fixed], shape[step.fixed :][::-1]])
-    ways = [step.aimed_at(way).matched(shape[None])[0][0] for way in (shape, backward)]
+    ways: list[Array] = [step.aimed_at(way).matched(shape[None])[0][0] for way in (shape, backward)]
     return min(ways, key=lambda way: np.square(np.diff(way[step.fixed :], axis=0)).sum())
 
 
