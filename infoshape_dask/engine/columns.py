@@ -115,7 +115,7 @@ def take(column: Column, rows: Any) -> NDArray[Any]:
     """The values in any `rows`. Only the blocks that hold some are read."""
     rows = np.asarray(rows, np.intp)
     if not _is_lazy(column):
-        return np.asarray(column)[rows]
+        return np.asarray(np.asarray(column)[rows])
     if not len(rows):
         return np.empty((0, *column.shape[1:]), column.dtype)
     distinct, places = np.unique(rows % len(column), return_inverse=True)
