@@ -1,7 +1,7 @@
 """Which specimens come from one individual, and so are no independent evidence."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -77,12 +77,12 @@ def find_replicates(cohort: xr.Dataset, individuals: Any = AUTO) -> Replicates:
     if not evidence:
         return alone
     divisions, reasons = zip(*evidence, strict=True)
-    return _described(_joined(divisions), " and ".join(reasons))._replace(inferred=alike is not None)
+    return replace(_described(_joined(divisions), " and ".join(reasons)), inferred=alike is not None)
 
 
 def _from_column(cohort: xr.Dataset, name: str) -> Replicates:
     found = _described(schema.codes(schema.column(cohort, name))[0], f"by the column {name}")
-    return found._replace(column=name)
+    return replace(found, column=name)
 
 
 def _given(cohort: xr.Dataset, values: Any) -> Labels:

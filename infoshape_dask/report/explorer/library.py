@@ -1,11 +1,11 @@
 """plotly.js, taken from its own package and packed for the page."""
 
-from pathlib import Path
 import base64
 import hashlib
 import zlib
 from functools import cache
 from importlib.metadata import distribution
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -24,5 +24,4 @@ def library() -> Library:
     """Read as a file, since importing plotly would take longer than the whole report."""
     file = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
     script = file.read_text("utf-8").encode()  # with line ends as a browser will see them
-    )
     return Library(base64.b64encode(zlib.compress(script, 1)).decode(), permit(script))
