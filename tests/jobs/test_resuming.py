@@ -62,7 +62,7 @@ def job(undisturbed, tmp_path):
 def phases(events):
     """The positions of the events in each phase of the job."""
     stages = [stage for stage, _ in events]
-    aligning, tiles = stages.index("measuring sizes"), stages.index("distances")
+    aligning, tiles = stages.index("measuring specimens"), stages.index("distances")
     type1, type2, *_ = [at for at, event in enumerate(events) if event == (ITERATIONS, 0)]
     edges = [0, aligning, tiles, type1, type2, stages.index("K-means restarts")]
     return {name: range(*edges[index : index + 2]) for index, name in enumerate(PHASES)}
