@@ -67,7 +67,11 @@ def test_an_edited_cohort_is_aligned_again(raw, edit, stored, tmp_path):
 
 @pytest.mark.parametrize("edit", EDITS)
 @pytest.mark.parametrize(
-    "prepare", [lambda c: isd.align(c, curves=[[1, 2, 3]]), lambda c: isd.adjust(c, "log(centroid_size)")]
+    "prepare",
+    [
+        lambda c: isd.align(c, curves=[[1, 2, 3]]),
+        lambda c: isd.adjust(c.assign(age=("specimen", np.arange(40))), "age"),
+    ],
 )
 def test_an_edit_after_steps_that_cannot_be_redone_is_refused(raw, edit, prepare):
     with pytest.raises(isd.InfoshapeError, match="no longer fits its frame, since its"):
