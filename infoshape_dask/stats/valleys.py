@@ -20,7 +20,7 @@ def valley_depth(places: Array) -> float:
     """The standard errors by which the count in a window falls short of the lower of the peaks on its two sides."""
     ordered, depths = np.sort(places), []
     for width in _HALF_WIDTHS:
-        counts = ordered.searchsorted(_GRID + width) - ordered.searchsorted(_GRID - width)
+        counts = np.asarray(ordered.searchsorted(_GRID + width) - ordered.searchsorted(_GRID - width))
         apart = math.ceil(2 * width / _STEP)
         left, right = np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1]
         peak = np.minimum(left[_MIDDLE - apart], right[_MIDDLE + apart])

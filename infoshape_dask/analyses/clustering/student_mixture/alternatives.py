@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.clustering.student_mixture.groups import StudentMixture
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
 from infoshape_dask.engine import columns
 from infoshape_dask.engine.shape_blocks import rows_of
+from infoshape_dask.engine.spills import Arrays
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.stats.circular import marked
 
@@ -44,9 +44,7 @@ def offered(result: xr.Dataset, cohort: xr.Dataset, space: Space, saved: Mapping
     return result.assign(marked(LABEL(table))).assign_coords(alternative=np.array(list(found), int))
 
 
-def _labels(
-    block: tuple[Array, ...], space: Space, mixtures: list[StudentMixture]
-) -> Mapping[str, NDArray[Any]]:
+def _labels(block: tuple[Array, ...], space: Space, mixtures: list[StudentMixture]) -> Arrays:
     scores = space.project(*block)[0]
     return {
         str(len(each.means)): np.where(np.isnan(scores[:, 0]), schema.LEFT_OUT, each.labels(scores)).astype(
