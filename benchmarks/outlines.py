@@ -79,7 +79,9 @@ def sets(*counts):
     """pycpd cannot find a pose, so it is given each set already turned, and the cohort's true mean as its template."""
     from pycpd import DeformableRegistration
 
-    isd.align(isd.from_point_sets(shuffled(np.random.default_rng(0).normal(size=(4, 20, 3)))))  # loads the kernels
+    isd.align(
+        isd.from_point_sets(shuffled(np.random.default_rng(0).normal(size=(4, 20, 3))))
+    )  # loads the kernels
     header("points", "ours, ms a set", "error", "pycpd", "ms a set", "error", "ratio")
     for count in map(int, counts or (128, 256, 512)):
         generator = np.random.default_rng(0)

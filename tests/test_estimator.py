@@ -73,7 +73,9 @@ def test_the_classifier_gives_probabilities_and_marks_the_atypical():
     classifier = isd.ShapeClassifier().fit(x, 5 - y)
     assert_array_equal(classifier.classes_, [3, 4, 5])
     assert_allclose(classifier.predict_proba(x[:1]), [[0, 0, 1]], atol=0.02)
-    assert_array_equal(classifier.atypical([x[0], x[0] + np.outer(np.arange(6) == 0, x[0].std(axis=0))]), [False, True])
+    assert_array_equal(
+        classifier.atypical([x[0], x[0] + np.outer(np.arange(6) == 0, x[0].std(axis=0))]), [False, True]
+    )
     x[1, 0] = np.nan
     with pytest.raises(isd.InfoshapeError, match="index 1 has missing landmarks"):
         classifier.predict(x)

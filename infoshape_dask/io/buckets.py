@@ -111,7 +111,7 @@ def may_pass(error: Exception) -> bool:
     """Whether the store was away, slow or failing, and did not refuse the request itself."""
     text = str(error)
     trouble = re.search(
-        r"error sending request|timed? ?out|body error|status code: (5\d\d|429)", text, re.IGNORECASE
+        r"error sending request|timed out|body error|status code: (5\d\d|429)", text, re.IGNORECASE
     )
     return bool(trouble) and not _ROLE_REQUEST.search(text)
 

@@ -73,7 +73,7 @@ def test_check_needs_no_output(tmp_path):
     x = isd.simulate(40).coordinates.values
     x[7, :, 0] *= -1
     isd.export(isd.from_array(x), tmp_path / "wings.tps")
-    assert "1 specimen mirrored: 7" in infoshape("check", tmp_path / "wings.tps")
+    assert "1 specimen reflected as mirror images: 7" in infoshape("check", tmp_path / "wings.tps")
 
 
 @pytest.mark.parametrize(

@@ -175,7 +175,9 @@ def test_outlines_hold_their_groups(outline, share):
 
 def test_one_known_group_is_drawn_against_another(everything):
     model = everything["classify"]
-    ax = isd.plot.deformation(model, HOSTILE[1], against=HOSTILE[2], links=[[1, 2]], ax=Figure().subplots())
+    ax = isd.plot.deformation(
+        model, HOSTILE[1], against=HOSTILE[2], links=[HOSTILE[:2]], ax=Figure().subplots()
+    )
     start, end = (model["centre"].sel(cluster=HOSTILE[at]).values @ model.attrs["upright"] for at in (2, 1))
     moves, links, _ = ax.collections[-3:]
     np.testing.assert_allclose(moves.get_segments(), np.stack([start, end], axis=1), atol=1e-12)

@@ -72,11 +72,14 @@ class MetricRecord:
         return metric
 
 
+_WIDEST_SIGMA = 1e14  # of the spread: the squares of smaller offsets underflow float32
+
+
 def _require_usable(sigma: float, spread: float, name: str) -> None:
-    if spread and not 1 / WIDEST_RATIO <= sigma / spread <= WIDEST_RATIO:
+    if spread and not 1 / WIDEST_RATIO <= sigma / spread <= _WIDEST_SIGMA:
         raise InfoshapeError(
-            f"{name} is {sigma:g}, and the aligned coordinates vary by about {spread:.2g}: it must be within "
-            f"{WIDEST_RATIO:g} times that, either way"
+            f"{name} is {sigma:g}, and the aligned coordinates vary by about {spread:.2g}: it must be from "
+            f"{1 / WIDEST_RATIO:g} to {_WIDEST_SIGMA:g} times that"
         )
 
 

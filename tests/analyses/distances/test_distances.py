@@ -247,7 +247,7 @@ def test_a_sigma_beyond_the_arithmetic_is_refused(metric, sigma):
 def test_other_extreme_scales_are_measured_rightly_or_refused():
     x = oracles.shapes(6)
     cohort, sigma = isd.from_array(x, aligned=True), np.full(x.shape, 0.1)
-    for value in (1e-8, 1e6):
+    for value in (1e-8, 1e6, 1e12):
         single = isd.distances(cohort, covariance="round", sigma=value)
         double = isd.distances(cohort, covariance="round", sigma=value, dtype="float64")
         assert_allclose(single, double, rtol=1e-5)

@@ -50,7 +50,9 @@ class View:
         """By K-means, by spectral clustering (Ng, Jordan and Weiss 2002), and by merging finer groups."""
         yield kmeans(self.points, clusters, generator, restarts=4)
         spectrum = self.spectrum[:, :clusters]
-        yield kmeans(spectrum / np.sqrt(squared_lengths(spectrum) + 1e-300)[:, None], clusters, generator, restarts=2)
+        yield kmeans(
+            spectrum / np.sqrt(squared_lengths(spectrum) + 1e-300)[:, None], clusters, generator, restarts=2
+        )
         pieces = max(min(2 * clusters + 2, len(scores) // 4), clusters)
         groups, memberships = refine(scores, indicators(kmeans(self.points, pieces, generator), pieces), 3)
         yield _merged(scores @ groups.whitener, memberships.argmax(axis=1), clusters)
