@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from infoshape_dask.cohorts.frame import is_aligned
 from tests.jobs.commands import infoshape
 
 VERSION_1 = Path(__file__).parent / "fixtures/v1"
+VERSION_2 = VERSION_1.with_name("v2")
 
 
 @pytest.fixture
@@ -92,3 +94,25 @@ def test_a_finished_output_is_still_that_of_its_job(tmp_path):
     (tmp_path / "wings.csv").write_bytes(job["input"].read_bytes() + b"\n")
     with pytest.raises(isd.InfoshapeError, match="input has changed"):
         isd.run(job | {"input": tmp_path / "wings.csv"})
+
+
+@pytest.mark.parametrize("name", ["cluster", "classify", "kmedoids", "outlines"])
+def test_a_model_of_version_2_predicts_what_its_release_did(name):
+    """The fourth of the new specimens has two landmarks exchanged."""
+    stored = json.loads((VERSION_2 / "predictions.json").read_text())
+    new = (
+        isd.from_outlines(stored["curves"], points=16)
+        if name == "outlines"
+        else isd.from_array(stored["coordinates"])
+    )
+    found = isd.predict(VERSION_2 / f"{name}.zarr", new)
+    assert found.label.values.tolist() == stored[name]["label"]
+    assert_allclose(found.distance, stored[name]["distance"], rtol=1e-4)
+
+
+def test_an_appended_cohort_of_version_2_opens_whole(tmp_path):
+    with tarfile.open(VERSION_2 / "appended.tar.gz") as archive:  # its chunks are mostly padding
+        archive.extractall(tmp_path, filter="data")
+    cohort, added = isd.load(tmp_path / "appended.zarr"), isd.read_landmarks(VERSION_2 / "second.csv")
+    assert cohort.specimen.values.tolist() == [str(number) for number in range(24)]
+    assert_array_equal(cohort.coordinates[16:], added.coordinates)

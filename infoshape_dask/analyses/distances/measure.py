@@ -59,10 +59,10 @@ class MetricRecord:
         # Copies of one shape have no spread, but whatever they are compared with is of their size.
         spread = math.sqrt(variances(scatter).mean()) or float(np.std(mean))
         if self.sigma:
-            _require_usable(self.sigma, spread, "sigma")
+            _require_usable(self.sigma, spread, "sigma", setting)
         if all(own):
             first = columns.take(cohorts[0].variables[schema.COVARIANCE.name].data, [0])[0]
-            _require_usable(math.sqrt(variances(first).mean()), spread, "the first specimen's own σ")
+            _require_usable(math.sqrt(variances(first).mean()), spread, "the first specimen's own σ", setting)
             setting = replace(setting, scatter=first, model=replace(model, floor=0.0))
             if self.form == "full":  # which Fisher-Rao can measure only if all specimens share it
                 shared = all(shape_blocks(cohort).map(_all_carry, first).fold(and_) for cohort in cohorts)
@@ -75,11 +75,12 @@ class MetricRecord:
 _WIDEST_SIGMA = 1e14  # of the spread: the squares of smaller offsets underflow float32
 
 
-def _require_usable(sigma: float, spread: float, name: str) -> None:
-    if spread and not 1 / WIDEST_RATIO <= sigma / spread <= _WIDEST_SIGMA:
+def _require_usable(sigma: float, spread: float, name: str, setting: Setting) -> None:
+    least, most = setting.reach(1 / WIDEST_RATIO), setting.reach(_WIDEST_SIGMA)
+    if spread and not least <= sigma / spread <= most:
         raise InfoshapeError(
             f"{name} is {sigma:g}, and the aligned coordinates vary by about {spread:.2g}: it must be from "
-            f"{1 / WIDEST_RATIO:g} to {_WIDEST_SIGMA:g} times that"
+            f"{least:g} to {most:g} times that"
         )
 
 

@@ -51,6 +51,10 @@ class Setting:
     unequal: bool = False  # shapes may carry covariances of their own
     parameters: Mapping[str, float] = field(default_factory=dict)  # the metric's own options
 
+    def reach(self, ratio: float) -> float:
+        """A `ratio` that float32 can just bear, for this precision: float64 has eight times the exponents."""
+        return ratio if self.dtype == np.float32 else ratio**8
+
 
 class Features(Protocol):
     """A block of shapes in the form that a metric computes with."""

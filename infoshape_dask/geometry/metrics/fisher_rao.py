@@ -74,10 +74,11 @@ class FisherRao(PanelMetric):
         if self.setting.model.form == "round":
             variance = variance.mean(axis=-1, keepdims=True)
         sigma = np.sqrt(variance) / self.unit
-        if ((sigma > WIDEST_RATIO) | (sigma < 1 / WIDEST_RATIO)).any():
+        widest = self.setting.reach(WIDEST_RATIO)
+        if ((sigma > widest) | (sigma < 1 / widest)).any():
             raise InfoshapeError(
-                f"some of the specimens' own σ are over {WIDEST_RATIO:g} times the usual one, or under its "
-                f"{1 / WIDEST_RATIO:g}: check their unit"
+                f"some of the specimens' own σ are over {widest:g} times the usual one, or under its "
+                f"{1 / widest:g}: check their unit"
             )
         return np.concatenate([sigma, 0.5 / sigma], axis=-1)
 

@@ -110,7 +110,7 @@ def test_outliers_stay_in_the_tree_but_take_no_cluster(linkage):
     simulated = isd.simulate(90, clusters=2, separation=20).compute()
     x = simulated.coordinates.values
     x[4, [0, 10]], x[9, 3] = x[4, [10, 0]], np.nan
-    cohort = isd.align(isd.from_array(x))
+    cohort = isd.align(isd.from_array(x), order="keep")
     assert_array_equal(np.flatnonzero(cohort.outlier), [4])
     result = isd.hierarchical(cohort, 2, linkage=linkage)
     complete = np.delete(np.arange(90), 9)
