@@ -22,7 +22,7 @@ from infoshape_dask.geometry.partitions import Labels
 from infoshape_dask.stats.valleys import gap_between, valley_depth
 
 CLEAR = 2.6  # the gap that each of several distinct groups has
-DECISIVE = 3.0  # the gap that one of them must have, since the widest was sought among many
+DECISIVE = 3.3  # the gap that one of them must have, since the widest was sought among many
 FEWEST = 3  # individuals in a cluster whose gap can be measured
 BINS = np.linspace(-0.7, 1.7, 25)  # of the places that are kept for figures
 

@@ -112,7 +112,7 @@ def test_pose_and_handedness_do_not_matter():
 def test_an_outlier_takes_no_cluster_and_an_incomplete_specimen_no_label():
     x, group = growing(120)
     x[5], x[9, 2] = x[5, ::-1], np.nan
-    result = isd.cluster(isd.from_array(x), 3)
+    result = isd.cluster(isd.align(isd.from_array(x), order="keep"), 3)
     usual = ~np.isin(np.arange(120), [5, 9])
     assert adjusted_rand_score(group[usual], result.label[usual]) > 0.95
     assert result.label[5] >= 0
