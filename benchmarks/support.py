@@ -63,7 +63,8 @@ def false_groups(collection, runs=RUNS):
     sources, found = list(_real_groups(collection)), []
 
     def clusters(x):
-        return isd.cluster(isd.from_array(x))
+        # Drawn with the scatter of sand grains, whose starts are arbitrary, points may not seem to correspond.
+        return isd.cluster(isd.align(isd.from_array(x), order="keep"))
 
     header(f"one group, from `{collection}`", "runs of each", *continua.KINDS)
     for n, count in runs.items():

@@ -14,7 +14,7 @@ def hostile_cohort():
     coordinates = made["coordinates"].values.copy()
     coordinates[0, 2] = np.nan
     coordinates[1, :, 0] *= -1
-    coordinates[2, [0, 4]] = coordinates[2, [4, 0]]
+    coordinates[2, 0] = coordinates[2].mean(axis=0)
     coordinates[71] = coordinates[68]
     ids = [*HOSTILE, *(f"s{number}" for number in range(len(HOSTILE), 72))]
     cohort = isd.from_array(coordinates, specimens=ids)
