@@ -15,7 +15,7 @@ Paths = Place | Iterable[Place]
 
 _WILDCARD = re.compile(r"[*?\[]")
 _STARS = re.compile(r"[*?]")
-_STORE_FILES = ("zarr.json", ".zgroup", ".zarray")
+STORE_FILES = ("zarr.json", ".zgroup", ".zarray")
 _GLOB_PARTS = {
     "**/": "(?:.*/)?",
     "*": "[^/]*",
@@ -49,7 +49,7 @@ def listed_files(paths: Paths) -> dict[Location, bool]:
 def is_store(location: Location) -> bool:
     """Whether this is a Zarr store, not a landmark file."""
     named_as_file = location.name.lower().endswith(SUFFIXES)
-    return not named_as_file and any((location / name).read() is not None for name in _STORE_FILES)
+    return not named_as_file and any((location / name).read() is not None for name in STORE_FILES)
 
 
 def _expanded(location: Location) -> dict[Location, bool]:
@@ -57,8 +57,8 @@ def _expanded(location: Location) -> dict[Location, bool]:
         if not (found := matches(location)):
             raise InfoshapeError(f"no file matches {location}")
         return dict.fromkeys(found, False)
-    inside = _inside(location)
-    if inside is None or any(name in inside for name in _STORE_FILES):
+    inside = names_inside(location)
+    if inside is None or any(name in inside for name in STORE_FILES):
         return {location: False}
     names = data_files(inside)
     if not names:
@@ -69,7 +69,7 @@ def _expanded(location: Location) -> dict[Location, bool]:
     return {location / name: doubtful for name, doubtful in names.items()}
 
 
-def _inside(location: Location) -> list[str] | None:
+def names_inside(location: Location) -> list[str] | None:
     """The names in a folder, or None if this is no folder."""
     if location.path:
         return location.names() if location.path.is_dir() else None

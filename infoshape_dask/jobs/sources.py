@@ -10,17 +10,15 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask.errors import InfoshapeError, TryAgainError
-from infoshape_dask.io.chunks import METADATA, ChunkedArray, DamagedStoreError
+from infoshape_dask.io.chunks import ChunkedArray, DamagedStoreError
 from infoshape_dask.io.contents import Content, InputChangedError, contents, digest_of, require_unchanged
 from infoshape_dask.io.folder import COHORT, RESULT
-from infoshape_dask.io.formats import SUFFIXES
-from infoshape_dask.io.listing import is_pattern, listed_files
+from infoshape_dask.io.listing import STORE_FILES, is_pattern, listed_files, names_inside
 from infoshape_dask.io.location import Location
 from infoshape_dask.io.store import Document, arrays_of, is_whole, load, load_snapshot, snapshot
 
 # What file managers, editors and killed writers leave. Version 2 of Zarr has hidden files of its own.
 _STRAY = re.compile(r"(^|/)(\.(?!z(array|attrs|group)$)|thumbs\.db$|desktop\.ini$)|\.partial$", re.IGNORECASE)
-_STORE_FILES = {METADATA, ".zgroup", ".zarray"}
 
 
 @dataclass(frozen=True)
@@ -81,19 +79,10 @@ def pinned(path: str, known: Mapping[str, str], state: Document | None = None) -
 def store_at(path: str) -> Location | None:
     """The Zarr store that `path` is, or holds as a job's output folder. Telling takes only a listing."""
     place = Location(path)
-    names = _inside(place)
+    names = [] if is_pattern(place) else names_inside(place) or []
     if RESULT in names and is_whole(place / RESULT):
         return place / RESULT
-    return place if not _STORE_FILES.isdisjoint(names) or place.name.endswith(".zarr") else None
-
-
-def _inside(place: Location) -> list[str]:
-    try:
-        return [] if place.name.lower().endswith(SUFFIXES) or is_pattern(place) else place.names()
-    except TryAgainError:
-        raise
-    except InfoshapeError:  # a file in a bucket that may be read but not listed
-        return []
+    return place if set(STORE_FILES) & set(names) or place.name.endswith(".zarr") else None
 
 
 def cohort_in(store: Location) -> Location:

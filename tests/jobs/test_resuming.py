@@ -132,7 +132,7 @@ def test_a_frozen_run_is_taken_over_and_cannot_write_when_it_wakes(job, tmp_path
 def test_killed_workers_change_nothing(undisturbed, job, tmp_path):
     from distributed import get_client
 
-    moments = {("measuring variances", 1), ("distances", 2), (ITERATIONS, 3)}
+    moments = {("measuring specimens", 1), ("distances", 2), (ITERATIONS, 3)}
 
     def kill_one(event):
         if (event.stage, event.done) in moments:

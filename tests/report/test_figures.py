@@ -40,11 +40,11 @@ def test_ellipses_hold_95_percent_in_every_view(dim):
 
 def test_a_shear_shears_the_grid_by_the_magnification():
     sample = Sample(isd.align(isd.simulate(10)))
-    shear = np.array([[0, 0], [0.05, 0]])
+    shear, turn = np.array([[0, 0], [0.05, 0]]), sample.views.turn
     square = marks(shapes.deformation(sample.views, sample.mean), Lines)
     sheared = marks(shapes.deformation(sample.views, sample.mean + sample.mean @ shear, factor=3), Lines)
     for before, after in zip(square[:2], sheared, strict=False):
-        np.testing.assert_allclose(after.xy, before.xy + 3 * before.xy @ shear, atol=1e-9)
+        np.testing.assert_allclose(after.xy, before.xy + 3 * before.xy @ turn.T @ shear @ turn, atol=1e-9)
 
 
 @pytest.mark.parametrize(("count", "linkage"), [(40, "ward"), (500, "average"), (500, "single")])
