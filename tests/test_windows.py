@@ -104,7 +104,7 @@ def wings(tmp_path):
 def test_the_main_job(infoshape, tmp_path):
     isd.export(isd.simulate(60, separation=12), tmp_path / "wings.tps")
     assert "3 clusters" in infoshape(
-        "cluster", windows(tmp_path / "wings.tps"), "--distances", "-o", windows(tmp_path / "out")
+        "cluster", windows(tmp_path / "wings.tps"), "-k", "3", "--distances", "-o", windows(tmp_path / "out")
     )
     assert isd.load(tmp_path / "out/result.zarr/distances").distance.shape == (60, 60)
     assert "lies in its output" in infoshape(

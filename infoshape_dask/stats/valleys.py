@@ -16,7 +16,7 @@ _CREDIT, _CREDITED = (
     0.2,
     50,
 )  # further ones that count, among this many places: fewer often seem tight by chance
-_WIDE_BAND, _BAND_WORTH = 4.0, 1.3  # standard deviations that hold no place, and what they add
+_WIDE_BAND, _BAND_WORTH = 4.0, 1.5  # standard deviations that hold no place, and what they add
 
 
 def valley_depth(places: Array) -> float:

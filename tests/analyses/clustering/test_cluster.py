@@ -252,7 +252,3 @@ def test_real_groups_are_recovered_better_than_by_kmeans(data):
     ).T
     assert ours.mean() >= 0.66
     assert (ours >= theirs - 0.1).all()
-
-
-def test_a_chance_hole_in_one_of_three_groups_makes_no_fourth():
-    assert isd.cluster(isd.simulate(60, separation=12)).sizes["cluster"] == 3

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.analyses.clustering.kmeans.lloyd import too_few_shapes
-from infoshape_dask.analyses.clustering.separation import CLEAR, DECISIVE, Evidence, Gaps
+from infoshape_dask.analyses.clustering.separation import CLEAR, Evidence, Gaps
 from infoshape_dask.analyses.clustering.student_mixture.branches import branches
 from infoshape_dask.analyses.clustering.student_mixture.calibration import fitted_temperature
 from infoshape_dask.analyses.clustering.student_mixture.consensus import Ensemble
@@ -90,8 +90,7 @@ class Sample:
         for division, gaps in map(self._pruned, options):
             # A further split was sought in each of the groups so far, so the more there are, the more it must show.
             count = len(best[1].gap)
-            least = max(CLEAR + _PER_SEARCH * np.log(count), DECISIVE) if count > 1 else CLEAR
-            if count < len(gaps.gap) <= most and gaps.gap.min() >= least:
+            if count < len(gaps.gap) <= most and gaps.gap.min() >= CLEAR + _PER_SEARCH * np.log(count):
                 best = division, gaps
         return best
 
