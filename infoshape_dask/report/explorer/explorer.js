@@ -55,13 +55,13 @@ function colouredTraces() {
 }
 
 function drawScatter() {
-  const axis = (column) => ({ title: { text: plain(column.title ?? column.name) }, zeroline: false, showgrid: false, showline: true, linecolor: "#9aa5b1", automargin: true });
+  const axis = (column) => ({ title: { text: plain(column.title ?? column.name), standoff: 8 }, zeroline: false, showgrid: false, showline: true, linecolor: "#9aa5b1", automargin: true });
   const ring = { showlegend: false, hoverinfo: "skip", selectedpoints: null, marker: { size: 15, symbol: "circle-open", color: INK, opacity: 1, line: { width: 2 } } };
   const [x, y] = [chosen("x"), chosen("y")];
   return Plotly.react("scatter", [...colouredTraces(), pointTrace(state.specimen === null ? [] : [state.specimen], ring)], {
-    ...LAYOUT, margin: { l: 50, r: 10, t: 30, b: 45 }, xaxis: axis(x), yaxis: axis(y), hovermode: "closest",
+    ...LAYOUT, margin: { l: 65, r: 10, t: 30, b: 45 }, xaxis: axis(x), yaxis: axis(y), hovermode: "closest",
     dragmode: byId("dragging").value, uirevision: `${x.name} ${y.name}`, selections: [],
-    legend: { orientation: "h", yanchor: "bottom", y: 1, font: { size: 11 } },
+    legend: { orientation: "h", yanchor: "bottom", y: 1, itemsizing: "constant", font: { size: 11 } },
   }, CONFIG);
 }
 
@@ -215,7 +215,8 @@ async function start() {
   byId("y").selectedIndex = Math.min(1, byId("y").length - 1);
   fill("colour", data.columns, (column) => !column.axis && (column.colours ?? true));
   byId("colour").append(new Option("nothing", ""));
-  const first = data.columns.findIndex((column) => column.colours && column.names.length > 1 && column.names.length <= STYLES);
+  // A clustering comes first even if it found one group: its other divisions would suggest groups that are not there.
+  const first = data.columns.findIndex((column) => column.styles || (column.colours && column.names.length > 1 && column.names.length <= STYLES));
   byId("colour").value = first < 0 ? "" : first;
   fill("path", paths, () => true);
   for (const control of document.querySelectorAll(".solid")) control.hidden = DIM < 3;

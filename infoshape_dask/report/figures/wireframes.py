@@ -15,7 +15,7 @@ _MOST_IN_ORDER, _MOST_GUESSED = 2_000, 600  # landmarks
 _CANDIDATES = 12  # nearest landmarks
 _DENT = np.cos(np.radians(105))  # the widest that an edge may look from a landmark inside, and still stay
 _GUESSED = (
-    "The lines between landmarks are a guess from the mean shape. To draw your own, give the option links."
+    "In all figures of shapes, the lines are a guess from the mean shape. The option links draws your own."
 )
 
 
