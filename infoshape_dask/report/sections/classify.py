@@ -129,7 +129,7 @@ def section(step: Step) -> Section:
     size = " and log centroid size" * bool(step.options.get("size"))
     return Section(
         "Known groups",
-        [Figure(f"The groups of {column}, by shape{size}", caption, panels, across), *_shapes(step)],
+        [Figure(f"How shape{size} parts “{column}”", caption, panels, across), *_shapes(step)],
         f"The groups of {column} were modelled by {JOINT_MODEL}{size}, and tested by {step.options['folds']}-fold "
         "cross-validation, on which the probabilities were calibrated.",
         findings.headline(model, column) if tested and not np.isnan(findings.p_value(model)) else "",
