@@ -242,12 +242,17 @@ def user_columns(cohort: xr.Dataset) -> list[str]:
     ]
 
 
-def column(cohort: xr.Dataset, name: str) -> NDArray[Any]:
-    """The values of a variable over `specimen`, or an error that lists those there are."""
+def variable(cohort: xr.Dataset, name: str) -> xr.Variable:
+    """A variable over `specimen`, or an error that lists those there are."""
     names = [str(key) for key, item in cohort.variables.items() if item.dims == _EACH]
     if name not in names:
         raise InfoshapeError(f"the cohort has no column {name!r}; it has: {', '.join(names)}")
-    return np.asarray(cohort.variables[name].values)
+    return cohort.variables[name]
+
+
+def column(cohort: xr.Dataset, name: str) -> NDArray[Any]:
+    """The values of that `variable`."""
+    return np.asarray(variable(cohort, name).values)
 
 
 def named(cohort: xr.Dataset, rows: Sequence[int] | NDArray[np.intp], most: int = 5) -> str:

@@ -1,8 +1,5 @@
 """Naming the specimens that have a flag or a fault, without bringing a whole column to the driver."""
 
-from functools import partial
-
-import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
@@ -16,6 +13,7 @@ _CAUSES = {
     COLLAPSED: "all its landmarks are in one place",
     HUGE: "its coordinates are too large to square",
 }
+FEW = 5  # specimens that an error or a passing note names
 
 
 def named(
@@ -33,10 +31,19 @@ def captions(cohort: xr.Dataset, rows: columns.Rows, details: columns.Column = N
     return [f"{name} ({text})" if text else str(name) for name, text in zip(ids, texts, strict=True)]
 
 
-def told(cohort: xr.Dataset, column: columns.Column, what: str, details: columns.Column = None) -> list[str]:
+def told(
+    cohort: xr.Dataset, column: columns.Column, what: str, details: columns.Column = None, most: int = 10
+) -> list[str]:
     """A sentence such as "2 specimens `what`: a, b.", if the `column` marks any."""
-    ids, count = named(cohort, column, details=details)
+    ids, count = named(cohort, column, most, details)
     return [f"{schema.counted(count, 'specimen')} {what}: {ids}."] if count else []
+
+
+def refuse(cohort: xr.Dataset, column: columns.Column, cause: str, most: int = FEW) -> None:
+    """Raise an error such as "specimen a, b: `cause`", if the `column` marks any."""
+    ids, count = named(cohort, column, most)
+    if count:
+        raise InfoshapeError(f"specimen {ids}: {cause}")
 
 
 def flagged(cohort: xr.Dataset, flag: schema.Variable) -> xr.Dataset:
@@ -47,6 +54,4 @@ def flagged(cohort: xr.Dataset, flag: schema.Variable) -> xr.Dataset:
 def require_sound(cohort: xr.Dataset, faults: columns.Column) -> None:
     """Refuse the specimens whose `faults` are worse than missing landmarks."""
     for fault, cause in _CAUSES.items():
-        ids, count = named(cohort, columns.derived(partial(np.equal, fault), bool, faults))
-        if count:
-            raise InfoshapeError(f"specimen {ids}: {cause}")
+        refuse(cohort, faults == fault, cause, 10)

@@ -1,16 +1,21 @@
 """Keeping some of a cohort's specimens and landmarks."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import partial, reduce
+from operator import and_, or_
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.cohorts.correspondence import curves_of
 from infoshape_dask.cohorts.naming import few
+from infoshape_dask.engine import columns
+from infoshape_dask.engine.levels import distinct
+from infoshape_dask.engine.subsets import Subset
 from infoshape_dask.errors import InfoshapeError
 
 # YAML reads these words as booleans, though a user's column holds them as text.
@@ -22,32 +27,50 @@ def select(
 ) -> xr.Dataset:
     """The specimens whose columns have the values in `where` (one, or any of a list), less some landmarks."""
     if where:
-        kept = np.logical_and.reduce([_matches(cohort, name, wanted) for name, wanted in where.items()])
-        if not kept.any():
+        kept = Subset(reduce(and_, (_matches(cohort, name, wanted) for name, wanted in where.items())))
+        if not kept.count:
             raise InfoshapeError(f"select: no specimen meets the conditions on {' and '.join(where)} at once")
-        cohort = cohort.isel(specimen=np.flatnonzero(kept))
+        cohort = _within(cohort, kept)
     return _without(cohort, drop_landmarks) if drop_landmarks else cohort
 
 
-def _matches(cohort: xr.Dataset, name: str, wanted: Any) -> NDArray[np.bool_]:
-    import pandas as pd
+def _within(cohort: xr.Dataset, kept: Subset) -> xr.Dataset:
+    if not columns.is_lazy(kept.flags):
+        return cohort.isel(specimen=np.flatnonzero(kept.flags))
+    picked = dict(cohort.variables)
+    for name, variable in picked.items():
+        if "specimen" in variable.dims:
+            variable = variable.transpose("specimen", ...)
+            picked[name] = xr.Variable(variable.dims, kept.of(variable.data), variable.attrs)
+    along = schema.labels(**{str(dim): picked.pop(dim).data for dim in cohort.coords if dim in cohort.dims})
+    return xr.Dataset(picked, along, cohort.attrs)
 
-    codes, values = pd.factorize(schema.column(cohort, name), use_na_sentinel=False)
-    listed, chosen = values.tolist(), np.zeros(len(values), bool)
-    places = defaultdict(list)
-    for place, value in enumerate(listed):
-        for key in _spellings(value):
-            places[key].append(place)
-    for item in wanted if isinstance(wanted, list | tuple | set) else [wanted]:
+
+def _matches(cohort: xr.Dataset, name: str, wanted: Any) -> columns.Column:
+    items = list(wanted) if isinstance(wanted, list | tuple | set) else [wanted]
+    asked: dict[Hashable, list[int]] = {}
+    for number, item in enumerate(items):
         keys = [item] if item is None else [str(item), *([item] if isinstance(item, Hashable) else [])]
-        found = [place for key in keys for place in places.get(key, ())]
-        found += places.get((bool, item), ()) if isinstance(item, bool) else ()
-        if not found:
-            raise InfoshapeError(
-                f"select: no specimen has {name} = {item!r}; its values are: {few(listed, 10)}"
-            )
-        chosen[found] = True
-    return np.asarray(chosen[codes])
+        for key in keys + [(bool, item)] * isinstance(item, bool):
+            asked.setdefault(key, []).append(number)
+    column = columns.of(cohort, name)
+    if lacking := set(range(len(items))) - columns.folded(partial(_present, asked), or_, column):
+        raise InfoshapeError(
+            f"select: no specimen has {name} = {items[min(lacking)]!r}; its values are: "
+            f"{few(distinct(column).tolist(), 10)}"
+        )
+    return columns.derived(partial(_are_asked, asked), bool, column)
+
+
+def _present(asked: Mapping[Hashable, list[int]], values: NDArray[Any]) -> set[int]:
+    return {
+        at for value in pd.unique(values).tolist() for key in _spellings(value) for at in asked.get(key, ())
+    }
+
+
+def _are_asked(asked: Mapping[Hashable, list[int]], values: NDArray[Any]) -> NDArray[np.bool_]:
+    codes, found = pd.factorize(values, use_na_sentinel=False)
+    return np.array([any(key in asked for key in _spellings(value)) for value in found.tolist()], bool)[codes]
 
 
 def _spellings(value: Any) -> Iterator[Hashable]:

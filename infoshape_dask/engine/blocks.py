@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, islice, product
+from itertools import chain, islice, pairwise, product
 from typing import Any, Generic, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
@@ -26,6 +26,7 @@ from infoshape_dask.engine.recipes import (
     Recipe,
     Regrouped,
     Selected,
+    Spliced,
 )
 from infoshape_dask.engine.scheduling import Graph, fits_in_memory, hold, hold_and_report, stream, threads
 from infoshape_dask.io.chunks import ChunkedArray
@@ -123,6 +124,17 @@ class Blocks(Generic[T]):
         """Blocks of `new_rows` from these, which cut `count` into blocks of `rows`; see `Regrouped`."""
         recipe = Regrouped((self.recipe,), count, new_rows, rows, function)
         return Blocks(recipe, -(-count // new_rows), self.graph)
+
+    def spliced(self, lengths: NDArray[np.intp], new_lengths: NDArray[np.intp]) -> "Blocks[T]":
+        """Arrays of `new_lengths` from these, which have `lengths`. Those without rows are not loaded."""
+        filled = np.flatnonzero(lengths)
+        ends, pieces = np.cumsum(lengths[filled]), []
+        starts = ends - lengths[filled]
+        for start, stop in pairwise([0, *np.cumsum(new_lengths).tolist()]):
+            first = min(int(ends.searchsorted(start, "right")), len(ends) - 1)
+            covering = range(first, max(int(ends.searchsorted(stop)), first) + 1)
+            pieces.append([(filled[at], max(start - starts[at], 0), stop - starts[at]) for at in covering])
+        return Blocks(Spliced((self.recipe,), pieces), len(pieces), self.graph)
 
     def singly(self) -> "Blocks[T]":
         """The same blocks with a task for each, as suits long work or large results."""

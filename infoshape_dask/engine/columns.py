@@ -1,10 +1,11 @@
 """Arrays with a row for each specimen: in memory, or lazy where the driver should not hold them.
 
 A large job's stay in its work folder, where workers write and read them. These functions take either kind, and
-bring only their answer to the driver.
+bring only their answer to the driver. NumPy's elementwise operations take either too.
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from operator import add
 from typing import Any, TypeVar
@@ -19,7 +20,7 @@ from infoshape_dask import schema
 from infoshape_dask.engine import checkpoints
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.folding import Branch, total
-from infoshape_dask.engine.spills import Arrays, Spill, packed, unpacked
+from infoshape_dask.engine.spills import Arrays, Spill
 from infoshape_dask.geometry import partitions
 from infoshape_dask.io.location import Location
 
@@ -28,7 +29,6 @@ Column = Any  # a NumPy or a Dask array
 Rows = NDArray[np.intp]
 
 ROWS = 1 << 16  # in a block of a column
-_SORTED_AT_ONCE = 1 << 20
 
 
 def _too_many(count: int) -> bool:
@@ -40,10 +40,56 @@ def room(count: int) -> Location | None:
     return checkpoints.folder() if _too_many(count) else None
 
 
-def of(dataset: xr.Dataset, variable: schema.Variable) -> Column:
-    """A variable's data, which is read now if the specimens are few."""
-    data = dataset.variables[variable.name].data
+def of(dataset: xr.Dataset, name: str) -> Column:
+    """A column's data, which is read now if the specimens are few."""
+    data = schema.variable(dataset, name).data
     return data if _too_many(len(data)) else np.asarray(data)
+
+
+def named(cohort: xr.Dataset, name: str) -> Column:
+    """As `schema.column`, but in a large job a lazy column stays so."""
+    return given(schema.variable(cohort, name).data)
+
+
+def given(values: Any) -> Column:
+    """Any array over the specimens as a column: in memory, unless it is lazy and in a large job."""
+    values = values.data if isinstance(values, xr.DataArray | xr.Variable) else values
+    return values if is_lazy(values) and room(len(values)) else np.asarray(values)
+
+
+def held(wanted: bool) -> AbstractContextManager[None]:
+    """If that is `wanted`, the columns that are read inside come to the driver, even in a large job."""
+    return checkpoints.kept_in(None) if wanted else nullcontext()
+
+
+def row_numbers(count: int, lazy: bool) -> Column:
+    """0, 1 and so on."""
+    return (
+        Blocks.ranges(count, ROWS).map(_numbers).to_dask(ROWS, (count,), np.int32)
+        if lazy
+        else _numbers(range(count))
+    )
+
+
+def _numbers(rows: range) -> NDArray[np.int32]:
+    return np.arange(rows.start, rows.stop, dtype=np.int32)
+
+
+def stored(column: Column) -> Column:
+    """A column of numbers that is worked out once, and not again by each pass that reads it."""
+    if not is_lazy(column):
+        return column
+    rows = _rows(column)
+    return gathered(Blocks.of(column, rows), rows, len(column), "reading columns")
+
+
+def gathered(blocks: Blocks[NDArray[Any]], rows: int, count: int, stage: str) -> Column:
+    """As `kept`, for one column."""
+    return kept(blocks.map(_unnamed), rows, count, stage)["values"]
+
+
+def _unnamed(values: NDArray[Any]) -> Arrays:
+    return {"values": values}
 
 
 def kept(blocks: Blocks[Arrays], rows: int, count: int, stage: str) -> dict[str, Column]:
@@ -67,13 +113,14 @@ def _alone(arrays: Arrays) -> tuple[Arrays, int]:
     return arrays, 0
 
 
-def _is_lazy(*columns: Column) -> bool:
+def is_lazy(*columns: Column) -> bool:
+    """Whether any of them is."""
     return any(isinstance(column, da.Array) for column in columns)
 
 
 def _rows(*columns: Column) -> int:
     """The blocks in which these are cheapest to read."""
-    return min(int(column.chunksize[0]) for column in columns if _is_lazy(column))
+    return min(int(column.chunksize[0]) for column in columns if is_lazy(column))
 
 
 def _with_starts(column: Column) -> Blocks[tuple[Any, ...]]:
@@ -82,7 +129,7 @@ def _with_starts(column: Column) -> Blocks[tuple[Any, ...]]:
 
 def derived(function: Callable[..., NDArray[Any]], dtype: DTypeLike, *columns: Column) -> Column:
     """`function` of the columns, which it must take row by row. It is lazy if any of them is."""
-    if not _is_lazy(*columns):
+    if not is_lazy(*columns):
         return function(*columns)
     rows = _rows(*columns)
     first, *others = (Blocks.of(column, rows) for column in columns)
@@ -94,9 +141,24 @@ def _called(columns: tuple[NDArray[Any], ...], function: Callable[..., T]) -> T:
     return function(*columns)
 
 
+def side_by_side(dtype: DTypeLike, *columns: Column) -> Column:
+    """The columns as one of (rows, columns)."""
+    return derived(partial(_stacked, dtype), dtype, *columns)
+
+
+def _stacked(dtype: DTypeLike, *columns: NDArray[Any]) -> NDArray[Any]:
+    return np.column_stack(columns).astype(dtype, copy=False)
+
+
+def by_label(table: NDArray[Any], labels: Column) -> Column:
+    """`table[labels]`, so that the label -1 takes the last entry. Every task gets the table, unless that is long."""
+    labels = np.asarray(labels) if len(table) > ROWS else labels
+    return derived(partial(np.take, table, axis=0), table.dtype, labels)
+
+
 def folded(function: Callable[..., T], merge: Callable[[T, T], T], *columns: Column) -> T:
     """`function` of each block of the columns, merged. Lazy or not, they give the same result to the last digit."""
-    if _is_lazy(*columns):
+    if is_lazy(*columns):
         first, *others = (Blocks.of(column, ROWS) for column in columns)
         blocks: Blocks[T] = first.zip(*others).map(_called, function)
         return blocks.fold(merge)
@@ -111,10 +173,37 @@ def count(flags: Column) -> int:
     return int(folded(np.count_nonzero, add, flags))
 
 
+def extent(values: Column) -> tuple[float, float]:
+    """The least and the greatest, NaN aside."""
+    least, greatest = folded(_ends, partial(np.fmin, dtype=float), values)
+    return float(least), -float(greatest)
+
+
+def _ends(values: NDArray[Any]) -> NDArray[np.float64]:
+    return np.array([np.fmin.reduce(values), -float(np.fmax.reduce(values))])
+
+
+def mean(values: Column) -> tuple[float, int]:
+    """The mean of those that are not NaN, and how many these are."""
+    whole, known = folded(_sum, add, values)
+    return float(whole / known) if known else np.nan, int(known)
+
+
+def _sum(values: NDArray[Any]) -> NDArray[np.float64]:
+    return np.array([np.nansum(values), np.count_nonzero(~np.isnan(values))], float)
+
+
+def standardised(values: Column, lost: int = 0) -> tuple[Column, float, float]:
+    """The offsets from the mean, that mean, and the deviation, with so many degrees of freedom `lost`."""
+    centre, known = mean(values)
+    variance = mean(np.square(offsets := values - centre))[0]
+    return offsets, centre, float(np.sqrt(variance * known / (known - lost))) if known > lost else np.nan
+
+
 def take(column: Column, rows: Any) -> NDArray[Any]:
     """The values in any `rows`. Only the blocks that hold some are read."""
     rows = np.asarray(rows, np.intp)
-    if not _is_lazy(column):
+    if not is_lazy(column):
         return np.asarray(np.asarray(column)[rows])
     if not len(rows):
         return np.empty((0, *column.shape[1:]), column.dtype)
@@ -137,7 +226,7 @@ def _taken(pair: tuple[NDArray[Any], Rows]) -> NDArray[Any]:
 
 def marked(column: Column, most: int | None = None) -> tuple[Rows, int]:
     """The first rows in which a flag is true or a text is not empty, and how many there are in all."""
-    if not _is_lazy(column):
+    if not is_lazy(column):
         return _marked((np.asarray(column), range(len(column))), most)
     return _with_starts(column).map(_marked, most).fold(partial(_more_marked, most))
 
@@ -171,49 +260,9 @@ def _filled(block: tuple[Any, ...], blank: Any) -> NDArray[Any]:
     return column
 
 
-def repeats(digests: Column) -> tuple[Rows, Rows]:
-    """The rows whose 64-bit digest an earlier row has, and for each the first such row. 0 counts as no digest."""
-    folder = room(len(digests))
-    if not (folder and _is_lazy(digests)):
-        return _repeats(np.asarray(digests), np.arange(len(digests)))
-    # Workers deal their rows into heaps by digest, and then each searches one heap.
-    runs = Blocks.of(digests, _SORTED_AT_ONCE).zip(Blocks.ranges(len(digests), _SORTED_AT_ONCE))
-    folder, starts = folder / "digests", range(0, len(digests), _SORTED_AT_ONCE)
-    runs.map(_deal, folder, len(runs)).perform("looking for duplicates")
-    heaps = Blocks.numbers(len(runs)).map(_search_heap, folder, starts).tracked("looking for duplicates")
-    copies, firsts = map(np.concatenate, zip(*heaps, strict=True))
-    folder.delete()
-    order = copies.argsort()
-    return copies[order], firsts[order]
-
-
-def _deal(run: tuple[Any, ...], folder: Location, heaps: int) -> None:
-    digests, rows = run
-    heap = np.where(digests == 0, heaps, digests % np.uint64(heaps)).astype(np.uint16)
-    order = heap.argsort(kind="stable")
-    for number, part in enumerate(np.split(order, np.bincount(heap, minlength=heaps).cumsum())[:heaps]):
-        (folder / f"{number}/{rows.start}").write(
-            packed({"digests": digests[part], "rows": part + rows.start})
-        )
-
-
-def _search_heap(number: int, folder: Location, starts: range) -> tuple[Rows, Rows]:
-    parts = [unpacked(folder / f"{number}/{start}") for start in starts]
-    return _repeats(*(np.concatenate([part[name] for part in parts]) for name in ("digests", "rows")))
-
-
-def _repeats(digests: NDArray[np.uint64], rows: Rows) -> tuple[Rows, Rows]:
-    ordered = np.sort(digests)
-    twice = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] != 0)]
-    among = np.flatnonzero(np.isin(digests, twice))
-    _, first, which = np.unique(digests[among], return_index=True, return_inverse=True)
-    later = first[which] != np.arange(len(among))
-    return rows[among[later]], rows[among[first[which[later]]]]
-
-
 def fitted(cohort: xr.Dataset, clusters: int = 1) -> Column:
     """As `schema.fitted`, but lazy for a large lazy cohort."""
-    usual = derived(_neither, bool, of(cohort, schema.INCOMPLETE), of(cohort, schema.OUTLIER))
+    usual = derived(_neither, bool, *(of(cohort, flag.name) for flag in (schema.INCOMPLETE, schema.OUTLIER)))
     return usual if count(usual) >= clusters else schema.fitted(cohort, clusters)
 
 
@@ -221,9 +270,24 @@ def _neither(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> NDArray[np.
     return ~(first | second)
 
 
-def sizes(labels: Column, groups: int = 0) -> Rows:
-    """The members of each of at least `groups` groups."""
-    return folded(partial(partitions.group_sizes, groups=groups), _padded_sum, labels)
+def sizes(labels: Column, groups: int = 0, weights: Column = None) -> NDArray[Any]:
+    """The members of each of at least `groups` groups, or the sum of their `weights`."""
+    return folded(partial(_sizes, groups), _padded_sum, labels, *([] if weights is None else [weights]))
+
+
+def _sizes(groups: int, labels: NDArray[Any], weights: NDArray[Any] | None = None) -> NDArray[Any]:
+    return partitions.group_sizes(labels, groups, weights)
+
+
+def firsts(labels: Column, groups: int) -> Rows:
+    """Each group's first row. An empty one has `MAX_SPECIMENS`."""
+    return _counted(labels, groups)[1]
+
+
+def _counted(labels: Column, groups: int) -> tuple[Rows, Rows]:
+    if not is_lazy(labels):
+        return _census((labels, range(len(labels))), groups)
+    return _with_starts(labels).map(_census, groups).fold(_more_census)
 
 
 def _padded_sum(first: Rows, second: Rows) -> Rows:
@@ -236,11 +300,11 @@ def largest_first(labels: Column, clusters: int) -> tuple[Column, Rows]:
 
     Equal sizes go by first member, so that the old numbers do not matter.
     """
-    if not _is_lazy(labels):
+    if not is_lazy(labels):
         return partitions.largest_first(labels, clusters)
-    members, first = _with_starts(labels).map(_census, clusters).fold(_more_census)
+    members, first = _counted(labels, clusters)
     order = np.lexsort((first, -members))
-    return derived(np.append(np.argsort(order), -1).astype(np.int32).take, np.int32, labels), order
+    return by_label(np.append(np.argsort(order), -1).astype(np.int32), labels), order
 
 
 def _census(block: tuple[Any, ...], clusters: int) -> tuple[Rows, Rows]:
@@ -256,7 +320,7 @@ def _more_census(first: tuple[Rows, Rows], second: tuple[Rows, Rows]) -> tuple[R
 
 def ranked(flags: Column, choose: Callable[[int], Rows]) -> Rows:
     """The rows of some true flags. Given how many there are, `choose` says which, by their ascending ranks."""
-    if not _is_lazy(flags):
+    if not is_lazy(flags):
         rows = np.flatnonzero(flags)
         return rows[choose(len(rows))]
     blocks = Blocks.of(flags, ROWS)

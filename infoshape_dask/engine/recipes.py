@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
+import numpy as np
 from dask.task_spec import GraphNode, Task, TaskRef
 
 # By number: all of them on the driver, and in a task those that it needs.
@@ -127,6 +128,23 @@ class Regrouped(Recipe):
         return {inner for number in numbers for inner in self._covering(number)}
 
 
+@dataclass(frozen=True, eq=False)
+class Spliced(Recipe):
+    """Arrays that are joined from pieces of one part's arrays. Each lists its pieces as (block, start, stop)."""
+
+    pieces: Listing
+
+    def make(self, number: int, maker: "Maker") -> Any:
+        pieces = self.pieces[number]
+        return np.concatenate([maker.block(self.parts[0], at)[start:stop] for at, start, stop in pieces])
+
+    def wants(self, numbers: Collection[int]) -> Collection[int]:
+        return {piece[0] for number in numbers for piece in self.pieces[number]}
+
+    def share(self, numbers: Collection[int], keys: dict[Any, None]) -> Self:
+        return replace(self, pieces={number: self.pieces[number] for number in numbers})
+
+
 @dataclass(frozen=True)
 class _Made:
     make: Callable[[int], Any]
@@ -143,7 +161,7 @@ class Maker:
         self._recipe, self.given = recipe, given
         uses = Counter[Recipe]()
         for step in _steps(recipe):
-            again = isinstance(step, Selected) or (
+            again = isinstance(step, Selected | Spliced) or (
                 isinstance(step, Regrouped) and step.rows % step.part_rows > 0
             )
             uses.update(step.parts * (1 + again))
@@ -173,7 +191,9 @@ class Orders:
         """The steps that must be cut down for each task, every one before its parts."""
         found: dict[Recipe, None] = {}
         for step in reversed(_steps(self.recipe)):
-            if isinstance(step, Listed | Held | Selected) or any(part in found for part in step.parts):
+            if isinstance(step, Listed | Held | Selected | Spliced) or any(
+                part in found for part in step.parts
+            ):
                 found[step] = None
         return list(reversed(found))
 

@@ -70,19 +70,25 @@ class Inputs:
         self.other = cache(self._other)  # the plan counts it, and then an analysis uses it
 
     @cached_property
-    def needs_import(self) -> bool:
-        """Whether reading may have to write under `imports`."""
+    def open_quickly(self) -> bool:
+        """Whether the job's cohorts need no workers: to import large files, or to select among many specimens."""
         given = () if isinstance(self.job.input, Simulated) else self.job.input
-        return any(map(self._is_large, [given, *([path] for path in self._sources.keys() - set(given))]))
+        if any(map(self._is_large, [given, *([path] for path in self._sources.keys() - set(given))])):
+            return False
+        return not self.job.select or self._whole.sizes["specimen"] <= schema.INDEXED_SPECIMENS
 
     @cached_property
     def cohort(self) -> xr.Dataset:
+        return select(self._whole, self.job.select, self.job.drop_landmarks)
+
+    @cached_property
+    def _whole(self) -> xr.Dataset:
         job = self.job
         if isinstance(job.input, Simulated):
             cohort = with_metadata(job.input.simulate.cohort(), job.read)
         else:
             cohort = self._read(job.input, job.read, self._memory)
-        return select(job.applied(cohort), job.select, job.drop_landmarks)
+        return job.applied(cohort)
 
     def size(self, cohort: xr.Dataset | None = None) -> Size:
         """The extent of the job's cohort, or of one that an analysis has made of it."""

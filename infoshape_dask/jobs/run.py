@@ -55,8 +55,8 @@ def run_into(output: Output) -> Results:
 
 def _attempt(output: Output) -> None:
     inputs = Inputs(output.identity, output.imports, output.series.memory if output.series else None)
-    if not inputs.needs_import:  # then bad input, or a job that cannot fit, leaves the output untouched
-        with on_threads():
+    with on_threads():
+        if inputs.open_quickly:  # then bad input, or a job that cannot fit, leaves the output untouched
             Plan.of(output, inputs.size()).check()
     with stop_on_signals(), output.lease() as lease:
         if output.standing() != "finished":  # another run may have finished it meanwhile

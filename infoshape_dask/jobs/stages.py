@@ -4,10 +4,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import Any
 
 import xarray as xr
-from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Context
@@ -20,6 +18,7 @@ from infoshape_dask.analyses.skipping import result_of, why_skipped
 from infoshape_dask.cohorts.frame import is_aligned
 from infoshape_dask.cohorts.moments import take_as_aligned
 from infoshape_dask.engine import checkpoints
+from infoshape_dask.engine.columns import Column
 from infoshape_dask.engine.saving import verify, write_group
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.chunks import METADATA, DamagedStoreError
@@ -49,7 +48,7 @@ class Stages:
         self.inputs = inputs
         self.results: dict[str, xr.Dataset] = {}
         self.columns: dict[str, xr.Variable] = {}  # for the table: one value for each input specimen
-        self.member_of: NDArray[Any] | None = None  # each input specimen's row, once they have been averaged
+        self.member_of: Column = None  # each input specimen's row, once they have been averaged
 
     def complete(self) -> None:
         self._copy_previous_numbers()
@@ -168,7 +167,7 @@ class Stages:
         if analysis.replaces_cohort:
             if schema.MEMBER_OF.name in result:
                 rows = result[schema.MEMBER_OF.name].variable
-                self.member_of = (rows if self.member_of is None else spread(rows, self.member_of)).to_numpy()
+                self.member_of = (rows if self.member_of is None else spread(rows, self.member_of)).data
             cohort = result.drop_vars(schema.MEMBER_OF.name, errors="ignore")
             Plan.of(self.output, self.inputs.size(cohort), after=name).check()
         previous = {"previous": result[PREVIOUS.name]} if PREVIOUS.name in result else {}

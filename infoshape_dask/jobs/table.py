@@ -32,11 +32,13 @@ def with_columns(cohort: xr.Dataset, columns: Mapping[str, xr.Variable]) -> xr.D
     return cohort.assign(columns)
 
 
-def spread(column: xr.Variable, member_of: NDArray[np.integer[Any]]) -> xr.Variable:
+def spread(column: xr.Variable, member_of: lazy_columns.Column) -> xr.Variable:
     """A column of an averaged cohort, for the specimens that went into it. Row -1 is a blank."""
     values = column.to_numpy()
     blank = {"f": np.nan, "i": schema.LEFT_OUT, "u": 0, "b": False}.get(values.dtype.kind, "")
-    return xr.Variable("specimen", np.append(values, np.array(blank, values.dtype))[member_of])
+    return xr.Variable(
+        "specimen", lazy_columns.by_label(np.append(values, np.array(blank, values.dtype)), member_of)
+    )
 
 
 def write_table(cohort: xr.Dataset, findings: Mapping[str, xr.Variable], file: Location) -> None:

@@ -4,6 +4,7 @@ Each column of the design is a combination of *features*: the indicator of a cel
 standardised covariate. A row has one feature in each of a few parts, so products with the shapes are sums by cell.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
@@ -11,11 +12,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from infoshape_dask.engine.columns import Column, extent, firsts, side_by_side, standardised, stored, take
+from infoshape_dask.engine.levels import combinations
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.stats.formula import Formula, Term, term_name
-from infoshape_dask.stats.predictors import combined, members
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -28,8 +30,8 @@ _ROUNDING = 1e-11  # of a covariate's size: a smaller spread is the arithmetic's
 class Features:
     """A sparse matrix of `width` columns, with one entry of each row in each part."""
 
-    index: Labels  # (rows, parts)
-    value: Array  # (rows, parts)
+    index: Column  # (rows, parts)
+    value: Column  # (rows, parts)
     width: int
 
     def take(self, rows: Any) -> Self:
@@ -69,46 +71,49 @@ class Design:
         """The design of a formula whose predictors have no blanks and no unused levels."""
         split = {term: (formula.factors(term), formula.covariates(term)) for term in formula.terms}
         wanted = list(dict.fromkeys([*split.values(), *((each, ()) for each, _ in split.values() if each)]))
-        every = np.ones(len(next(iter(formula.predictors.values())).values), bool)
-        cells = {
-            factors: combined(every, *(formula.predictors[name].values for name in factors))
-            for factors, _ in [*wanted, ((), ())]
+        zeros = np.zeros_like(next(iter(formula.predictors.values())).values, np.int32)
+        cells = {(): zeros} | {
+            factors: combinations(*(formula.predictors[name].values for name in factors))
+            for factors in dict(wanted)
+            if factors
         }
+        counts = {factors: int(extent(codes)[1]) + 1 for factors, codes in cells.items()}
         # The cells of fewer factors are sums of those of more.
         parts = [
             part for part in wanted if not any(other != part and _holds(other, part) for other in wanted)
         ]
-        starts = np.cumsum([0, *(cells[factors].max() + 1 for factors, _ in parts)])
+        starts = np.cumsum([0, *(counts[factors] for factors, _ in parts)])
         if starts[-1] > MAX_FEATURES:
-            widest = max(split, key=lambda term: cells[split[term][0]].max())
+            widest = max(split, key=lambda term: counts[split[term][0]])
             raise InfoshapeError(
                 f"the model has {starts[-1]:,} cells and slopes, most of them in {term_name(widest)}; the limit is "
                 f"{MAX_FEATURES:,}. Individuals need not be a term: name their column in `individuals`"
             )
-        numbers = {covariates: _standardised(formula, covariates, len(every)) for _, covariates in wanted}
+        members = {factors: firsts(cells[factors], count) for factors, count in counts.items()}
+        numbers = {each: _standardised(formula, each, zeros) for each in {part[1] for part in wanted}}
         features = Features(
-            np.column_stack([cells[part[0]] + starts[at] for at, part in enumerate(parts)]).astype(np.int32),
-            np.column_stack([numbers[covariates][0] for _, covariates in parts]),
+            stored(side_by_side(np.int32, *(cells[part[0]] + starts[at] for at, part in enumerate(parts)))),
+            stored(side_by_side(float, *(numbers[covariates][0] for _, covariates in parts))),
             int(starts[-1]),
         )
 
         def spread(part: tuple[Term, Term], contrasts: Array) -> Array:
             at = next(at for at, other in enumerate(parts) if _holds(other, part))
             columns = np.zeros((features.width, contrasts.shape[1]))
-            columns[starts[at] : starts[at + 1]] = contrasts[cells[part[0]][members(cells[parts[at][0]])]]
+            columns[starts[at] : starts[at + 1]] = contrasts[take(cells[part[0]], members[parts[at][0]])]
             return columns
 
         codings = {}
         for term, (factors, covariates) in split.items():
-            rows, (_, mean, scale) = members(cells[factors]), numbers[covariates]
+            rows, (_, mean, scale) = members[factors], numbers[covariates]
             lesser = [part for part in [*split.values(), ((), ())] if _holds(split[term], part)]
             contrasts = _orthogonal(
-                [cells[part[0]][rows] for part in lesser if part != split[term]], len(rows)
+                [take(cells[part[0]], rows) for part in lesser if part != split[term]], len(rows)
             )
             columns = spread(split[term], contrasts)
             if factors and covariates:  # not centred, since type III tests the factors where these are 0
                 columns += mean / scale * spread((factors, ()), contrasts)
-            levels = {name: formula.predictors[name].values[rows].astype(np.int32) for name in factors}
+            levels = {name: take(formula.predictors[name].values, rows).astype(np.int32) for name in factors}
             codings[term] = Coding(levels, contrasts, 0.0 if factors else mean, scale, columns)
         return cls(formula, features, codings)
 
@@ -123,7 +128,7 @@ class Design:
             for name in coding.levels.keys() & settings.keys():
                 agree &= coding.levels[name] == settings[name]
             covariates = self.formula.covariates(term)
-            product = np.prod([settings.get(name, predictors[name].values.mean()) for name in covariates])
+            product = np.prod([settings.get(name, predictors[name].mean) for name in covariates])
             found[term] = (product - coding.centre) / coding.scale * coding.contrasts[agree].mean(axis=0)
         return found
 
@@ -132,15 +137,12 @@ def _holds(part: tuple[Term, Term], other: tuple[Term, Term]) -> bool:
     return part[1] == other[1] and set(part[0]) >= set(other[0])
 
 
-def _standardised(formula: Formula, covariates: Term, rows: int) -> tuple[Array, float, float]:
+def _standardised(formula: Formula, covariates: Term, zeros: Column) -> tuple[Column, float, float]:
     """The covariates' product, with the mean and deviation that were taken out. It is 0 if it is constant."""
     if not covariates:
-        return np.ones(rows), 0.0, 1.0
-    product = np.prod([formula.predictors[name].values for name in covariates], axis=0)
-    mean, scale = float(product.mean()), float(product.std())
-    return (
-        ((product - mean) / scale, mean, scale) if scale > _ROUNDING * abs(mean) else (0 * product, mean, 1.0)
-    )
+        return zeros + 1, 0.0, 1.0
+    offsets, mean, scale = standardised(math.prod(formula.predictors[name].values for name in covariates))
+    return (offsets / scale, mean, scale) if scale > _ROUNDING * abs(mean) else (zeros, mean, 1.0)
 
 
 def _orthogonal(divisions: list[NDArray[Any]], cells: int) -> Array:

@@ -16,13 +16,13 @@ from infoshape_dask.engine.tiles import Tile, strips
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Metric
 from infoshape_dask.geometry.partitions import group_sizes
-from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.stats.cell_sums import aligned_zeros, lanes_for, sandwiches
 from infoshape_dask.stats.design import Features
 from infoshape_dask.stats.linear_model import Hypothesis, LinearModel, averaging
 from infoshape_dask.stats.permutations import Permutations
 from infoshape_dask.stats.principal_axes import principal_axes
 from infoshape_dask.stats.randomisation import Fit, gathered
+from infoshape_dask.stats.units import Units
 
 _BATCH_BYTES = 4 << 20
 # The columns of a strip's state. Vectors over the units follow them.
@@ -44,10 +44,10 @@ class DistanceFit(Fit):
     _coordinates: Array  # (features, basis) turns a direction into weights on the basis
 
     @classmethod
-    def of(cls, cohort: xr.Dataset, units: Labels, model: LinearModel, metric: Metric[Any]) -> Self:
+    def of(cls, cohort: xr.Dataset, units: Units, model: LinearModel, metric: Metric[Any]) -> Self:
         """The fit to an aligned cohort."""
-        own = units[units >= 0]
-        cohort = cohort if len(own) == len(units) else cohort.isel(specimen=np.flatnonzero(units >= 0))
+        kept = units.labels >= 0
+        own, cohort = units.labels[kept], cohort if kept.all() else cohort.isel(specimen=np.flatnonzero(kept))
         features, roots = model.design.features.matrix(), np.sqrt(model.sizes)[:, None]
         basis = features @ model.basis.T - (model.means @ model.basis.T)[model.groups]
         # Permutations keep the groups, so taking out the features' group means is as good as taking out all groups.

@@ -9,13 +9,18 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import and_
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from infoshape_dask import schema
+from infoshape_dask.cohorts.flags import FEW, refuse, told
+from infoshape_dask.engine import columns
+from infoshape_dask.engine.columns import Column
+from infoshape_dask.engine.levels import distinct
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.stats.predictors import Predictor
@@ -35,7 +40,6 @@ _FUNCTIONS: dict[str, Callable[[Array], Any]] = {
     "sqrt": np.sqrt,
     "exp": np.exp,
     "abs": np.abs,
-    "scale": lambda values: (values - np.nanmean(values)) / np.nanstd(values, ddof=1),
     "I": np.asarray,
 }
 _FACTORS = ("factor", "as_factor", "C")
@@ -91,19 +95,16 @@ class Formula:
     def is_circular(self, term: Term) -> bool:
         return any(self.predictors[name].circular for name in term)
 
-    def complete(self, cohort: xr.Dataset) -> tuple[NDArray[np.bool_], list[str]]:
+    def complete(self, cohort: xr.Dataset) -> tuple[Column, list[str]]:
         """The specimens that the model is fitted to, and notes on those that it is not, and on the predictors."""
-        kept, notes = schema.fitted(cohort), list[str]()
+        kept, notes = columns.given(columns.fitted(cohort)), list[str]()
         for each in self.predictors.values():
             notes += each.notes
-            if len(blank := np.flatnonzero(kept & np.isnan(each.values))):
-                notes.append(
-                    f"{schema.counted(len(blank), 'specimen')} left out for a blank in {each.name}: "
-                    f"{schema.named(cohort, blank)}."
-                )
-                kept[blank] = False
-            if not kept.any():
-                raise InfoshapeError(f"no specimen is left that has a value of {each.name}")
+            blank = np.isnan(each.values)
+            if lines := told(cohort, kept & blank, f"left out for a blank in {each.name}", most=FEW):
+                kept, notes = kept & ~blank, notes + lines
+                if not columns.count(kept):
+                    raise InfoshapeError(f"no specimen is left that has a value of {each.name}")
         return kept, notes
 
     def codes_noted(self) -> list[str]:
@@ -121,9 +122,12 @@ def term_name(term: Term) -> str:
 
 
 def _looks_like_codes(predictor: Predictor) -> bool:
-    values = np.unique(predictor.values[np.isfinite(predictor.values)])
-    few = len(values) <= min(_FEW_VALUES, len(predictor.values) / 2)
-    return bool((values == values.round()).all() and (few or _CODE.search(predictor.name)))
+    if columns.count(np.isfinite(predictor.values) & (predictor.values != np.rint(predictor.values))):
+        return False
+    if _CODE.search(predictor.name):
+        return True
+    values = distinct(predictor.values, _FEW_VALUES + 1)
+    return bool(np.isfinite(values).sum() <= min(_FEW_VALUES, len(predictor.values) / 2))
 
 
 def _place(part: str, text: str) -> int:
@@ -213,13 +217,11 @@ class _Reader:
             ):
                 return replace(Predictor.of(self.cohort, self.columns[key], True), name=name)
         parts: list[Predictor] = []
-        with np.errstate(all="ignore"):
-            values = self._numbers(tree, name, parts)
+        values = self._numbers(tree, name, parts)
         if not parts:
             raise InfoshapeError(f"formula: {name} names no column")
-        given = schema.fitted(self.cohort) & ~np.isnan([part.values for part in parts]).any(axis=0)
-        if len(rows := np.flatnonzero(given & ~np.isfinite(values))):
-            raise InfoshapeError(f"specimen {schema.named(self.cohort, rows)}: {name} is not a finite number")
+        given = reduce(and_, (~np.isnan(part.values) for part in parts), columns.fitted(self.cohort))
+        refuse(self.cohort, given & ~np.isfinite(values), f"{name} is not a finite number")
         notes = tuple(note for part in parts for note in part.notes)
         return Predictor(name, values, inputs=tuple(part.column for part in parts), notes=notes)
 
@@ -236,14 +238,33 @@ class _Reader:
                     )
                 return parts[-1].values
             case ast.UnaryOp(operator, operand) if type(operator) in _OPERATORS:
-                return _OPERATORS[type(operator)](self._numbers(operand, name, parts))
+                return _applied(_OPERATORS[type(operator)], self._numbers(operand, name, parts))
             case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
-                return _OPERATORS[type(operator)](
-                    *(self._numbers(side, name, parts) for side in (left, right))
-                )
+                sides = (self._numbers(side, name, parts) for side in (left, right))
+                return _applied(_OPERATORS[type(operator)], *sides)
+            case ast.Call(ast.Name("scale"), [argument], []):
+                with np.errstate(all="ignore"):
+                    offsets, _, deviation = columns.standardised(
+                        np.atleast_1d(self._numbers(argument, name, parts)), 1
+                    )
+                return _applied(np.divide, offsets, deviation)
             case ast.Call(ast.Name(function), [argument], []) if function in _FUNCTIONS:
-                return _FUNCTIONS[function](self._numbers(argument, name, parts))
+                return _applied(_FUNCTIONS[function], self._numbers(argument, name, parts))
         raise InfoshapeError(
             f"formula: cannot use {name}. There are factor(x), arithmetic such as I(x^2), and the functions "
-            f"{', '.join(list(_FUNCTIONS)[:-1])}"
+            f"{', '.join(list(_FUNCTIONS)[:-1])}, scale"
         )
+
+
+def _applied(function: Callable[..., Any], *operands: Any) -> Any:
+    """`function` of columns and single numbers. What is not finite is refused later, so NumPy need not warn."""
+    if not columns.is_lazy(*operands):
+        return _quietly(function, *operands)
+    like = next(filter(columns.is_lazy, operands))
+    whole = (each if np.shape(each) == like.shape else np.full_like(like, each) for each in operands)
+    return columns.derived(partial(_quietly, function), float, *whole)
+
+
+def _quietly(function: Callable[..., Any], *operands: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return function(*operands)

@@ -128,12 +128,13 @@ def _merged(first: tuple[NDArray[Any], ...], second: tuple[NDArray[Any], ...]) -
     return present, *totals
 
 
-def without_outliers(cohort: xr.Dataset, labels: columns.Column, groups: int) -> columns.Column:
-    """`labels` less the outliers', except in a group that has no other members."""
-    outlier = columns.of(cohort, schema.OUTLIER)
-    usual = columns.derived(partial(_without, np.ones(groups + 1, bool)), np.int32, labels, outlier)
-    has_others = np.append(columns.sizes(usual, groups) > 0, True)
-    return columns.derived(partial(_without, has_others), np.int32, labels, outlier)
+def without_outliers(
+    cohort: xr.Dataset, labels: columns.Column, groups: int, share: float = 1
+) -> columns.Column:
+    """`labels` less the outliers', except in a group of which they are at least this `share`."""
+    outlier = columns.named(cohort, schema.OUTLIER.name)
+    has_others = columns.sizes(labels, groups, outlier) < share * columns.sizes(labels, groups)
+    return columns.derived(partial(_without, np.append(has_others, True)), np.int32, labels, outlier)
 
 
 def _without(groups: NDArray[np.bool_], labels: Labels, outlier: NDArray[np.bool_]) -> Labels:

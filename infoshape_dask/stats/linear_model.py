@@ -6,14 +6,17 @@ sum of squares along one of unit length is the square of its product with the sh
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from infoshape_dask.engine import columns
+from infoshape_dask.engine.columns import Column
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.tallies import Labels
-from infoshape_dask.stats.design import Design
+from infoshape_dask.stats.design import Design, Features
 from infoshape_dask.stats.formula import Term
 
 if TYPE_CHECKING:
@@ -37,12 +40,14 @@ class Hypothesis:
 class LinearModel:
     """A design on some units, with an intercept for each of their `groups`; by default there is one."""
 
-    def __init__(self, design: Design, groups: Labels | None = None) -> None:
-        self.design, features = design, design.features.matrix()
-        self.groups = np.zeros(features.shape[0], np.int32) if groups is None else groups
-        self.sizes = np.bincount(self.groups)
-        self.means = averaging(self.groups) @ features  # (groups, features)
-        gram = (features.T @ features).toarray()
+    def __init__(self, design: Design, groups: Column = None) -> None:
+        self.design, features = design, design.features
+        self.count = len(features.index)  # of the units
+        self.groups = np.zeros_like(features.index, np.int32, shape=self.count) if groups is None else groups
+        self.sizes = np.array([self.count]) if groups is None else columns.sizes(groups)
+        products = partial(_products, features.width, len(self.sizes))
+        gram, sums = columns.folded(products, _added, features.index, features.value, self.groups)
+        self.means = (sums * (1 / self.sizes)[:, None]).tocsr()  # (groups, features)
         self.between: Array = (self.means.T @ (self.means * self.sizes[:, None])).toarray()
         scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
         values, vectors = np.linalg.eigh((gram - self.between) / scale / scale[:, None])
@@ -55,7 +60,7 @@ class LinearModel:
             self._lengths[term] = np.where(length > 0, length, 1.0)
             self._columns[term] = (lengths * vectors * scale) @ coding.columns / self._lengths[term]
         self.basis = self._span(self.terms) @ self._axes
-        self.residual_df = len(self.groups) - len(self.sizes) - len(self.basis)
+        self.residual_df = self.count - len(self.sizes) - len(self.basis)
 
     @property
     def terms(self) -> tuple[Term, ...]:
@@ -99,6 +104,18 @@ class LinearModel:
         columns = columns if beyond is None else columns - beyond.T @ (beyond @ columns)
         left, values, _ = np.linalg.svd(columns, full_matrices=False)
         return np.asarray(left.T[values > _ALIASED])
+
+
+def _products(width: int, count: int, index: Labels, value: Array, groups: Labels) -> tuple[Array, Any]:
+    """Some units' features times themselves, and their sums in each of `count` groups, which is sparse."""
+    from scipy.sparse import csc_array
+
+    features, cells = Features(index, value, width).matrix(), (groups.repeat(index.shape[1]), index.ravel())
+    return (features.T @ features).toarray(), csc_array((value.ravel(), cells), (count, width))
+
+
+def _added(first: tuple[Array, Any], second: tuple[Array, Any]) -> tuple[Array, Any]:
+    return first[0] + second[0], first[1] + second[1]
 
 
 def difference(row: Mapping[Term, Array], other: Mapping[Term, Array]) -> dict[Term, Array]:

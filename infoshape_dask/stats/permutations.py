@@ -29,9 +29,10 @@ class Permutations:
     keys: Words  # (permutations, turns)
 
     @classmethod
-    def of(cls, runs: NDArray[Any], count: int, seed: int) -> Self:
-        """`runs` has a number for each row, in ascending order."""
-        starts = np.concatenate([[0], np.flatnonzero(np.diff(runs)) + 1, [len(runs)]])
+    def of(cls, runs: NDArray[Any] | int, count: int, seed: int) -> Self:
+        """`runs` has a number for each row, in ascending order; for a single run, it may be the number of rows."""
+        ends = [runs] if isinstance(runs, int) else np.append(np.flatnonzero(np.diff(runs)) + 1, len(runs))
+        starts = np.append(0, ends)
         columns = _grid(np.diff(starts))[1]
         # Each turn after the first brings pairs of rows closer to even by a factor of the grid's side.
         turns = 1 + math.ceil(math.log(_EVENNESS, columns[columns > 1].min(initial=int(_EVENNESS))))

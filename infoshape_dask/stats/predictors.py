@@ -1,6 +1,7 @@
 """The columns of a cohort as the predictors of a linear model: numbers, or the levels of a factor."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +10,13 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
-from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.engine import columns
+from infoshape_dask.engine.columns import Column
+from infoshape_dask.engine.levels import ranks, recoded
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.stats.circular import found_in_shapes
 from infoshape_dask.stats.sizes import MEASURED, usable_sizes
+from infoshape_dask.stats.units import Units
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Predictor:
     """A covariate, or a factor if it has `levels`."""
 
     name: str  # as in a formula, such as log(centroid_size)
-    values: Array  # numbers, or indices into `levels`; NaN for a blank
+    values: Column  # numbers, or indices into `levels`; NaN for a blank
     levels: tuple[str, ...] | None = None
     column: str = ""  # of which it is the plain values or the levels
     circular: bool = False  # it was itself found in the shapes
@@ -33,10 +37,10 @@ class Predictor:
         if column == MEASURED:
             sizes = usable_sizes(cohort, "use size")
             return cls(column, sizes.values, None, column, notes=tuple(sizes.notes))
-        values, circular = schema.column(cohort, column), found_in_shapes(cohort, column)
+        values, circular = columns.named(cohort, column), found_in_shapes(cohort, column)
         if values.dtype.kind in "iuf" and not (factor or circular):
             return cls(column, values.astype(float), None, column)
-        codes, levels = schema.codes(values) if circular else levels_of(values)
+        codes, levels = recoded(schema.codes, values) if circular else recoded(levels_of, values)
         return cls(column, np.where(codes < 0, np.nan, codes), tuple(map(str, levels)), column, circular)
 
     @classmethod
@@ -51,17 +55,20 @@ class Predictor:
         return self.inputs or (self.column,)
 
     @property
-    def codes(self) -> Labels:
+    def codes(self) -> Column:
         """A factor's levels by number, with -1 for a blank."""
-        return np.nan_to_num(self.values, nan=schema.LEFT_OUT).astype(np.int32)
+        return np.where(np.isnan(self.values), schema.LEFT_OUT, self.values).astype(np.int32)
 
-    def on(self, units: Labels) -> Self:
+    @cached_property
+    def mean(self) -> float:
+        return columns.mean(self.values)[0]
+
+    def on(self, units: Units) -> Self:
         """Its mean in each of the `units`, in which a factor is constant. Levels that none has are dropped."""
-        kept = units >= 0
-        means = np.bincount(units[kept], self.values[kept]) / np.bincount(units[kept])
+        means = units.means(self.values)
         if self.levels is None:
             return replace(self, values=means)
-        codes, present = pd.factorize(means, sort=True)
+        codes, present = ranks(means)
         return replace(self, values=codes.astype(float), levels=tuple(self.levels[int(at)] for at in present))
 
 
@@ -77,32 +84,3 @@ def levels_of(values: NDArray[Any]) -> tuple[Labels, list[str]]:
         return places.astype(np.int32), [as_text(number) for number in numbers.tolist()]
     codes, names = schema.codes(values)
     return codes, [str(name) for name in names]
-
-
-def combined(kept: NDArray[np.bool_], *columns: NDArray[Any]) -> Labels:
-    """The combinations of `columns` in the `kept` rows, numbered from 0 in sorted order; -1 in the other rows."""
-    codes = np.zeros(np.count_nonzero(kept), np.int64)
-    for column in columns:
-        own, values = pd.factorize(column[kept], sort=True)
-        codes = pd.factorize(codes * len(values) + own, sort=True)[0]
-    numbered = np.full(len(kept), schema.LEFT_OUT, np.int32)
-    numbered[kept] = codes
-    return numbered
-
-
-def one_each(kept: NDArray[np.bool_]) -> Labels:
-    """The `kept` rows numbered from 0, and the others -1."""
-    return np.where(kept, np.cumsum(kept, dtype=np.int32) - 1, np.int32(schema.LEFT_OUT))
-
-
-def members(groups: Labels) -> NDArray[np.intp]:
-    """One row of each of the `groups`, of which none is empty."""
-    rows, found = np.flatnonzero(groups >= 0), np.empty(groups.max() + 1, np.intp)
-    found[groups[rows]] = rows
-    return found
-
-
-def is_constant(values: NDArray[Any], groups: Labels) -> bool:
-    """Whether no group has two different `values`."""
-    kept = groups >= 0
-    return bool(np.array_equal(values[kept], values[members(groups)][groups[kept]]))

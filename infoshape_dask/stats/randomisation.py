@@ -12,9 +12,9 @@ import numpy as np
 
 from infoshape_dask.engine.checkpoints import Checkpoint
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.stats.linear_model import Hypothesis, LinearModel
 from infoshape_dask.stats.permutations import Permutations
+from infoshape_dask.stats.units import Units
 
 _ROUNDING = 1e-13  # of the total sum of squares
 _FEW_ROWS = 2000
@@ -36,7 +36,7 @@ class Fit(ABC):
     """
 
     model: LinearModel
-    units: Labels  # each specimen's, or -1
+    units: Units
     total: Array  # the sums of squares within the model's groups
     whole: float  # and about the mean of all units
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
 from infoshape_dask import schema
+from infoshape_dask.engine import columns
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.partitions import Labels
 from infoshape_dask.stats import twins
@@ -39,7 +40,8 @@ _GLANCE = 10_000  # ids at each end of a cohort, which say whether the rest are 
 class Replicates:
     """The individuals of a cohort."""
 
-    codes: NDArray[np.int32]  # each specimen's individual, from 0 in order of appearance; never -1
+    # Each specimen's individual, from 0 in order of appearance; never -1. It is lazy only if all are alone.
+    codes: columns.Column
     how: str = ""  # a sentence for the summary; blank if every specimen is an individual of its own
     inferred: bool = False  # from the shapes, in which a few specimens of each of many species can look alike
     column: str | None = None  # the one that names them, if one does
@@ -61,7 +63,8 @@ def find_replicates(cohort: xr.Dataset, individuals: Any = AUTO) -> Replicates:
     "auto" takes a column called individual. Without one it joins specimens whose ids differ only by a side or by an
     ending such as `_rep2`, and those that the shapes show to be twins. A blank is an individual of its own.
     """
-    alone = Replicates(np.arange(cohort.sizes["specimen"], dtype=np.int32))
+    count = cohort.sizes["specimen"]
+    alone = Replicates(columns.row_numbers(count, lazy=bool(columns.room(count))))
     if not isinstance(individuals, str | bool | None):
         return _described(_given(cohort, individuals), "as they were given")
     if (individuals := _off(individuals)) is None:

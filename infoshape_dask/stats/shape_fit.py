@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from operator import add
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.cohorts.moments import coordinate_blocks, joined_like
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.columns import Column
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.stats.cell_sums import add_products, aligned_zeros, lanes_for
 from infoshape_dask.stats.design import Features
@@ -23,6 +23,7 @@ from infoshape_dask.stats.group_means import GroupMeans
 from infoshape_dask.stats.linear_model import Hypothesis, LinearModel, averaging
 from infoshape_dask.stats.permutations import Permutations
 from infoshape_dask.stats.randomisation import Fit, gathered, precision
+from infoshape_dask.stats.units import Units
 
 _BATCH_BYTES = 8 << 20  # of the sums that one block gives
 _MOST_IN_BATCH = 250  # permutations: the work that a killed job can lose
@@ -31,9 +32,8 @@ _FEWEST_CACHED = 128  # rows
 
 
 class _Rows(NamedTuple):
-    """A block's part of the model."""
+    """The model's part for those of a block's specimens that are in units."""
 
-    kept: NDArray[np.bool_]  # its specimens that are in units. The rest is given for these alone
     units: Labels
     weights: Array  # in their units' means
     features: Features
@@ -49,43 +49,39 @@ class ShapeFit(Fit):
     _blocks: Blocks[tuple[Array, _Rows]]
 
     @classmethod
-    def of(cls, cohort: xr.Dataset, units: Labels, model: LinearModel) -> Self:
+    def of(cls, cohort: xr.Dataset, units: Units, model: LinearModel) -> Self:
         """The fit to an aligned cohort, or to the `as_cohort` of any other values."""
-        origin, counts = cohort[schema.MEAN_SHAPE.name].values, group_sizes(units)
-        parts = np.split(units, range(rows_of(cohort), len(units), rows_of(cohort)))
-        rows = Blocks.holding(
-            _Rows(part >= 0, own := part[part >= 0], 1 / counts[own], model.design.features.take(own))
-            for part in parts
-        )
-        blocks = coordinate_blocks(cohort).zip(rows).map(_offsets, origin)
-        products, (sums,), (squares,) = np.split(
-            blocks.map(_moments).fold(add, "fitting the model"), [-2, -1]
-        )
-        means = None
-        if counts.max() > 1:
-            means = mean_shapes(cohort, units).reshape(len(counts), -1) - origin.ravel()
+        origin, features = cohort[schema.MEAN_SHAPE.name].values, model.design.features
+        given = units.labels, units.weights(), units.spread(features.index), units.spread(features.value)
+        blocks = coordinate_blocks(cohort).zip(*(Blocks.of(each, rows_of(cohort)) for each in given))
+        offsets = blocks.map(_offsets, origin, features.width)
+        moments = offsets.map(_moments).fold(add, "fitting the model")
+        products, (sums,), (squares,) = np.split(moments, [-2, -1])
+
+        def mean_offsets(groups: Column) -> Array:
+            return np.asarray(mean_shapes(cohort, groups) - origin).reshape(-1, origin.size)
+
+        means = mean_offsets(units.labels) if units.are_means else None
+        if means is not None:
             squares = np.einsum("uc,uc->c", means, means)
         if len(model.sizes) == 1:
-            means = sums[None] / len(counts)
-        elif means is None:
-            groups = np.append(model.groups, schema.LEFT_OUT).astype(np.int32)[units]
-            means = mean_shapes(cohort, groups).reshape(len(model.sizes), -1) - origin.ravel()
+            means = sums[None] / units.count
         else:
-            means = averaging(model.groups) @ means
+            means = (
+                mean_offsets(units.spread(model.groups)) if means is None else averaging(model.groups) @ means
+            )
         between = (model.means * model.sizes[:, None]).T @ means
-        total = (
-            (squares - np.einsum("g,gc,gc->c", model.sizes, means, means)).reshape(origin.shape).sum(axis=1)
-        )
-        whole, mean = (
-            squares.sum() - sums @ sums / len(counts),
-            origin + sums.reshape(origin.shape) / len(counts),
-        )
-        return cls(model, units, total, float(whole), mean, products - between, between, blocks)
+        total = (squares - np.einsum("g,gc,gc->c", model.sizes, means, means)).reshape(origin.shape)
+        whole = float(squares.sum() - sums @ sums / units.count)
+        mean = origin + sums.reshape(origin.shape) / units.count
+        return cls(model, units, total.sum(axis=1), whole, mean, products - between, between, offsets)
 
     @cached_property
     def _shared(self) -> Blocks[Features]:
         """Any block may need any row of the permuted design, so each worker gets it once."""
-        return Blocks.holding([self.model.design.features]).cache().select([0] * len(self._blocks))
+        features = self.model.design.features
+        index, value = (Blocks.of(each, self.model.count) for each in (features.index, features.value))
+        return index.zip(value).map(_features, features.width).cache().select([0] * len(self._blocks))
 
     def changes(self, directions: Array) -> Array:
         """The changes of shape (directions, K, d) that the model's `estimators` give."""
@@ -101,8 +97,8 @@ class ShapeFit(Fit):
     def without(self, cohort: xr.Dataset, directions: Array) -> xr.Dataset:
         """The fitted `cohort`, less the effect of that model."""
         model, slopes, rows = self.model, self.slopes(directions), rows_of(cohort)
-        centre = model.sizes @ model.means / len(model.groups) @ slopes
-        blocks = coordinate_blocks(cohort).zip(Blocks.of(self.units, rows), self._shared)
+        centre = model.sizes @ model.means / model.count @ slopes
+        blocks = coordinate_blocks(cohort).zip(Blocks.of(self.units.labels, rows), self._shared)
         left = joined_like(cohort[schema.COORDINATES.name].data, blocks.map(_less, slopes, centre), rows)
         return cohort.assign(schema.COORDINATES(left))
 
@@ -124,28 +120,35 @@ class ShapeFit(Fit):
         return found
 
 
-def as_cohort(values: Array) -> xr.Dataset:
+def as_cohort(values: Column) -> xr.Dataset:
     """Shapes or other values (n, K, d) with as much of a cohort as a fit reads."""
-    return xr.Dataset(schema.COORDINATES(values) | schema.MEAN_SHAPE(values.mean(axis=0)))
+    mean = columns.folded(partial(np.sum, axis=0), add, values) / len(values)
+    return xr.Dataset(schema.COORDINATES(values) | schema.MEAN_SHAPE(mean))
 
 
-def mean_shapes(cohort: xr.Dataset, groups: Labels) -> Array:
+def mean_shapes(cohort: xr.Dataset, groups: Column) -> Array:
     """The mean shape of each of the `groups`."""
     plain = cohort.drop_vars(schema.COVARIANCE.name, errors="ignore")
-    return GroupMeans.of(plain, groups, int(groups.max()) + 1, False).coordinates
+    return GroupMeans.of(plain, groups, int(columns.extent(groups)[1]) + 1, False).coordinates
 
 
-def of_units(cohort: xr.Dataset, units: Labels) -> tuple[xr.Dataset, Labels]:
-    """A cohort with one specimen for each of the `units`, and each one's unit or -1. Without replicates, it itself."""
-    count = int(units.max()) + 1
-    if count == np.count_nonzero(units >= 0):
+def of_units(cohort: xr.Dataset, units: Units) -> tuple[xr.Dataset, Units]:
+    """A cohort with one specimen for each of the `units`, and its own units. Without replicates, it itself."""
+    if not units.are_means:
         return cohort, units
-    return as_cohort(mean_shapes(cohort, units)), np.arange(count, dtype=np.int32)
+    return as_cohort(mean_shapes(cohort, units.labels)), Units.each(np.ones(units.count, bool))
 
 
-def _offsets(block: tuple[Any, ...], origin: Array) -> tuple[Array, _Rows]:
-    coordinates, rows = block
-    return (coordinates[rows.kept] - origin).reshape(-1, origin.size), rows
+def _features(block: tuple[Any, ...], width: int) -> Features:
+    return Features(block[0], block[1], width)
+
+
+def _offsets(block: tuple[Any, ...], origin: Array, width: int) -> tuple[Array, _Rows]:
+    kept = block[1] >= 0
+    coordinates, units, weights, index, value = block if kept.all() else (each[kept] for each in block)
+    return (coordinates - origin).reshape(-1, origin.size), _Rows(
+        units, weights, Features(index, value, width)
+    )
 
 
 def _less(block: tuple[Any, ...], slopes: Array, centre: Array) -> Array:

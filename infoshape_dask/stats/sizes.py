@@ -14,7 +14,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
+from infoshape_dask.cohorts.flags import FEW, named
 from infoshape_dask.engine import columns
+from infoshape_dask.engine.columns import Column
 from infoshape_dask.engine.shape_blocks import gather, rows_of, shape_blocks
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
@@ -26,9 +28,8 @@ _LOGGED = re.compile(r"l(?:og|n)(?:centroidsize|csize|cs|size)")
 _FEWEST = 5  # specimens from whose sizes anything can be told
 # Interquartile ranges of log size. In 46 real cohorts it was under 0.005 if they were aligned, and else over 0.035.
 _SAME, _SAME_NEAR_ONE = 0.01, 0.03
-_JUMP = np.log(
-    4.0
-)  # between neighbouring sizes: the greatest in a real cohort of one unit was a factor of 1.7
+# Between neighbouring sizes: the greatest in a real cohort of one unit was a factor of 1.7.
+_JUMP = np.log(4.0)
 _OTHER_UNIT = np.log(2.0)  # between the means of two sets of sizes; an inch is 2.54 cm
 _APART = 4.5  # deviations between those means: cutting one uniform set in two gives 3.5
 _ALIKE = 0.25  # the squared distance between the sets' mean shapes, in variances within them
@@ -58,13 +59,10 @@ class Sizes:
         return cls(cohort, own, *_fault(cohort, own)) if own else found
 
     @cached_property
-    def values(self) -> Array:
+    def values(self) -> Column:
         """NaN where a specimen has none, and everywhere if there is a `fault`."""
-        return (
-            np.full(self.cohort.sizes["specimen"], np.nan)
-            if self.fault
-            else sizes_in(self.cohort, self.column)
-        )
+        count = self.cohort.sizes["specimen"]
+        return columns.scattered(count, [], [], np.nan) if self.fault else sizes_in(self.cohort, self.column)
 
     @property
     def notes(self) -> list[str]:
@@ -91,7 +89,7 @@ def usable_sizes(cohort: xr.Dataset, purpose: str) -> Sizes:
 
 def comparable_sizes(
     cohort: xr.Dataset, least: float, greatest: float, purpose: str, fitted: str = ""
-) -> Array:
+) -> Column:
     """The sizes of new specimens, however few, for a model whose own ran from `least` to `greatest`.
 
     The column that it was `fitted` on is tried first.
@@ -102,11 +100,12 @@ def comparable_sizes(
     cause = "the specimens have no size, or not all in one unit"
     for column in sorted(names, key=lambda name: name != first):
         values = sizes_in(cohort, column)
-        far = np.flatnonzero((np.log(values / greatest) > _JUMP) | (np.log(least / values) > _JUMP))
-        if not len(far):
+        far = (np.log(values / greatest) > _JUMP) | (np.log(least / values) > _JUMP)
+        if not len(row := columns.marked(far, 1)[0]):
             return values
+        ids, size = named(cohort, far, FEW)[0], columns.take(values, row)[0]
         cause = (
-            f"specimen {schema.named(cohort, far)} has a size such as {values[far[0]]:.3g}, and those that were "
+            f"specimen {ids} has a size such as {size:.3g}, and those that were "
             f"fitted lie between {least:.3g} and {greatest:.3g}. Give all in one unit, at their own size"
         )
     raise InfoshapeError(f"cannot {purpose}: {cause}")
@@ -119,9 +118,9 @@ def own_column(cohort: xr.Dataset) -> str | None:
     return names[found[0]] if found else None
 
 
-def sizes_in(cohort: xr.Dataset, column: str) -> Array:
+def sizes_in(cohort: xr.Dataset, column: str) -> Column:
     """A column of sizes or their logarithms, as sizes. Any that is not positive is NaN."""
-    return _as_sizes(column, schema.column(cohort, column))
+    return columns.derived(partial(_as_sizes, column), float, columns.named(cohort, column))
 
 
 def _as_sizes(column: str, values: NDArray[Any]) -> Array:
@@ -136,10 +135,8 @@ def _plain(name: str) -> str:
 
 def _fault(cohort: xr.Dataset, column: str) -> tuple[str, tuple[int, ...]]:
     """What is wrong with a column of sizes, if anything, and the rows that are in another unit."""
-    count, given = (
-        cohort.sizes["specimen"],
-        [cohort.variables[name].data for name in (column, schema.INCOMPLETE.name)],
-    )
+    count = cohort.sizes["specimen"]
+    given = [cohort.variables[name].data for name in (column, schema.INCOMPLETE.name)]
     rows = (
         np.arange(count)
         if count <= _MOST_JUDGED

@@ -9,15 +9,17 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from infoshape_dask.engine.columns import Column
+from infoshape_dask.engine.levels import combined
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.stats.design import Design
 from infoshape_dask.stats.formula import Formula, Term
 from infoshape_dask.stats.linear_model import LinearModel
-from infoshape_dask.stats.predictors import Predictor, combined, is_constant, members
+from infoshape_dask.stats.predictors import Predictor
 from infoshape_dask.stats.replicates import Replicates
+from infoshape_dask.stats.units import Units, is_constant, members
 
 _MOST_SHARES = 20  # levels of a factor whose shares in each individual are adjusted for
 
@@ -28,17 +30,21 @@ class Stratum:
 
     kind: Literal["between", "within", "specimens"]  # the first two are of individuals
     tested: tuple[Term, ...]
-    units: Labels  # each specimen's, or -1
-    runs: Labels  # for each unit, ascending: it is exchanged only with the others of its run
+    units: Units
+    runs: Labels | int  # in which the units are exchanged, as `Permutations` takes them
     model: LinearModel
 
 
-def strata(
-    formula: Formula, kept: NDArray[np.bool_], replicates: Replicates, blocks: Predictor | None
-) -> list[Stratum]:
-    """The strata that have terms to test, the coarsest first. Permutations stay within `blocks`."""
+def strata(formula: Formula, kept: Column, replicates: Replicates, blocks: Predictor | None) -> list[Stratum]:
+    """The strata that have terms to test, the coarsest first. Permutations stay within `blocks`.
+
+    With those or with replicates, no column may be lazy.
+    """
+    if not (blocks or replicates.how):
+        units = Units.each(kept)
+        return [Stratum("specimens", formula.terms, units, units.count, LinearModel(_design(formula, units)))]
     block, rows = combined(kept, *([blocks.values] if blocks else [])), np.arange(len(kept))
-    individuals = combined(kept, replicates.codes)
+    individuals = combined(kept, np.asarray(replicates.codes))
     named = {replicates.column, blocks and blocks.column}
     replicated = individuals.max() + 1 < kept.sum()
     if blocks and not replicated:
@@ -79,7 +85,7 @@ def varies_within(predictor: Predictor, individuals: Labels) -> bool:
     """Whether a predictor varies more within individuals than between them, as a side does and a size does not."""
     values, own = predictor.values[individuals >= 0], individuals[individuals >= 0]
     if predictor.levels is None:
-        return bool(np.var(values - predictor.on(individuals).values[own]) > np.var(values) / 2)
+        return bool(np.var(values - predictor.on(Units.of(individuals)).values[own]) > np.var(values) / 2)
     mixed = np.bincount(own, values != values[members(own)][own]) > 0
     return bool(mixed[own].mean() > 0.5)
 
@@ -113,10 +119,12 @@ def _stratum(
     runs: Labels,
     groups: Labels | None = None,
 ) -> Stratum:
-    design = Design.of(
+    rows, own = members(units), Units.of(units)
+    model = LinearModel(_design(formula, own), None if groups is None else groups[rows])
+    return Stratum(kind, tested, own, runs[rows], model)
+
+
+def _design(formula: Formula, units: Units) -> Design:
+    return Design.of(
         Formula(formula.terms, {name: each.on(units) for name, each in formula.predictors.items()})
-    )
-    rows = members(units)
-    return Stratum(
-        kind, tested, units, runs[rows], LinearModel(design, None if groups is None else groups[rows])
     )

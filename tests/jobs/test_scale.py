@@ -1,6 +1,6 @@
 """A large job keeps its specimens with the workers, and its plan does not promise what they cannot give."""
 
-import dask
+import dask.array
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,6 +41,64 @@ def test_workers_write_the_results_and_the_table_that_the_driver_would(tmp_path,
     table = pd.read_csv(tmp_path / "lazy/specimens.csv")
     assert table.specimen.tolist() == list(range(300))
     assert "frame_check" not in table
+
+
+LINEAR = {
+    "classify": {"labels": "site", "size": True, "folds": 2},
+    "cluster": {"known": "few", "size": True},
+    "kmeans": {"clusters": 3},
+    "pca": {},
+    "anova": {"formula": "scale(age) + log(centroid_size) * site", "permutations": 19, "pairwise": "site"},
+    "allometry": {"by": "site", "permutations": 19},
+    "disparity": {"by": "site", "permutations": 19},
+    "pls": {"columns": ["age"], "permutations": 19},
+    "evolve": {"time": "age", "by": "site"},
+    "bending_energy": {},
+    "adjust": {"covariates": ["log(centroid_size)", "sex"], "within": "site"},
+    "average": {"by": ["site", "sex"]},
+}
+
+
+def study(folder, count):
+    """A job with every linear analysis, on a store with blanks, missing landmarks and specimens to leave out."""
+    cohort, rng = isd.simulate(count, landmarks=5).compute(), np.random.default_rng(0)
+    cohort.coordinates[50::97, 1] = np.nan
+    site = np.array(["Łódź", "b", "a"], object)[cohort.group]
+    columns = {
+        "site": np.where(rng.random(count) < 0.02, "", site),
+        "few": np.where(np.arange(count) < 30, site, ""),
+        "sex": rng.choice(np.array(["f", "m", "unknown"], object), count, p=[0.45, 0.45, 0.1]),
+        "age": np.where(rng.random(count) < 0.02, np.nan, rng.integers(1, 6, count)),
+    }
+    isd.save(cohort.assign({name: ("specimen", values) for name, values in columns.items()}), folder / "in")
+    isd.save(isd.kmeans(cohort.isel(specimen=slice(None, 40, -1)), 3), folder / "earlier")
+    analyses = LINEAR | {"kmeans": {"clusters": 3, "like": str(folder / "earlier")}}
+    return {"input": str(folder / "in"), "select": {"sex": ["f", "m"]}, "analyses": analyses}
+
+
+def test_every_linear_analysis_gives_the_same_from_lazy_columns(tmp_path, monkeypatch):
+    job = study(tmp_path, 300)
+    held = isd.run(job | {"output": str(tmp_path / "held")})
+    monkeypatch.setattr("infoshape_dask.jobs.stages._HELD_BYTES", 0)
+    with dask.config.set({"infoshape.held-specimens": 0}):
+        lazy = isd.run(job | {"output": str(tmp_path / "lazy")})
+    assert lazy.record.summary == held.record.summary
+    assert results_in(tmp_path / "lazy") == results_in(tmp_path / "held")
+    assert (tmp_path / "lazy/specimens.csv").read_bytes() == (tmp_path / "held/specimens.csv").read_bytes()
+
+
+@pytest.mark.slow
+def test_no_column_of_a_large_job_comes_to_the_driver(tmp_path, workers, monkeypatch, caplog):
+    job, lengths, compute = study(tmp_path, 400_000), [], dask.array.Array.compute
+
+    def watched(array, **options):
+        lengths.append(max(array.shape, default=0))
+        return compute(array, **options)
+
+    monkeypatch.setattr(dask.array.Array, "compute", watched)
+    results = isd.run(job | {"output": str(tmp_path / "out")})
+    assert 0 < max(lengths) < results.cohort.sizes["specimen"] / 2
+    assert "could not" not in caplog.text
 
 
 def test_a_sample_that_might_kill_a_worker_stays_on_the_driver(workers):

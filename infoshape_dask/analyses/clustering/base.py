@@ -14,7 +14,7 @@ from infoshape_dask.analyses.base import Analysis, Context
 from infoshape_dask.analyses.clustering.numbering import by_position, changes, numbered_like
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.engine import columns
-from infoshape_dask.geometry.partitions import group_sizes
+from infoshape_dask.engine.shape_blocks import sample_rows
 from infoshape_dask.io.location import Place
 from infoshape_dask.options import Source
 from infoshape_dask.stats.replicates import AUTO, Individuals, find_replicates, recorded
@@ -66,8 +66,9 @@ class Labeller(Analysis):
         """
         from infoshape_dask.analyses.clustering.student_mixture.held_out import atypical_cut
 
-        labels, distances = (by_position(model)[item.name].values for item in (schema.LABEL, schema.DISTANCE))
-        sizes = np.append(group_sizes(labels), 0)[labels]
+        labels, distances = (by_position(model)[item.name].data for item in (schema.LABEL, schema.DISTANCE))
+        rows = sample_rows(labels >= 0, schema.INDEXED_SPECIMENS)
+        sizes, distances = columns.sizes(labels)[columns.take(labels, rows)], columns.take(distances, rows)
         shared = sizes > 1
         return atypical_cut(distances[shared] * sizes[shared] / (sizes[shared] - 1))
 

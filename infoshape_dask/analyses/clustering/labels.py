@@ -8,8 +8,12 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
+from infoshape_dask.engine import columns
+from infoshape_dask.engine.columns import Column
+from infoshape_dask.engine.levels import recoded
+from infoshape_dask.engine.subsets import Subset
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry.partitions import adjusted_rand_index, group_sizes
+from infoshape_dask.geometry.partitions import adjusted_rand_index
 from infoshape_dask.geometry.tallies import Labels
 
 MAX_TABULATED = 2000  # groups along one side of a table
@@ -18,18 +22,21 @@ MAX_TABULATED = 2000  # groups along one side of a table
 class Grouping(NamedTuple):
     """Each specimen's group, from 0 and with none empty, or -1; and the groups' names."""
 
-    codes: Labels
+    codes: Column
     names: NDArray[Any]
-
-    @property
-    def sizes(self) -> NDArray[np.intp]:
-        return group_sizes(self.codes, len(self.names))
+    sizes: NDArray[np.intp]
 
 
 def grouping(cohort: xr.Dataset, labels: Any, option: str, most: int = schema.MAX_SPECIMENS) -> Grouping:
+    """As `lazy_grouping`, in memory."""
+    with columns.held(True):
+        return lazy_grouping(cohort, labels, option, most)
+
+
+def lazy_grouping(cohort: xr.Dataset, labels: Any, option: str, most: int) -> Grouping:
     """The groups of an aligned cohort's complete specimens, from a column's name, an array or a clustering."""
     if isinstance(labels, str):
-        labels = schema.column(cohort, labels)
+        labels = schema.variable(cohort, labels)
     if isinstance(labels, xr.Dataset) and schema.LABEL.name in labels:
         labels = labels[schema.LABEL.name]
     if isinstance(labels, xr.Dataset) or np.shape(labels) != (cohort.sizes["specimen"],):
@@ -42,15 +49,14 @@ def grouping(cohort: xr.Dataset, labels: Any, option: str, most: int = schema.MA
         raise InfoshapeError(
             f"{option} belongs to other specimens than the cohort's, or has them in another order"
         )
-    complete = ~schema.column(cohort, schema.INCOMPLETE.name)
-    codes = np.full(len(complete), schema.LEFT_OUT, np.int32)
-    codes[complete], names = schema.codes(np.asarray(labels)[complete])
+    complete = Subset(~columns.named(cohort, schema.INCOMPLETE.name))
+    codes, names = recoded(schema.codes, complete.of(columns.given(labels)))
     if not 0 < len(names) <= most:
         limit = f"; the limit is {most:,}" if len(names) else ""
         raise InfoshapeError(
             f"{option} has {len(names):,} different values among the complete specimens{limit}"
         )
-    return Grouping(codes, _storable(names))
+    return Grouping(complete.spread(codes), _storable(names), columns.sizes(codes, len(names)))
 
 
 def _storable(names: NDArray[Any]) -> NDArray[Any]:
@@ -91,7 +97,7 @@ def agreement(labels: Labels, clusters: int, known: Grouping) -> Agreement:
     return Agreement(confusion, matched, adjusted_rand_index(labels, known.codes), wrong)
 
 
-def by_name(names: NDArray[Any], codes: NDArray[np.int32]) -> NDArray[Any]:
+def by_name(names: NDArray[Any], codes: Column) -> Column:
     """The groups' names for `codes`. A specimen that was left out has a blank, NaN or -1."""
     blank = {"i": schema.LEFT_OUT, "f": np.nan}.get(names.dtype.kind, "")
-    return np.append(names, np.array(blank, names.dtype))[codes]
+    return columns.by_label(np.append(names, np.array(blank, names.dtype)), codes)

@@ -80,12 +80,10 @@ def _one_each(
 ) -> NDArray[np.intp]:
     """Of `rows`, one for each individual: replicates keep to themselves without being a kind."""
     if individuals is None:
-        if (
-            cohort.sizes["specimen"] > schema.INDEXED_SPECIMENS
-        ):  # the sample seldom holds two of one individual
+        if cohort.sizes["specimen"] > schema.INDEXED_SPECIMENS:  # the sample seldom holds two of one
             return rows
         individuals = find_replicates(cohort).codes
-    return rows[np.sort(np.unique(individuals[rows], return_index=True)[1])]
+    return rows[np.sort(np.unique(columns.take(individuals, rows), return_index=True)[1])]
 
 
 class _Tested(NamedTuple):

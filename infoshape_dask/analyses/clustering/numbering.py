@@ -5,6 +5,8 @@ also keeps the centres of groups that have vanished, so that a chain of results 
 """
 
 from collections.abc import Iterator
+from functools import partial
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,10 @@ from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.clustering.labels import cross_table
+from infoshape_dask.engine import columns
+from infoshape_dask.engine.joins import looked_up
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.io.folder import RESULT
 from infoshape_dask.io.latest import followed
 from infoshape_dask.io.location import Location, Place
@@ -74,17 +77,20 @@ def numbered_like(result: xr.Dataset, like: xr.Dataset | Place | None) -> xr.Dat
     )
     if not is_numbered(earlier):
         raise InfoshapeError("like must be the result of a clustering")
-    live, rows, before = numbers(earlier), _rows(result), _earlier_rows(earlier, result)
+    live, rows = numbers(earlier), _rows(result)
+    before = looked_up(result["specimen"].data, earlier["specimen"].data, _rows(earlier))
     retired, centres = _known_groups(earlier, result)
     known = np.concatenate([live, retired])
-    shared = cross_table(before, rows, (len(known), result.sizes["cluster"]))
-    sizes = group_sizes(rows, result.sizes["cluster"])
+    shared = columns.folded(
+        partial(cross_table, shape=(len(known), result.sizes["cluster"])), add, before, rows
+    )
+    sizes = columns.sizes(rows, result.sizes["cluster"])
     source = _matched(shared, sizes, _same_shape(centres, len(live), result[schema.CENTRE.name].values))
 
     unused = int(earlier.attrs.get(_NEXT, len(live)))
     given = np.where(source >= 0, known[source], unused - 1 + np.cumsum(source < 0)).astype(np.int32)
     labels, previous = (np.append(*pair).astype(np.int32) for pair in ((given, -1), (live, -1)))
-    labels, previous = labels[rows], previous[before]
+    labels, previous = columns.by_label(labels, rows), columns.by_label(previous, before)
     renumbered = result.assign(schema.LABEL(labels) | PREVIOUS(previous)).assign_coords(cluster=given)
     gone = np.flatnonzero(~np.isin(known, given))[:_MOST_RETIRED]
     if len(gone) and centres is not None:
@@ -106,16 +112,12 @@ def _opened(place: Location, kind: str) -> xr.Dataset:
     return alike[0]
 
 
-def _rows(result: xr.Dataset) -> NDArray[np.int32]:
-    return np.asarray(pd.Index(numbers(result)).get_indexer(result[schema.LABEL.name].values), np.int32)
+def _rows(result: xr.Dataset) -> columns.Column:
+    return columns.derived(partial(_places, numbers(result)), np.int32, columns.of(result, schema.LABEL.name))
 
 
-def _earlier_rows(earlier: xr.Dataset, result: xr.Dataset) -> NDArray[np.int32]:
-    """Each specimen's row among the earlier clusters, found by its id."""
-    ids = pd.Index(earlier["specimen"].values, dtype=object)
-    once = ~ids.duplicated(keep=False)
-    at = ids[once].get_indexer(pd.Index(result["specimen"].values, dtype=object))
-    return np.asarray(np.append(_rows(earlier)[once], -1)[at], np.int32)
+def _places(names: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.int32]:
+    return np.asarray(pd.Index(names).get_indexer(pd.Index(labels)), np.int32)
 
 
 def _known_groups(earlier: xr.Dataset, result: xr.Dataset) -> tuple[Numbers, Array | None]:
@@ -183,14 +185,14 @@ def _group_changes(
 
 
 def _moves(result: xr.Dataset) -> str:
-    labels, previous = (result[item.name].values for item in (schema.LABEL, PREVIOUS))
+    labels, previous = (result[item.name].data for item in (schema.LABEL, PREVIOUS))
     both = (labels >= 0) & (previous >= 0)
-    moved = np.flatnonzero(both & (labels != previous))
-    among = f"Of the {schema.counted(int(both.sum()), 'specimen')} that both results label"
-    if not len(moved):
+    shown, moved = columns.marked(both & (labels != previous), 5)
+    among = f"Of the {schema.counted(columns.count(both), 'specimen')} that both results label"
+    if not moved:
         return f"{among}, none moved."
-    shown = moved[:5]
-    ids = result["specimen"].variable[shown].values
-    listed = (f"{name} ({previous[row]} to {labels[row]})" for name, row in zip(ids, shown, strict=True))
-    more = f" and {len(moved) - len(shown):,} more" * (len(moved) > len(shown))
-    return f"{among}, {len(moved):,} moved: {', '.join(listed)}{more}."
+    moves = zip(
+        *(columns.take(each, shown) for each in (result["specimen"].data, previous, labels)), strict=True
+    )
+    more = f" and {moved - len(shown):,} more" * (moved > len(shown))
+    return f"{among}, {moved:,} moved: {', '.join(f'{name} ({old} to {new})' for name, old, new in moves)}{more}."

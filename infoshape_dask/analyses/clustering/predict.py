@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
 from infoshape_dask.analyses.clustering.base import Labeller, labeller_of, labellers
+from infoshape_dask.analyses.clustering.labels import by_name
 from infoshape_dask.analyses.clustering.novelty import CHANCE, NOVEL, novel
-from infoshape_dask.analyses.clustering.student_mixture.classify import NAME, named
+from infoshape_dask.analyses.clustering.student_mixture.classify import NAME
 from infoshape_dask.analyses.clustering.student_mixture.model import (
     CUT,
     PROBABILITY,
@@ -109,7 +110,7 @@ def predict(model: xr.Dataset | Place, cohort: xr.Dataset) -> xr.Dataset:
     cohort = align_to(model, cohort)
     verdict, cut = labeller.assign(model, cohort), labeller.atypical_cut(model)
     has_names = "cluster" in model.coords
-    labels = named(model["cluster"].values, verdict.labels) if has_names else verdict.labels
+    labels = by_name(model["cluster"].values, verdict.labels) if has_names else verdict.labels
     variables = (
         circular.marked(NAME(labels))
         | schema.DISTANCE(verdict.distances)

@@ -35,19 +35,19 @@ def resampled(
     size = min(max(round(_SHARE * len(pool)), min(len(groups.names) + 1, len(pool))), LARGEST_SAMPLE)
     column = clustering.attrs["options"].get("individuals", AUTO)
     # An array of individuals is not stored with the result, so they are then sought again.
-    individuals = find_replicates(held, column if column is None or column in held else AUTO)
+    individuals = np.asarray(
+        find_replicates(held, column if column is None or column in held else AUTO).codes
+    )
 
     def refitted(number: int) -> dict[str, Any]:
         generator = np.random.default_rng([seed, number])
-        rows = _subset(individuals.codes, size, generator)
+        rows = _subset(individuals, size, generator)
         options = clustering.attrs["options"] | {"clusters": len(groups.names), "individuals": None}
         if "seed" in options:  # or a lucky start would pass for stability
             options["seed"] = int(generator.integers(2**31))
         with checkpoints.kept_in(None):
-            after = by_position(configured(method, options).fit(held.isel(specimen=rows)))[
-                schema.LABEL.name
-            ].values
-        before = groups.codes[pool[rows]]
+            refit = by_position(configured(method, options).fit(held.isel(specimen=rows)))
+        before, after = groups.codes[pool[rows]], refit[schema.LABEL.name].values
         shared = cross_table(before, after, (len(groups.names),) * 2)
         either = shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared
         jaccard = np.where(shared.any(axis=1), (shared / np.maximum(either, 1)).max(axis=1), np.nan)

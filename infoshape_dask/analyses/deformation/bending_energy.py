@@ -12,7 +12,8 @@ from infoshape_dask.analyses.deformation.ends import SpecimenId, pick, shape_of,
 from infoshape_dask.analyses.distances.distances import DISTANCE, Distances
 from infoshape_dask.analyses.distances.measure import MetricName, require_option
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.engine.shape_blocks import rows_of
+from infoshape_dask.engine.columns import extent, gathered, marked, take
+from infoshape_dask.engine.shape_blocks import rows_of, sample_rows
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.mixture.width import check_landmarks
@@ -48,7 +49,7 @@ class BendingEnergy(Analysis):
         source = cohort.isel(specimen=[0]) if self.reference is None else pick(cohort, self.reference)
         bending = _bending(shape_of(source, "reference"), source)
         blocks = Blocks.of(cohort[schema.COORDINATES.name].data, rows_of(cohort)).map(_energies, bending)
-        variables = BENDING(np.concatenate(list(blocks.tracked("bending"))))
+        variables = BENDING(gathered(blocks, rows_of(cohort), cohort.sizes["specimen"], "bending"))
         if self.metric:
             matrix = self._distances().matrix(cohort, source, job.store / "distances").isel(other=0)
             variables |= {str(name): matrix.variables[name] for name in matrix.data_vars}
@@ -61,14 +62,15 @@ class BendingEnergy(Analysis):
         check_landmarks(size.landmarks, "bending_energy")
         measuring = self._distances().pair_seconds(size) if self.metric else 0.0
         seconds = size.specimens * measuring + size.values * (2e-8 + 1e-10 * size.landmarks)
-        return Cost(seconds, disk=16 * size.specimens, driver_memory=16 * size.specimens)
+        return Cost(seconds, disk=16 * size.specimens)
 
     def summary(self, result: xr.Dataset) -> list[str]:
-        energies = result[BENDING.name].values
-        most = int(np.nanargmax(energies))
+        energies = result[BENDING.name].data
+        median = np.median(take(energies, sample_rows(~np.isnan(energies), schema.INDEXED_SPECIMENS)))
+        most = extent(energies)[1]
         lines = [
             f"Bending {result.attrs['reference']} into the others takes a median energy of "
-            f"{np.nanmedian(energies):.4g}, and at most {energies[most]:.4g} ({schema.named(result, [most])})."
+            f"{median:.4g}, and at most {most:.4g} ({schema.named(result, marked(energies == most, 1)[0])})."
         ]
         if "unconverged" in result and (count := int(result["unconverged"].sum())):
             lines.append(f"{schema.counted(count, 'geodesic')} did not converge; `unconverged` marks them.")

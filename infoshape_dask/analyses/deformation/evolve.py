@@ -23,6 +23,9 @@ from infoshape_dask.analyses.deformation.smoothing import Course, course
 from infoshape_dask.analyses.deformation.timepoints import TimePoints, time_points, times_of
 from infoshape_dask.analyses.distances.measure import MetricName
 from infoshape_dask.analyses.preparation.align import aligned
+from infoshape_dask.cohorts.flags import FEW, told
+from infoshape_dask.engine import columns
+from infoshape_dask.engine.levels import recoded
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.geodesics import straight
@@ -69,9 +72,11 @@ class Evolve(Analysis):
         """The shapes at the times wanted, and the errors at those observed."""
         cohort = schema.require_cohort(cohort)
         times = times_of(cohort, self.time)
-        groups, names = schema.codes(schema.column(cohort, self.by) if self.by else np.zeros(len(times), int))
+        groups, names = recoded(
+            schema.codes, columns.named(cohort, self.by) if self.by else np.zeros_like(times, int)
+        )
         cohort, placed = aligned(cohort), np.isfinite(times) & (groups >= 0)
-        used = schema.fitted(cohort) & placed
+        used = columns.given(columns.fitted(cohort)) & placed
         points = time_points(cohort, times, groups, used, self.smooth == "auto")
         if not (np.diff(points.groups) == 0).any():
             within = f" within one {self.by}" if self.by else ""
@@ -96,12 +101,8 @@ class Evolve(Analysis):
             result[variable.name] = ("group", *variable.dims), values, {"long_name": variable.meaning}
         result = result.assign_coords(group=names, time=at, task=np.array(list(_TASKS), object))
 
-        notes = []
-        if len(rows := np.flatnonzero(~placed)):
-            columns = " or ".join(filter(None, [self.time, self.by]))
-            notes.append(
-                f"{schema.counted(len(rows), 'specimen')} left out for no {columns}: {schema.named(cohort, rows)}."
-            )
+        needed = " or ".join(filter(None, [self.time, self.by]))
+        notes = told(cohort, ~placed, f"left out for no {needed}", most=FEW)
         if lone := int((np.bincount(points.groups, minlength=len(names)) < 2).sum()):
             notes.append(f"{schema.counted(lone, 'group')} seen at fewer than two times, and so left as NaN.")
         result = result if self.by else result.isel(group=0, drop=True).drop_vars(OBSERVED_GROUP.name)
@@ -166,8 +167,8 @@ class Evolve(Analysis):
         return lines
 
     def files(self, result: xr.Dataset) -> dict[str, str | bytes]:
-        columns = (OBSERVED_GROUP, OBSERVED_TIME, COUNT, ERROR, STRAIGHT_ERROR)
-        errors = result[[item.name for item in columns if item.name in result]]
+        listed = (OBSERVED_GROUP, OBSERVED_TIME, COUNT, ERROR, STRAIGHT_ERROR)
+        errors = result[[item.name for item in listed if item.name in result]]
         return {".csv": series_csv(result), ".errors.csv": table_csv(errors, ERROR.dims)}
 
 

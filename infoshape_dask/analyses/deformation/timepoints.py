@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.deformation.series import require_room
+from infoshape_dask.engine import columns
+from infoshape_dask.engine.columns import Column
+from infoshape_dask.engine.levels import combined
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.covariance import CovarianceModel, variances
@@ -35,37 +38,38 @@ class TimePoints:
         return type(self)(*(None if values is None else values[rows] for values in vars(self).values()))  # type: ignore[arg-type]
 
 
-def times_of(cohort: xr.Dataset, name: str) -> Array:
+def times_of(cohort: xr.Dataset, name: str) -> Column:
     """A column as numbers, NaN where it is blank."""
-    values = schema.column(cohort, name)
+    values = columns.named(cohort, name)
     if values.dtype.kind in "mM":
         raise InfoshapeError(f"the column {name!r} holds dates: give time as a number, such as days")
-    times = np.asarray(pd.to_numeric(values, errors="coerce"), np.float64)
-    unread = np.flatnonzero(~np.isfinite(times) & ~pd.isna(values) & ~pd.Series(values).isin([""]))
-    if len(unread):
-        value = str(values[unread[0]])
-        raise InfoshapeError(
-            f"specimen {schema.named(cohort, unread[:1])}: its {name}, {value!r}, is not a number"
-        )
+    times = columns.derived(_numbers, float, values)
+    if len(row := columns.marked(columns.derived(_unread, bool, values, times), 1)[0]):
+        value = str(columns.take(values, row)[0])
+        raise InfoshapeError(f"specimen {schema.named(cohort, row)}: its {name}, {value!r}, is not a number")
     return times
 
 
-def time_points(
-    cohort: xr.Dataset, times: Array, groups: Labels, used: NDArray[np.bool_], pool: bool
-) -> TimePoints:
+def _numbers(values: NDArray[Any]) -> Array:
+    return np.asarray(pd.to_numeric(values, errors="coerce"), np.float64)
+
+
+def _unread(values: NDArray[Any], times: Array) -> NDArray[np.bool_]:
+    return np.asarray(~np.isfinite(times) & ~pd.isna(values) & ~pd.Series(values).isin([""]))
+
+
+def time_points(cohort: xr.Dataset, times: Column, groups: Column, used: Column, pool: bool) -> TimePoints:
     """One pass over the `used` specimens of an aligned cohort."""
-    distinct, moment = np.unique(times[used], return_inverse=True)
-    labels = np.full(len(used), schema.LEFT_OUT, np.int32)
-    keys, labels[used], counts = np.unique(
-        groups[used].astype(np.int64) * len(distinct) + moment, return_inverse=True, return_counts=True
-    )
-    group, moment = np.divmod(keys, len(distinct))
-    times = distinct[moment]
+    labels = combined(used, groups, times)
+    counts = columns.sizes(labels)
+    first = columns.firsts(labels, len(counts))
+    group, times = columns.take(groups, first), columns.take(times, first)
     if pool and (sizes := np.bincount(group)[group]).max(initial=0) > _MOST_TIMES:
         start = group.searchsorted(group)
         pooled = start + (np.arange(len(group)) - start) * np.minimum(sizes, _MOST_TIMES) // sizes
         _, first, pooled = np.unique(pooled, return_index=True, return_inverse=True)
-        total, labels[used] = np.add.reduceat(counts, first), pooled[labels[used]]
+        total = np.add.reduceat(counts, first)
+        labels = columns.by_label(np.append(pooled, schema.LEFT_OUT).astype(np.int32), labels)
         group, times, counts = group[first], np.add.reduceat(counts * times, first) / total, total
     require_room(len(group), cohort[schema.MEAN_SHAPE.name].size)
     own = schema.COVARIANCE.name in cohort

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial, reduce
+from operator import and_
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,10 +16,13 @@ from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.analyses.preparation.steps import adjustment
 from infoshape_dask.analyses.preparation.steps.covariates import Columns
+from infoshape_dask.cohorts.flags import FEW, told
 from infoshape_dask.cohorts.moments import fitted_moments, with_own
 from infoshape_dask.cohorts.patterns import with_id_columns
+from infoshape_dask.engine import columns
+from infoshape_dask.engine.columns import Column, Rows
+from infoshape_dask.engine.levels import combined, recoded
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.io.seals import sealed
 from infoshape_dask.options import takes
@@ -49,18 +54,22 @@ class Average(Analysis):
         if self.pattern is not None:
             cohort = with_id_columns(cohort, self.pattern, self.by[0])
         cohort = aligned(cohort)
-        groups, ids = self._groups(cohort)
-        member_of = np.where(schema.column(cohort, schema.INCOMPLETE.name), schema.LEFT_OUT, groups)
-        if member_of.max() < 0:
+        groups, ids, first = self._groups(cohort)
+        with columns.held(not columns.is_lazy(groups)):  # as it is with very many groups
+            return self._averaged(cohort, groups, ids, first)
+
+    def _averaged(self, cohort: xr.Dataset, groups: Column, ids: NDArray[Any], first: Rows) -> xr.Dataset:
+        member_of = np.where(columns.named(cohort, schema.INCOMPLETE.name), np.int32(schema.LEFT_OUT), groups)
+        if not columns.count(member_of >= 0):
             raise InfoshapeError(f"no complete specimen has a value of {' and '.join(self.by)}")
         members = without_outliers(cohort, member_of, len(ids))
-        has_usual = group_sizes(members, len(ids), ~schema.column(cohort, schema.OUTLIER.name)) > 0
+        has_usual = columns.sizes(members, len(ids), ~columns.named(cohort, schema.OUTLIER.name)) > 0
         means = GroupMeans.of(cohort, members, len(ids), self.variances)
         if self.variances:
             means.floor_scatter()
         variables = (
             schema.frame_variables(cohort)
-            | _columns(cohort, groups, members, means.counts)
+            | _columns(cohort, groups, members, first)
             | schema.COORDINATES(means.coordinates)
             | ({} if means.covariance is None else schema.COVARIANCE(means.covariance))
             | schema.REPLICATES(means.counts)
@@ -74,29 +83,21 @@ class Average(Analysis):
         result = result.assign(schema.LANDMARK_COVARIANCE(fitted_moments(result).covariance))
         return schema.noted(result, *self._notes(cohort, groups, means.counts))
 
-    def _groups(self, cohort: xr.Dataset) -> tuple[Labels, NDArray[Any]]:
-        """Each specimen's group, and each group's id."""
-        coded = [schema.codes(schema.column(cohort, name)) for name in self.by]
-        rows = np.flatnonzero(np.all([codes >= 0 for codes, _ in coded], axis=0))
-        found = np.zeros(len(rows), np.int64)
-        for codes, names in coded:
-            found = pd.factorize(found * len(names) + codes[rows])[0]
-        groups = np.full(cohort.sizes["specimen"], schema.LEFT_OUT, np.int32)
-        groups[rows] = found
-        first = rows[np.unique(found, return_index=True)[1]]
-        parts = [[as_text(value) for value in names[codes[first]].tolist()] for codes, names in coded]
+    def _groups(self, cohort: xr.Dataset) -> tuple[Column, NDArray[Any], Rows]:
+        """Each specimen's group, and each group's id and first row."""
+        coded = [recoded(schema.codes, columns.named(cohort, name)) for name in self.by]
+        groups = combined(reduce(and_, (codes >= 0 for codes, _ in coded)), *(codes for codes, _ in coded))
+        first = columns.firsts(groups, len(columns.sizes(groups)))
+        groups = columns.by_label(np.append(first.argsort().argsort(), -1).astype(np.int32), groups)
+        first.sort()
+        parts = [map(as_text, names[columns.take(codes, first)].tolist()) for codes, names in coded]
         ids = np.array(["_".join(part) for part in zip(*parts, strict=True)], object)
         if not (index := pd.Index(ids)).is_unique:
             raise InfoshapeError(f"two groups would have the id {index[index.duplicated()][0]}: rename one")
-        return groups, ids
+        return groups, ids, first
 
-    def _notes(self, cohort: xr.Dataset, groups: Labels, counts: NDArray[np.int64]) -> list[str]:
-        notes = []
-        if len(blank := np.flatnonzero(groups < 0)):
-            count, columns = schema.counted(len(blank), "specimen"), " or ".join(self.by)
-            notes.append(
-                f"{count} with no {columns} left out of the averages: {schema.named(cohort, blank)}."
-            )
+    def _notes(self, cohort: xr.Dataset, groups: Column, counts: NDArray[np.int64]) -> list[str]:
+        notes = told(cohort, groups < 0, f"with no {' or '.join(self.by)} left out of the averages", most=FEW)
         if self.variances and (small := int(((counts > 0) & (counts < FEWEST_FOR_VARIANCES)).sum())):
             notes.append(
                 f"{schema.counted(small, 'group')} of under {FEWEST_FOR_VARIANCES} specimens given the variances "
@@ -131,39 +132,31 @@ class Average(Analysis):
         return {"replicates": result[schema.REPLICATES.name]}
 
 
-def _columns(
-    cohort: xr.Dataset, groups: Labels, members: Labels, counts: NDArray[np.int64]
-) -> dict[str, xr.Variable]:
+def _columns(cohort: xr.Dataset, groups: Column, members: Column, first: Rows) -> dict[str, xr.Variable]:
     """Columns that no group disagrees on are kept. Otherwise measurements are averaged, and the rest are dropped."""
-    rows = np.flatnonzero(groups >= 0)
-    first = rows[np.unique(groups[rows], return_index=True)[1]]
-    ours = [
-        item.name
-        for item in (schema.CENTROID_SIZE, schema.ASYMMETRY, schema.SOURCE_FILE)
-        if item.name in cohort
-    ]
-    columns = {}
-    for name in (*schema.user_columns(cohort), *ours):
-        values = schema.column(cohort, name)
-        codes = pd.factorize(values)[0]
-        if np.array_equal(codes[rows], codes[first][groups[rows]]):
-            shared = values[first]
-        elif values.dtype.kind == "f":
+    ours = [item.name for item in (schema.CENTROID_SIZE, schema.ASYMMETRY, schema.SOURCE_FILE)]
+    found, count = {}, len(first)
+    for name in (*schema.user_columns(cohort), *(name for name in ours if name in cohort)):
+        values = columns.named(cohort, name)
+        shared = columns.take(values, first)
+        if not columns.folded(partial(_agree, shared), and_, values, groups):
+            if values.dtype.kind != "f":
+                continue
             known = np.where(np.isnan(values), schema.LEFT_OUT, members)
             with np.errstate(invalid="ignore"):
-                shared = group_sizes(known, len(counts), values) / group_sizes(known, len(counts))
-        else:
-            continue
-        kept = (
-            schema.input_name(name, [*cohort.variables, *schema.MEMBER_OF.dims])
-            if name == "replicate"
-            else name
-        )
-        columns[kept] = xr.Variable("specimen", shared, cohort[name].attrs)
+                shared = columns.sizes(known, count, values) / columns.sizes(known, count)
+        taken = [*cohort.variables, *schema.MEMBER_OF.dims]
+        kept = schema.input_name(name, taken) if name == "replicate" else name
+        found[kept] = xr.Variable("specimen", shared, cohort[name].attrs)
     for flag in (schema.RELABELLED, schema.MIRRORED, schema.ESTIMATED):
         if flag.name in cohort:
-            columns |= flag(group_sizes(members, len(counts), schema.column(cohort, flag.name)) > 0)
-    return columns
+            found |= flag(columns.sizes(members, count, columns.named(cohort, flag.name)) > 0)
+    return found
+
+
+def _agree(shared: NDArray[Any], values: NDArray[Any], groups: Labels) -> bool:
+    ours, theirs = values[groups >= 0], shared[groups[groups >= 0]]
+    return bool(((ours == theirs) | (pd.isna(ours) & pd.isna(theirs))).all())
 
 
 @takes(Average)

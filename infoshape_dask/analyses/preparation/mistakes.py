@@ -18,6 +18,7 @@ from infoshape_dask.cohorts.frame import Frame, has_landmarks, superimposition_o
 from infoshape_dask.cohorts.moments import with_own
 from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.joins import repeats
 from infoshape_dask.engine.shape_blocks import bytes_of, rows_of, shape_blocks
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import kernel, read_only
@@ -40,7 +41,7 @@ def with_mistakes(cohort: xr.Dataset, raw: xr.Dataset) -> xr.Dataset:
     search = _Search.of(cohort, complete_sample(raw, blocks)) if searched else _Search()
     known = [Blocks.of(cohort.variables[schema.RELABELLED.name].data, rows)] if search.ordering else []
     found = columns.kept(blocks.zip(*known).map(search.block), rows, count, "looking for mistakes")
-    copies, firsts = columns.repeats(found["digest"])
+    copies, firsts = repeats(found["digest"])
     originals = columns.take(raw.variables["specimen"].data, firsts)
     swapped = columns.derived(partial(_described, schema.landmark_names(raw)), object, found["move"])
     variables = schema.DUPLICATE_OF(columns.scattered(count, copies, originals, "")) | schema.SWAPPED(swapped)

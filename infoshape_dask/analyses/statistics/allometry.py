@@ -14,6 +14,9 @@ from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.analyses.statistics.significance import LEVEL, MEAN, R2, P, Significance, csv_of, p_text
 from infoshape_dask.analyses.statistics.terms import Plan, Tested
 from infoshape_dask.cohorts.moments import coordinate_blocks
+from infoshape_dask.engine import columns
+from infoshape_dask.engine.levels import combined
+from infoshape_dask.engine.shape_blocks import rows_of, sample_rows
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.options import takes
 from infoshape_dask.stats.formula import Formula
@@ -49,32 +52,32 @@ class Allometry(Significance):
     def fit(self, cohort: xr.Dataset, individuals: Any) -> xr.Dataset:
         """The slopes, their tests, the scores and the shapes."""
         cohort = aligned(cohort)
-        size = Predictor.of(cohort, MEASURED)
-        logged = replace(size, name=LOG_SIZE, values=np.log(size.values))
-        by = Predictor.of(cohort, self.by, factor=True) if self.by else None
-        formula = Formula.of(logged, by) if by else Formula.of(logged)
-        formula = replace(formula, terms=(*formula.terms, (LOG_SIZE, by.name))) if by else formula
         replicates = find_replicates(cohort, individuals)
-        plan = Plan.of(cohort, formula, "II", replicates, None)
+        with columns.held(bool(replicates.how)):
+            size = Predictor.of(cohort, MEASURED)
+            logged = replace(size, name=LOG_SIZE, values=np.log(size.values))
+            by = Predictor.of(cohort, self.by, factor=True) if self.by else None
+            formula = Formula.of(logged, by) if by else Formula.of(logged)
+            formula = replace(formula, terms=(*formula.terms, (LOG_SIZE, by.name))) if by else formula
+            plan = Plan.of(cohort, formula, "II", replicates, None)
         tested = plan.run(cohort, self.permutations, self.seed)[0]
         variables, terms, notes = plan.tabulated(tested)
-        regression, kept = tested[LOG_SIZE,], plan.strata[0].units >= 0
+        regression, kept = tested[LOG_SIZE,], plan.strata[0].units.labels >= 0
         common, slopes = _slopes(regression, by)
-        present, codes = np.unique((by.codes if by else np.zeros(len(kept), int))[kept], return_inverse=True)
-        member = np.full(len(kept), schema.LEFT_OUT, np.int32)
-        member[kept] = codes
-        sizes = np.unique(self.sizes or np.quantile(size.values[kept], (0, 0.5, 1)))
-        steps = np.log(sizes) - logged.on(member).values[:, None]
+        member = combined(kept, *([by.values] if by else []))
+        sizes = np.unique(self.sizes or _usual_sizes(size.values, kept))
+        steps = (
+            np.log(sizes) - (columns.sizes(member, weights=logged.values) / columns.sizes(member))[:, None]
+        )
         shapes = mean_shapes(cohort, member)[:, None] + steps[..., None, None] * slopes[:, None]
         mean, direction = regression.shapes.mean, common / np.linalg.norm(common)
-        scores = np.concatenate(
-            list(coordinate_blocks(cohort).map(_scores, mean, direction).tracked("scoring"))
-        )
+        scoring = coordinate_blocks(cohort).map(_scores, mean, direction)
+        scores = columns.gathered(scoring, rows_of(cohort), len(member), "scoring")
         lengths = np.linalg.norm(slopes, axis=(1, 2))
         angles = np.degrees(np.arccos((np.tensordot(slopes, direction) / lengths).clip(-1, 1)))
         variables |= SCORE(scores) | SIZE(size.values) | MEMBER(member) | MEAN(mean) | COMMON_SLOPE(common)
         variables |= SLOPE(slopes) | LENGTH(lengths) | ANGLE(angles) | SHAPE(shapes)
-        groups = [by.levels[at] for at in present] if by and by.levels else ["all"]
+        groups = regression.stratum.model.design.formula.predictors[by.name].levels if by else ["all"]
         return self.result(variables, cohort, replicates, notes, term=terms, group=groups).assign_coords(
             size=sizes
         )
@@ -104,6 +107,12 @@ class Allometry(Significance):
     def files(self, result: xr.Dataset) -> dict[str, str | bytes]:
         tables = {".csv": "term"} | ({".groups.csv": "group"} if self.by else {})
         return {ending: csv_of(result, dim) for ending, dim in tables.items()}
+
+
+def _usual_sizes(sizes: columns.Column, kept: columns.Column) -> list[float]:
+    """The least and the greatest, and the median, which in a large cohort is that of a sample."""
+    median = np.median(columns.take(sizes, sample_rows(kept, schema.INDEXED_SPECIMENS)))
+    return [*columns.extent(np.where(kept, sizes, np.nan)), float(median)]
 
 
 def _slopes(regression: Tested, by: Predictor | None) -> tuple[Array, Array]:

@@ -25,6 +25,7 @@ from infoshape_dask.analyses.statistics.significance import (
     term_lines,
 )
 from infoshape_dask.analyses.statistics.terms import Plan, Tested
+from infoshape_dask.engine.columns import held
 from infoshape_dask.geometry.covariance import Form
 from infoshape_dask.io.spreadsheet import csv_bytes
 from infoshape_dask.options import takes
@@ -61,8 +62,9 @@ class Anova(Significance, MetricOptions):
         """The table, with the maps, adjusted means and pairs."""
         cohort = aligned(cohort)
         replicates = find_replicates(cohort, individuals)
-        formula = Formula.parse(self.formula, cohort, (self.within, replicates.column))
-        plan = Plan.of(cohort, formula, self.sums, replicates, self.within)
+        with held(bool(replicates.how or self.within or self.metric)):
+            formula = Formula.parse(self.formula, cohort, (self.within, replicates.column))
+            plan = Plan.of(cohort, formula, self.sums, replicates, self.within)
         pairs = Pairs.of(plan, Formula.parse(self.pairwise, cohort)) if self.pairwise else None
         metric = self.measure(cohort, dtype=precision(cohort.sizes["specimen"])) if self.metric else None
         also = (pairs.term, pairs.hypothesis) if pairs else None

@@ -25,11 +25,13 @@ from infoshape_dask.analyses.statistics.significance import (
     p_text,
     table,
 )
+from infoshape_dask.engine.columns import held
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.options import Source, takes
 from infoshape_dask.stats.circular import found_in_shapes
-from infoshape_dask.stats.predictors import as_text, members
+from infoshape_dask.stats.predictors import as_text
 from infoshape_dask.stats.replicates import Individuals, find_replicates, recorded
+from infoshape_dask.stats.units import members
 
 _EACH = ("individual",)
 TOTAL = schema.Variable("asymmetry", _EACH, "the distance between the individual's two sides")
@@ -69,8 +71,9 @@ class Asymmetry(Significance):
             raise InfoshapeError(
                 "the asymmetry is gone, since the alignment kept the symmetric component: give pairs only here"
             )
-        replicates = find_replicates(cohort, individuals)
-        digitised = Digitised.of(cohort, replicates, self.side, self.pairs)
+        with held(True):  # the result itself has a row for each individual
+            replicates = find_replicates(cohort, individuals)
+            digitised = Digitised.of(cohort, replicates, self.side, self.pairs)
         squares, tests = digitised.squares(), digitised.tests(self.permutations, self.seed)
         rows = {term: [df, ss.sum()] for term, (df, ss) in squares.items()}
         mean_squares = {term: ss / df for term, (df, ss) in rows.items() if df}

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from infoshape_dask.cohorts.moments import coordinate_blocks
 from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.columns import Column, gathered
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry import superimposition
@@ -68,9 +69,7 @@ class Covariation:
     correlations: Array
 
     @classmethod
-    def of(
-        cls, halves: Halves, shapes: xr.Dataset, columns: Array, kept: NDArray[np.bool_], most: int
-    ) -> Self:
+    def of(cls, halves: Halves, shapes: xr.Dataset, columns: Column, kept: Column, most: int) -> Self:
         """Those of the `kept` rows."""
         blocks = _with_columns(shapes, columns).zip(Blocks.of(kept, rows_of(shapes)))
         sums = blocks.map(_products, halves).fold(add, "measuring covariances")
@@ -106,18 +105,24 @@ class Covariation:
             changes[:, some] = part.reshape(len(part), -1, changes.shape[2])
         return changes
 
-    def scores(self, cohort: xr.Dataset, columns: Array) -> Array:
+    def scores(self, cohort: xr.Dataset, columns: Column) -> Column:
         """Of every specimen: (specimens, blocks, components)."""
-        return np.concatenate(list(_with_columns(cohort, columns).map(self._scores).tracked("scoring")))
+        return gathered(
+            _with_columns(cohort, columns).map(self._scores), rows_of(cohort), len(columns), "scoring"
+        )
 
     def _scores(self, block: tuple[Any, ...]) -> Array:
         parts = zip(self.halves.split(*block), self.centres, self.weights, strict=True)
         return np.stack([(part - centre) @ weights.T for part, centre, weights in parts], axis=1)
 
 
-def _with_columns(shapes: xr.Dataset, columns: Array) -> Blocks[tuple[Any, ...]]:
-    rows = rows_of(shapes)  # `Blocks.of` would make no blocks of no columns
-    return coordinate_blocks(shapes).zip(Blocks.holding(np.split(columns, range(rows, len(columns), rows))))
+def _with_columns(shapes: xr.Dataset, columns: Column) -> Blocks[tuple[Any, ...]]:
+    blocks = coordinate_blocks(shapes)
+    return blocks.zip(Blocks.of(columns, rows_of(shapes)) if columns.shape[1] else blocks.map(_no_columns))
+
+
+def _no_columns(coordinates: Array) -> Array:
+    return np.empty((len(coordinates), 0))
 
 
 def _products(block: tuple[Any, ...], halves: Halves) -> Array:

@@ -19,21 +19,24 @@ from infoshape_dask.analyses.statistics.significance import (
     require_variation,
 )
 from infoshape_dask.cohorts.moments import coordinate_blocks
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.columns import Column
+from infoshape_dask.engine.levels import combined
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.options import takes
 from infoshape_dask.stats.design import Design
 from infoshape_dask.stats.formula import Formula
 from infoshape_dask.stats.linear_model import LinearModel, difference
 from infoshape_dask.stats.permutations import Permutations, corrected_p_values, p_values
-from infoshape_dask.stats.predictors import Predictor, combined, members, one_each
+from infoshape_dask.stats.predictors import Predictor
 from infoshape_dask.stats.replicates import find_replicates, recorded
 from infoshape_dask.stats.shape_fit import ShapeFit, as_cohort, mean_shapes, of_units
 from infoshape_dask.stats.strata import varies_within
+from infoshape_dask.stats.units import Units
 
 _GROUP = ("group",)
 COUNT = schema.Variable("members", _GROUP, "the group's specimens, with replicates counted once")
@@ -54,23 +57,27 @@ class Disparity(Significance):
     def compare(self, cohort: xr.Dataset, individuals: Any) -> xr.Dataset:
         """The variances, their intervals and the tests of their differences."""
         cohort = aligned(cohort)
-        by, replicates = Predictor.of(cohort, self.by, factor=True), find_replicates(cohort, individuals)
-        kept, notes = Formula.of(by).complete(cohort)
+        replicates = find_replicates(cohort, individuals)
+        with columns.held(bool(replicates.how)):
+            by = Predictor.of(cohort, self.by, factor=True)
+            kept, notes = Formula.of(by).complete(cohort)
         require_variation(by, kept)
-        own = combined(kept, replicates.codes)
-        units = combined(kept, own, by.values)
+        own = combined(kept, replicates.codes) if replicates.how else None
+        units = Units.each(kept) if own is None else Units.of(combined(kept, own, by.values))
         groups = by.on(units)
-        names, codes, counts = np.array(groups.levels, object), groups.codes, group_sizes(groups.codes)
+        names, codes, counts = np.array(groups.levels, object), groups.codes, columns.sizes(groups.codes)
         large = np.flatnonzero(counts >= _FEWEST)
         first, second, pairs = pairs_of(names[large], self.by)
         if not pairs:
             raise InfoshapeError(f"too few individuals: two groups of {self.by} need at least {_FEWEST} each")
         squares = _squared_distances(cohort, units, codes)
-        variance = np.bincount(codes, squares) / counts
+        variance = columns.sizes(codes, weights=squares) / counts
         # A small group's members lie nearer to their own mean, which would pass for less variation.
-        squares *= (counts / np.maximum(counts - 1, 1))[codes]
-        runs = own[members(units)] if varies_within(by, own) else np.zeros_like(codes)
-        observed, permuted = self._differences(squares, groups, counts[codes] >= _FEWEST, runs)
+        squares = squares * columns.by_label(counts / np.maximum(counts - 1, 1), codes)
+        runs = units.shared(own) if own is not None and varies_within(by, own) else None
+        observed, permuted = self._differences(
+            squares, groups, columns.by_label(counts >= _FEWEST, codes), runs
+        )
         spread = _Spread(squares, codes)
         p = p_values(observed, permuted)
         corrected = np.maximum(
@@ -89,15 +96,17 @@ class Disparity(Significance):
         return self.result(variables, cohort, replicates, notes, group=names, pair=pairs)
 
     def _differences(
-        self, squares: Array, groups: Predictor, large: Any, runs: Labels
+        self, squares: Column, groups: Predictor, large: Column, runs: Labels | None
     ) -> tuple[Array, Array]:
         """The pairs' squared differences in their mean `squares`, each over its variance: observed and permuted."""
-        units = one_each(large)
+        units = Units.each(large)
         model = LinearModel(Design.of(Formula.of(groups := groups.on(units))))
         rows = [model.design.row({groups.name: at}) for at in range(len(groups.levels or ()))]
         pairs = [difference(row, other) for at, row in enumerate(rows) for other in rows[at + 1 :]]
         fit = ShapeFit.of(as_cohort(squares[:, None, None]), units, model)
-        permutations = Permutations.of(runs[large], self.permutations, self.seed)
+        permutations = Permutations.of(
+            units.count if runs is None else runs[large], self.permutations, self.seed
+        )
         ss = fit.randomised([model.contrasts(model.estimators(pairs)[0], [])], permutations)[0].ss
         return ss[0], ss[1:]
 
@@ -123,15 +132,15 @@ class Disparity(Significance):
         return {".csv": csv_of(result, "group"), ".pairs.csv": csv_of(result, "pair")}
 
 
-def _squared_distances(cohort: xr.Dataset, units: Labels, groups: Labels) -> Array:
+def _squared_distances(cohort: xr.Dataset, units: Units, groups: Column) -> Column:
     """Of each unit from the mean of its group."""
-    shapes, rows = of_units(cohort, units)
-    codes = np.append(groups, np.int32(schema.LEFT_OUT))[rows]
-    blocks = coordinate_blocks(shapes).zip(Blocks.of(codes, rows_of(shapes)))
-    squares = np.concatenate(
-        list(blocks.map(_from_means, mean_shapes(shapes, codes)).tracked("measuring variances"))
+    shapes, own = of_units(cohort, units)
+    codes, rows = own.spread(groups), rows_of(shapes)
+    blocks = (
+        coordinate_blocks(shapes).zip(Blocks.of(codes, rows)).map(_from_means, mean_shapes(shapes, codes))
     )
-    return np.asarray(squares[members(rows)])
+    with columns.held(not columns.is_lazy(groups)):
+        return own.shared(columns.gathered(blocks, rows, len(codes), "measuring variances"))
 
 
 def _from_means(block: tuple[Any, ...], means: Array) -> Array:
@@ -141,13 +150,15 @@ def _from_means(block: tuple[Any, ...], means: Array) -> Array:
 class _Spread:
     """The logarithm of each group's mean of some squares, with its standard error from that group alone."""
 
-    def __init__(self, squares: Array, codes: Labels) -> None:
-        counts = np.where((sizes := group_sizes(codes)) >= _FEWEST, sizes, np.nan)
+    def __init__(self, squares: Column, codes: Column) -> None:
+        counts = np.where((sizes := columns.sizes(codes)) >= _FEWEST, sizes, np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
-            means = np.bincount(codes, squares) / counts
+            means = columns.sizes(codes, weights=squares) / counts
             # The jackknife's variance, which is larger than that of a mean since the squares share their centre.
-            self.variances = np.bincount(codes, np.square(squares / means[codes] - 1)) * (counts - 1) / counts
-            self.variances /= np.square(counts - 2)
+            spread = (
+                columns.sizes(codes, weights=np.square(squares - columns.by_label(means, codes))) / means**2
+            )
+            self.variances = spread * (counts - 1) / counts / np.square(counts - 2)
             self.logs, self.df = np.log(means), counts - 1
 
     def intervals(self) -> tuple[Array, Array]:

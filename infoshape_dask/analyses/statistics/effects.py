@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from infoshape_dask import schema
 from infoshape_dask.analyses.statistics.significance import PAIR_CORRECTED, PAIR_P, pairs_of
 from infoshape_dask.analyses.statistics.terms import Plan, Tested
+from infoshape_dask.engine.columns import extent
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.stats.design import Design
@@ -28,11 +29,8 @@ def levels(design: Design, term: Term) -> dict[str, dict[str, float]]:
     """The settings of each cell of a term of factors, or of both ends of a covariate, by name."""
     predictors, coding = design.formula.predictors, design.codings[term]
     if not coding.levels:
-        values = predictors[term[0]].values
-        return {
-            f"{end} {term[0]}": {term[0]: value}
-            for end, value in (("least", values.min()), ("greatest", values.max()))
-        }
+        ends = zip(("least", "greatest"), extent(predictors[term[0]].values), strict=True)
+        return {f"{end} {term[0]}": {term[0]: value} for end, value in ends}
     cells = [dict(zip(term, cell, strict=True)) for cell in zip(*map(coding.levels.get, term), strict=True)]
     return {
         ".".join((predictors[name].levels or ())[at] for name, at in cell.items()): cell for cell in cells
@@ -58,7 +56,7 @@ def adjusted_means(
 
 def _expected(tested: Tested, settings: list[dict[str, float]]) -> Array:
     model, design = tested.stratum.model, tested.stratum.model.design
-    usual, features = design.row({}), model.sizes @ model.means / len(model.groups)
+    usual, features = design.row({}), model.sizes @ model.means / model.count
     actual = {term: features @ coding.columns for term, coding in design.codings.items()}
     rows = [difference(usual, actual), *(difference(design.row(each), usual) for each in settings)]
     directions, determined = model.estimators(rows)

@@ -82,10 +82,8 @@ class Pca(Analysis):
             parts = blocks.map(_moments, origin)
             moments = parts.fold(add, _STAGE) if origin.size <= _MOST_FOLDED else _summed(parts)
             shift = moments[-1] / count
-            mean, products = (
-                origin + shift.reshape(origin.shape),
-                moments[:-1] - count * np.outer(shift, shift),
-            )
+            mean = origin + shift.reshape(origin.shape)
+            products = moments[:-1] - count * np.outer(shift, shift)
 
         def combined(weights: Array) -> Array:
             return _summed(Blocks.holding(np.split(weights, ends[:-1], axis=1)).zip(panels).map(_product))

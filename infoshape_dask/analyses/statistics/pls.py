@@ -29,16 +29,20 @@ from infoshape_dask.analyses.statistics.significance import (
 )
 from infoshape_dask.cohorts.frame import superimposition_of
 from infoshape_dask.engine.checkpoints import once
+from infoshape_dask.engine.columns import Column, held, side_by_side, standardised, take
+from infoshape_dask.engine.levels import combined
 from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows, shape_blocks
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.options import takes
 from infoshape_dask.stats.formula import Formula
 from infoshape_dask.stats.linear_model import averaging
 from infoshape_dask.stats.permutations import Permutations, p_values, z_scores
-from infoshape_dask.stats.predictors import Predictor, combined, members
-from infoshape_dask.stats.replicates import find_replicates, recorded
+from infoshape_dask.stats.predictors import Predictor
+from infoshape_dask.stats.replicates import Replicates, find_replicates, recorded
 from infoshape_dask.stats.shape_fit import of_units
 from infoshape_dask.stats.strata import varies_within
+from infoshape_dask.stats.units import Units
 
 _EACH = ("component",)
 CORRELATION = schema.Variable("correlation", (), "between the blocks' scores on the first component")
@@ -84,36 +88,25 @@ class Pls(Significance):
     def fit(self, cohort: xr.Dataset, individuals: Any) -> xr.Dataset:
         """The components, their test, and every specimen's scores."""
         cohort = aligned(cohort)
-        first, columns, replicates = (
-            self._first(cohort),
-            self._numbers(cohort),
-            find_replicates(cohort, individuals),
-        )
-        kept, notes = Formula.of(*columns).complete(cohort)
-        own = combined(kept, replicates.codes)
-        # Columns that change within individuals, as age does, are permuted there. Otherwise replicates are averaged.
-        within = bool(columns) and all(varies_within(each, own) for each in columns)
-        units = combined(kept, own, *(each.values for each in columns if within))
-        if units.max() + 1 < _FEWEST_UNITS:
-            raise InfoshapeError(
-                f"too few individuals: there are {units.max() + 1}, and {_FEWEST_UNITS} are needed"
-            )
+        first, replicates = self._first(cohort), find_replicates(cohort, individuals)
+        with held(bool(replicates.how)):
+            columns = self._numbers(cohort)
+            kept, notes = Formula.of(*columns).complete(cohort)
+        units, exchanged = _units(kept, replicates, columns)
         for each in columns:
             require_variation(each, kept)
-        values = np.array([each.values for each in columns]).reshape(len(columns), len(kept)).T
-        values = (values - values[kept].mean(axis=0)) / values[kept].std(axis=0)
+        standard = [_standardised(each.values, kept) for each in columns]
+        values = side_by_side(float, *standard) if columns else np.empty((len(kept), 0))
         shapes, rows = of_units(cohort, units)
-        of_rows = values if shapes is cohort else averaging(units[kept]) @ values[kept]
-        most = int(
-            np.clip(_SAMPLED_VALUES // (first.size * cohort.sizes["axis"]), _FEWEST_SAMPLED, _MOST_SAMPLED)
-        )
-        drawn = sample_rows(rows >= 0, most, self.seed)
-        runs = own[members(units)][rows[drawn]] * within
+        of_rows = values if shapes is cohort else averaging(units.labels[kept]) @ values[kept]
+        most = np.clip(_SAMPLED_VALUES // (first.size * cohort.sizes["axis"]), _FEWEST_SAMPLED, _MOST_SAMPLED)
+        drawn = sample_rows(rows.labels >= 0, int(most), self.seed)
+        runs = np.zeros(len(drawn), int) if exchanged is None else exchanged[rows.labels[drawn]]
         sample = gather(shape_blocks(shapes), rows_of(shapes), drawn).coordinates.astype(float)
-        halves = Halves.of(first, sample, of_rows[drawn])
-        found = Covariation.of(halves, shapes, of_rows, rows >= 0, _COMPONENTS)
+        halves = Halves.of(first, sample, sampled := take(of_rows, drawn))
+        found = Covariation.of(halves, shapes, of_rows, rows.labels >= 0, _COMPONENTS)
         apart = not columns and superimposition_of(cohort)
-        blocks = superimposed_apart(sample, first) if apart else halves.split(sample, of_rows[drawn])
+        blocks = superimposed_apart(sample, first) if apart else halves.split(sample, sampled)
         order = np.argsort(runs, kind="stable")
         test = np.full(1 + self.permutations, np.nan)
         if blocks is None:
@@ -126,22 +119,17 @@ class Pls(Significance):
             test = once(
                 "test", lambda: {"r": correlations(blocks[0][order], blocks[1][order], permutations)}
             )["r"]
-        if len(drawn) <= units.max():
-            notes.append(f"The test is of a random {len(drawn):,} of the {units.max() + 1:,}.")
+        if len(drawn) < units.count:
+            notes.append(f"The test is of a random {len(drawn):,} of the {units.count:,}.")
         variables = CORRELATION(found.correlations[0]) | TESTED(test[0]) | CORRELATIONS(found.correlations)
         variables |= P(p_values(test[:1], test[1:, None])[0]) | Z(z_scores(test[:1], test[1:, None])[0])
-        variables |= (
-            SINGULAR(found.covariances) | EXPLAINED(found.shares) | FIRST(first) | MEAN(halves.origin)
-        )
-        variables |= LOADING(found.on_landmarks(found.loadings, not columns)) | SCORE(
-            found.scores(cohort, values)
-        )
+        variables |= SINGULAR(found.covariances) | EXPLAINED(found.shares) | FIRST(first)
+        variables |= MEAN(halves.origin) | LOADING(found.on_landmarks(found.loadings, not columns))
+        variables |= SCORE(found.scores(cohort, values))
         ids = {"block": ["shape", "columns"] if columns else ["landmarks", "the others"]}
         if columns:
-            variables, ids["column"] = (
-                variables | COLUMN_LOADING(found.loadings[1]),
-                [each.name for each in columns],
-            )
+            variables |= COLUMN_LOADING(found.loadings[1])
+            ids["column"] = [each.name for each in columns]
         result = self.result(variables, cohort, replicates, notes, **ids)
         return result.assign_coords(component=np.arange(len(found.shares)) + 1)
 
@@ -197,6 +185,24 @@ class Pls(Significance):
             for item in (TESTED, Z, P)
         }
         return {".csv": csv_of(result.drop_vars([*tests, CORRELATION.name]).assign(tests), "component")}
+
+
+def _units(kept: Column, replicates: Replicates, columns: list[Predictor]) -> tuple[Units, Labels | None]:
+    """The observations, and each one's individual if they are exchanged only within those."""
+    own = combined(kept, replicates.codes) if replicates.how else None
+    # Columns that change within individuals, as age does, are permuted there. Otherwise replicates are averaged.
+    within = columns if own is not None and all(varies_within(each, own) for each in columns) else []
+    units = (
+        Units.each(kept) if own is None else Units.of(combined(kept, own, *(each.values for each in within)))
+    )
+    if units.count < _FEWEST_UNITS:
+        raise InfoshapeError(f"too few individuals: there are {units.count}, and {_FEWEST_UNITS} are needed")
+    return units, units.shared(own) if within else None
+
+
+def _standardised(values: Column, kept: Column) -> Column:
+    _, centre, deviation = standardised(np.where(kept, values, np.nan))
+    return (values - centre) / deviation
 
 
 @takes(Pls)

@@ -17,6 +17,7 @@ from infoshape_dask.analyses.preparation.steps.landmarks import Rows
 from infoshape_dask.analyses.statistics.significance import RESIDUALS
 from infoshape_dask.cohorts.moments import coordinate_blocks
 from infoshape_dask.engine import checkpoints
+from infoshape_dask.engine.levels import combinations, combined
 from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows, shape_blocks
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry import superimposition
@@ -27,9 +28,10 @@ from infoshape_dask.stats.design import Design
 from infoshape_dask.stats.formula import Formula
 from infoshape_dask.stats.linear_model import LinearModel
 from infoshape_dask.stats.permutations import Permutations, p_values, z_scores
-from infoshape_dask.stats.predictors import Predictor, combined, members, one_each
+from infoshape_dask.stats.predictors import Predictor
 from infoshape_dask.stats.replicates import Replicates
 from infoshape_dask.stats.shape_fit import ShapeFit, as_cohort, mean_shapes
+from infoshape_dask.stats.units import Units, members
 
 INDIVIDUAL, SIDE, INTERACTION = "individual", "side", "individual:side"
 _ROUNDING = 1e-12
@@ -84,7 +86,7 @@ class Digitised:
         kept, notes = Formula.of(*sides).complete(cohort)
         names: tuple[str, ...] = ()
         for each in sides:
-            names = each.on(combined(kept, each.values)).levels or ()
+            names = each.on(Units.of(combined(kept, each.values))).levels or ()
             if len(names) != 2:
                 raise InfoshapeError(
                     f"side: {side} needs two values, and has {len(names):,}: {', '.join(names[:6])}"
@@ -148,7 +150,7 @@ class Digitised:
         df = np.count_nonzero(self.cells >= 0) - self.cells.max() - 1
         error: Array = np.zeros(self.means.shape[2])
         if df:
-            error = _fit(self.shapes, one_each(self.cells >= 0), self.cells).total
+            error = _fit(self.shapes, Units.each(self.cells >= 0), self.cells).total
             if error.sum() <= _ROUNDING * found[INDIVIDUAL][1].sum():
                 raise InfoshapeError(
                     "the replicates are exact copies, so there is no digitising error to measure"
@@ -167,7 +169,7 @@ class Digitised:
             with checkpoints.scope(term.replace(":", "-")):
                 fit = _fit(
                     as_cohort(values),
-                    combined(np.ones(len(runs), bool), runs, np.arange(len(runs))),
+                    Units.of(combinations(runs, np.arange(len(runs)))),
                     groups,
                     *factors,
                 )
@@ -202,10 +204,10 @@ class Digitised:
         return found
 
 
-def _fit(shapes: xr.Dataset, units: Labels, groups: Labels | None, *factors: Labels) -> ShapeFit:
+def _fit(shapes: xr.Dataset, units: Units, groups: Labels | None, *factors: Labels) -> ShapeFit:
     """The fit of some `factors` within `groups`. Each gives a number to every specimen."""
     predictors = [
-        Predictor.factor(str(at), codes).on(units) for at, codes in enumerate(factors or [0 * units])
+        Predictor.factor(str(at), codes).on(units) for at, codes in enumerate(factors or [0 * units.labels])
     ]
-    within = None if groups is None else combined(units >= 0, groups)[members(units)]
+    within = None if groups is None else combinations(units.shared(groups))
     return ShapeFit.of(shapes, units, LinearModel(Design.of(Formula.of(*predictors)), within))

@@ -10,6 +10,8 @@ from pydantic import Field
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Cost, OneGroupError, Size
+from infoshape_dask.cohorts.flags import FEW, named
+from infoshape_dask.engine.columns import Column, extent
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.spreadsheet import csv_bytes
 from infoshape_dask.stats.predictors import Predictor
@@ -63,10 +65,9 @@ class Significance(Analysis):
         result = result.assign_coords(
             schema.labels(**{dim: np.array(names, object) for dim, names in ids.items()})
         )
-        rows = np.flatnonzero(schema.column(cohort, schema.OUTLIER.name))
-        count = schema.counted(len(rows), "isolated outlier")
-        outliers = f"{count} left out of the test: {schema.named(cohort, rows)}."
-        return schema.noted(result, *filter(None, [replicates.how, outliers * bool(len(rows)), *notes]))
+        names, count = named(cohort, cohort.variables[schema.OUTLIER.name].data, FEW)
+        outliers = f"{schema.counted(count, 'isolated outlier')} left out of the test: {names}."
+        return schema.noted(result, *filter(None, [replicates.how, outliers * bool(count), *notes]))
 
     def permuting(self, size: Size, terms: int) -> Cost:
         """The cost of randomising a model with so many terms."""
@@ -96,14 +97,14 @@ def csv_of(result: xr.Dataset, dim: str) -> bytes:
     )
 
 
-def require_variation(predictor: Predictor, kept: NDArray[np.bool_]) -> None:
+def require_variation(predictor: Predictor, kept: Column) -> None:
     """Refuse a factor with one level among the `kept` specimens, or a covariate with one value."""
-    values = predictor.values[kept]
-    if np.ptp(values) > 0:
+    least, greatest = extent(np.where(kept, predictor.values, np.nan))
+    if least < greatest:
         return
     if predictor.levels is None:
         raise InfoshapeError(f"{predictor.name} does not vary, so it has no slope")
-    raise OneGroupError(f"{predictor.name} has only one level, {predictor.levels[int(values[0])]}")
+    raise OneGroupError(f"{predictor.name} has only one level, {predictor.levels[int(least)]}")
 
 
 def pairs_of(names: Iterable[str], option: str) -> tuple[NDArray[np.intp], NDArray[np.intp], list[str]]:

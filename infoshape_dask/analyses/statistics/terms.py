@@ -114,7 +114,7 @@ class Plan:
         """The table's variables, its rows' names, and all the notes. Sums of squares are on the finest units' scale."""
         fits = {each.stratum.kind: each.fit for each in tested.values()}
         finest, rows, notes = fits[self.strata[-1].kind], {}, list(self.notes)
-        scales = {kind: len(finest.model.groups) / len(fit.model.groups) for kind, fit in fits.items()}
+        scales = {kind: finest.model.count / fit.model.count for kind, fit in fits.items()}
         for term, each in tested.items():
             f, df, error = each.statistics.f, len(each.hypothesis.tested), each.fit.model.residual_df
             ss = each.fit.squares(each.hypothesis.tested).sum()
@@ -183,7 +183,7 @@ def _require_error(stratum: Stratum) -> None:
             "specimens": "Use fewer terms",
         }[stratum.kind]
         raise InfoshapeError(
-            f"too few {_UNITS[stratum.kind]} to test {_named(stratum.tested)}: {len(stratum.model.groups):,} leave "
+            f"too few {_UNITS[stratum.kind]} to test {_named(stratum.tested)}: {stratum.model.count:,} leave "
             f"no residual degrees of freedom. {advice}"
         )
 
@@ -208,7 +208,7 @@ def _described(stratum: Stratum, hypotheses: dict[Term, Hypothesis], sums: Sums)
     """How the terms of a stratum were treated, where that is not plain from the formula."""
     model, formula = stratum.model, stratum.model.design.formula
     if stratum.kind == "between":
-        yield f"Tested between {len(model.groups):,} individuals, on their means: {_named(stratum.tested)}."
+        yield f"Tested between {model.count:,} individuals, on their means: {_named(stratum.tested)}."
     elif stratum.kind == "within":
         yield f"Tested within {len(model.sizes):,} individuals: {_named(stratum.tested)}."
     for term in stratum.tested:

@@ -50,7 +50,7 @@ class Relation:
 def relations(sample: Sample, clusters: Groups) -> list[Relation]:
     """The relation to each column that can have one, strongest first."""
     sizes, names = Sizes.of(sample.cohort.isel(specimen=sample.rows)), schema.user_columns(sample.cohort)
-    columns = {} if sizes.fault else {SIZE: sizes.values}
+    columns = {} if sizes.fault else {SIZE: np.asarray(sizes.values)}
     columns |= {
         name: sample.take(name) for name in names[:_MOST_COLUMNS] if sizes.fault or name != sizes.column
     }

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Context, Cost, OneGroupError, Size
 from infoshape_dask.analyses.clustering.centres import mean_shapes
-from infoshape_dask.analyses.clustering.labels import Grouping, by_name, cross_table, grouping
+from infoshape_dask.analyses.clustering.labels import Grouping, by_name, cross_table, lazy_grouping
 from infoshape_dask.analyses.clustering.novelty import reference
 from infoshape_dask.analyses.clustering.student_mixture import findings
 from infoshape_dask.analyses.clustering.student_mixture.calibration import fitted_temperature, tempered
@@ -81,7 +81,7 @@ class Classify(StudentLabeller):
 
     def fit(self, cohort: xr.Dataset, labels: Any, individuals: Any, raw: xr.Dataset) -> xr.Dataset:
         """The model of an aligned `cohort`. `raw` has the same specimens, as near to their first state as is known."""
-        known = grouping(cohort, labels, "labels", MAX_GROUPS)
+        known = lazy_grouping(cohort, labels, "labels", MAX_GROUPS)
         if len(known.names) < 2:
             raise OneGroupError("labels must name at least 2 groups")
         if known.sizes.max() < 2:
@@ -101,7 +101,7 @@ class Classify(StudentLabeller):
         model = replace(model, temperature=model.temperature * temperature)
         verdict = model.judge_all(cohort)
         variables = (
-            circular.marked(NAME(named(known.names, verdict.labels)))
+            circular.marked(NAME(by_name(known.names, verdict.labels)))
             | schema.DISTANCE(verdict.distances)
             | PROBABILITY(verdict.probabilities)
             | CUT(known_cut(model, cohort, teaching))
@@ -122,7 +122,7 @@ class Classify(StudentLabeller):
         """The results of cross-validation, the temperature that its probabilities still need, and its faults."""
         count = len(known.names)
         rows = sampled(cohort, known.codes >= 0, POOL, count, self.seed)
-        own, units = known.codes[rows], teaching.units[rows]
+        own, units = columns.take(known.codes, rows), columns.take(teaching.units, rows)
         fold = folds_of(own, units, self.folds, self.seed)
         if not fold.any():
             raise InfoshapeError("individuals has one value, so no specimen can be held out")
@@ -140,8 +140,8 @@ class Classify(StudentLabeller):
         temperature = fitted_temperature(
             probabilities[taught].clip(_LEAST_PROBABILITY), indicators(own[taught], count)
         )
-        skill, everyone = Skill.of(own, given, units), np.full(len(known.codes), schema.LEFT_OUT, np.int32)
-        everyone[rows] = given
+        skill = Skill.of(own, given, units)
+        everyone = columns.scattered(len(known.codes), rows, given, np.int32(schema.LEFT_OUT))
         variables = (
             circular.marked(findings.HELD_OUT(by_name(known.names, everyone)))
             | findings.CONFUSION(cross_table(own, given, (count, count)))
@@ -177,14 +177,9 @@ class Classify(StudentLabeller):
         return with_probability(result) | {"held_out": result[findings.HELD_OUT.name]}
 
 
-def named(names: NDArray[Any], labels: columns.Column) -> columns.Column:
-    """The groups' names in place of their numbers."""
-    return columns.derived(partial(by_name, names), names.dtype, labels)
-
-
 def _one_each(known: Grouping, replicates: Replicates) -> bool:
     """Whether nearly every group is a single individual, which could not be held out and still be learnt."""
-    pairs = np.unique(known.codes.astype(np.int64) * replicates.count + replicates.codes)
+    pairs = np.unique(np.asarray(known.codes, np.int64) * replicates.count + replicates.codes)
     return bool((np.bincount(pairs[pairs >= 0] // replicates.count) == 1).mean() >= 0.9)
 
 

@@ -15,7 +15,7 @@ from infoshape_dask.analyses.base import Cost, Size
 from infoshape_dask.analyses.clustering import gaps
 from infoshape_dask.analyses.clustering.base import Clustering, Like, Trial
 from infoshape_dask.analyses.clustering.centres import mean_shapes
-from infoshape_dask.analyses.clustering.labels import Grouping, grouping
+from infoshape_dask.analyses.clustering.labels import Grouping, lazy_grouping
 from infoshape_dask.analyses.clustering.separation import Gaps
 from infoshape_dask.analyses.clustering.student_mixture import alternatives
 from infoshape_dask.analyses.clustering.student_mixture.consensus import LEAST_AGREEMENT
@@ -30,7 +30,6 @@ from infoshape_dask.analyses.clustering.student_mixture.model import (
 from infoshape_dask.analyses.clustering.student_mixture.naming import named, some_of_each
 from infoshape_dask.analyses.clustering.student_mixture.number import candidate_scores
 from infoshape_dask.analyses.clustering.student_mixture.passes import ITERATIONS, improve
-from infoshape_dask.analyses.clustering.student_mixture.points import indicators
 from infoshape_dask.analyses.clustering.student_mixture.sampling import POOL, SAMPLE, Pool, sampled
 from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
@@ -101,7 +100,7 @@ class Cluster(StudentLabeller, Clustering):
     def _known(self, cohort: xr.Dataset, known: Any) -> Grouping | None:
         if known is None:
             return None
-        given = grouping(cohort, known, "known", MAX_CLUSTERS)
+        given = lazy_grouping(cohort, known, "known", MAX_CLUSTERS)
         if (self.clusters or len(given.names)) < max(len(given.names), 2):
             raise InfoshapeError(
                 f"known names {schema.counted(len(given.names), 'group')}, "
@@ -120,7 +119,7 @@ class Cluster(StudentLabeller, Clustering):
             rows = np.union1d(rows, held)
         pool = Pool.of(cohort, rows, self.individuals, size)
         if known:
-            pool.known[rows.searchsorted(held)] = known.codes[held]
+            pool.known[rows.searchsorted(held)] = columns.take(known.codes, held)
         most = clusters or max(min(most, len(rows) // _LEAST_MEAN_SIZE), 1)
         count = max(SAMPLE, _SAMPLE_PER_CLUSTER * most)
         with working_on(pool.shapes.nbytes):
@@ -172,7 +171,7 @@ class Cluster(StudentLabeller, Clustering):
             start + 10 * (size.values * 1e-8 + size.specimens * clusters * 5e-8),
             disk=size.specimens * 4 * (2 + alternatives.COUNT + clusters),
             worker_memory=128 << 20,
-            driver_memory=size.specimens * (1 + 32 * bool(self.known or self.like)),
+            driver_memory=size.specimens,
         )
 
     @property
@@ -209,8 +208,8 @@ def _labelled(
     """What the model says of the cohort, and the model's row for each cluster. Known specimens keep their groups."""
     clusters, (labels, distances, probabilities) = len(model.groups.means), model.judge_all(cohort)
     if known:
-        labels, order = np.where(known.codes >= 0, known.codes, np.asarray(labels)), np.arange(clusters)
-        certain = indicators(known.codes, clusters).astype(np.float32)
+        labels, order = np.where(known.codes >= 0, known.codes, labels), np.arange(clusters)
+        certain = columns.by_label(np.eye(clusters, dtype=np.float32), known.codes)
         probabilities = np.where(known.codes[:, None] >= 0, certain, probabilities)
     else:
         labels, order = columns.largest_first(labels, clusters)

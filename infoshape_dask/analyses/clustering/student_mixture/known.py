@@ -8,7 +8,6 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from infoshape_dask import schema
 from infoshape_dask.analyses.clustering.student_mixture.groups import StudentMixture
 from infoshape_dask.analyses.clustering.student_mixture.held_out import calibrated_cut
 from infoshape_dask.analyses.clustering.student_mixture.model import Model
@@ -17,9 +16,12 @@ from infoshape_dask.analyses.clustering.student_mixture.sampling import sampled,
 from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
 from infoshape_dask.analyses.clustering.student_mixture.tuning import tuned, with_ridge
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import run
+from infoshape_dask.engine.columns import Column
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.partitions import Labels, group_sizes
+from infoshape_dask.geometry.partitions import Labels
+from infoshape_dask.stats.group_means import without_outliers
 
 _SAMPLE = 4000  # specimens that give the components
 
@@ -27,42 +29,47 @@ _SAMPLE = 4000  # specimens that give the components
 class Teaching(NamedTuple):
     """What is known of a cohort's specimens besides their shapes."""
 
-    labels: NDArray[np.int32]  # with no group empty
-    units: Labels  # the individuals
+    labels: Column  # with no group empty
+    units: Column  # the individuals
     size: SizeAxis | None
     seed: int
 
 
+class _Sample(NamedTuple):
+    """Some ordinary specimens of every group."""
+
+    shapes: Array
+    labels: Labels
+    units: Labels
+    sizes: Array | None  # if those are used
+
+
 def fit_known(cohort: xr.Dataset, teaching: Teaching) -> Model:
     """The model of an aligned cohort."""
-    labels, rows, sizes = _ordinary(cohort, teaching)
-    ((start, ridge),) = run(
-        [partial(tuned, shapes_at(cohort, rows), sizes, teaching.size, labels[rows], teaching.units[rows])]
-    )
-    groups, counts = improve(start, cohort, labels, known=True)[0].groups, group_sizes(labels)
+    labels, (shapes, own, units, sizes) = _ordinary(cohort, teaching)
+    ((start, ridge),) = run([partial(tuned, shapes, sizes, teaching.size, own, units)])
+    groups, counts = improve(start, cohort, labels, known=True)[0].groups, columns.sizes(labels)
     return replace(start, groups=replace(with_ridge(groups, ridge), shares=counts / counts.sum()))
 
 
 def known_cut(model: Model, cohort: xr.Dataset, teaching: Teaching) -> float:
     """The distance beyond which a specimen is atypical of the groups that `fit_known` found."""
-    labels, rows, sizes = _ordinary(cohort, teaching)
-    given = shapes_at(cohort, rows), labels[rows], teaching.units[rows], teaching.seed, sizes
-    (cut,) = run([partial(calibrated_cut, model, *given)])
+    shapes, labels, units, sizes = _ordinary(cohort, teaching)[1]
+    (cut,) = run([partial(calibrated_cut, model, shapes, labels, units, teaching.seed, sizes)])
     return cut
 
 
-def _ordinary(
-    cohort: xr.Dataset, teaching: Teaching
-) -> tuple[NDArray[np.int32], NDArray[np.intp], Array | None]:
-    """The labels without the outliers', the rows of a sample of the rest, and their sizes if those are used."""
-    labels, outlier = teaching.labels, schema.column(cohort, schema.OUTLIER.name)
+def _ordinary(cohort: xr.Dataset, teaching: Teaching) -> tuple[Column, _Sample]:
+    """The labels without the outliers', and a sample of the rest."""
+    groups = len(columns.sizes(teaching.labels))
     # Every member of a tiny, distinct group is isolated. Those are no mistakes.
-    mostly_isolated = group_sizes(labels, weights=outlier) >= group_sizes(labels) / 2
-    labels = np.where(outlier & ~mostly_isolated[labels], np.int32(schema.LEFT_OUT), labels)
-    rows = sampled(cohort, labels >= 0, _SAMPLE, len(mostly_isolated), teaching.seed)
-    present, first = np.unique(labels, return_index=True)
-    rows = np.union1d(rows, first[(present >= 0) & ~np.isin(present, labels[rows])])  # the rarest groups
-    return labels, rows, teaching.size.sizes(cohort)[rows] if teaching.size else None
+    labels = without_outliers(cohort, teaching.labels, groups, share=0.5)
+    rows = sampled(cohort, labels >= 0, _SAMPLE, groups, teaching.seed)
+    if len(rarest := np.setdiff1d(range(groups), columns.take(labels, rows))):
+        rows = np.union1d(rows, columns.firsts(labels, groups)[rarest])
+    sizes = columns.take(teaching.size.sizes(cohort), rows) if teaching.size else None
+    own, units = columns.take(labels, rows), columns.take(teaching.units, rows)
+    return labels, _Sample(shapes_at(cohort, rows), own, units, sizes)
 
 
 class Variates(NamedTuple):

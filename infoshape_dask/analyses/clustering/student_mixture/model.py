@@ -125,7 +125,7 @@ class StudentLabeller(Labeller):
 def table(cohort: xr.Dataset, blocks: Blocks[NDArray[np.float32]], width: int) -> Any:
     """Blocks of values for each specimen as one array, which is lazy if it is large."""
     shape = cohort.sizes["specimen"], width
-    if shape[0] * width <= _MOST_HELD:
+    if shape[0] * width <= _MOST_HELD and not columns.room(shape[0]):
         return np.concatenate(list(blocks))
     return blocks.to_dask(rows_of(cohort), shape, np.float32)
 

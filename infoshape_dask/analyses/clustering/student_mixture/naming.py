@@ -29,5 +29,5 @@ def named(result: xr.Dataset, known: NDArray[Any]) -> xr.Dataset:
         names = np.array([*known, *fresh][:clusters], object)
     else:
         names = np.append(known, known.max() + np.arange(1, 1 + clusters - len(known)))
-    result = result.assign(schema.LABEL(by_name(names, label.values)))
+    result = result.assign(schema.LABEL(by_name(names, label.data)))
     return result.assign_coords(schema.labels(cluster=names))

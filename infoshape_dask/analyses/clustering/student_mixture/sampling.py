@@ -49,9 +49,9 @@ class Pool(NamedTuple):
         return cls(
             rows,
             shapes,
-            size.sizes(held) if size else None,
+            np.asarray(size.sizes(held)) if size else None,
             columns.take(cohort[schema.OUTLIER.name].data, rows),
-            replicates.codes,
+            np.asarray(replicates.codes),
             np.full(len(rows), schema.LEFT_OUT),
             replicates.how.replace(" specimens", " specimens examined", partly),
         )

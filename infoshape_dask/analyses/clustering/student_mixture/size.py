@@ -6,6 +6,8 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
+from infoshape_dask.cohorts.flags import FEW, named
+from infoshape_dask.engine import columns
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.stats.sizes import MEASURED, Sizes, comparable_sizes, own_column
@@ -23,8 +25,7 @@ class SizeAxis(NamedTuple):
     @classmethod
     def of(cls, sizes: Sizes) -> Self:
         """For a cohort's usable sizes, before it is scaled."""
-        least, greatest = float(np.nanmin(sizes.values)), float(np.nanmax(sizes.values))
-        return cls(least, greatest, sizes.column != MEASURED)
+        return cls(*columns.extent(sizes.values), sizes.column != MEASURED)
 
     def scaled(self, sizes: Array, deviation: float, offsets: Array | None = None) -> Self:
         """Centred on `sizes`, with this `deviation` of their scores, or of these `offsets` of their logarithms."""
@@ -35,11 +36,12 @@ class SizeAxis(NamedTuple):
     def scores(self, sizes: Array) -> Array:
         return np.asarray(self.weight * (np.log(sizes) - self.centre))
 
-    def sizes(self, cohort: xr.Dataset) -> Array:
+    def sizes(self, cohort: xr.Dataset) -> columns.Column:
         """Those of an aligned cohort, fitted or new, or an error if they do not compare with the fitted ones."""
         if self.from_column and own_column(cohort):
             cohort = cohort.drop_vars(MEASURED, errors="ignore")
         sizes = comparable_sizes(cohort, self.least, self.greatest, "use size")
-        if len(rows := np.flatnonzero(np.isnan(sizes) & ~schema.column(cohort, schema.INCOMPLETE.name))):
-            raise InfoshapeError(f"cannot use size: specimen {schema.named(cohort, rows)} has none")
+        ids, count = named(cohort, np.isnan(sizes) & ~columns.named(cohort, schema.INCOMPLETE.name), FEW)
+        if count:
+            raise InfoshapeError(f"cannot use size: specimen {ids} has none")
         return sizes

@@ -13,15 +13,19 @@ import xarray as xr
 from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.steps.covariates import Covariate, design, value_blocks
 from infoshape_dask.cohorts.moments import coordinate_blocks, fitted_moments, joined_like
+from infoshape_dask.engine import columns
+from infoshape_dask.engine.levels import combinations, recoded
 from infoshape_dask.engine.shape_blocks import rows_of
+from infoshape_dask.engine.subsets import Subset
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.io.seals import sealed
 from infoshape_dask.stats.design import Design
 from infoshape_dask.stats.formula import Formula, Term
 from infoshape_dask.stats.linear_model import LinearModel, difference
-from infoshape_dask.stats.predictors import Predictor, combined, one_each
+from infoshape_dask.stats.predictors import Predictor
 from infoshape_dask.stats.shape_fit import ShapeFit
+from infoshape_dask.stats.units import Units
 
 
 @dataclass(frozen=True)
@@ -115,19 +119,19 @@ def relearnt(source: xr.Dataset, cohort: xr.Dataset, settled: int) -> xr.Dataset
 
 def _fitted(cohort: xr.Dataset, names: Sequence[str], within: str | None) -> tuple[Adjustment, float]:
     """An intercept for each group gives the pooled slopes."""
-    fitted, covariates = schema.fitted(cohort), [Covariate.named(cohort, name) for name in names]
-    groups = (
-        np.zeros(len(fitted), np.int32) if within is None else schema.codes(schema.column(cohort, within))[0]
-    )
-    kept = fitted & (groups >= 0)
-    if not kept.any():
+    fitted = columns.given(columns.fitted(cohort))
+    covariates = [Covariate.named(cohort, name) for name in names]
+    groups = None if within is None else recoded(schema.codes, columns.named(cohort, within))[0]
+    units = Units.each(fitted if groups is None else fitted & (groups >= 0))
+    if not units.count:
         raise InfoshapeError(f"within: no specimen has a value of {within}")
-    units, predictors = one_each(kept), [item.predictor(cohort) for item in covariates]
+    predictors, usual = [item.predictor(cohort) for item in covariates], Subset(fitted)
     covariates = [
-        item.centred(each.values[fitted]) for item, each in zip(covariates, predictors, strict=True)
+        item.centred(usual.of(each.values)) for item, each in zip(covariates, predictors, strict=True)
     ]
     predictors = [each.on(units) for each in predictors]
-    model = LinearModel(Design.of(Formula.of(*predictors)), combined(kept, groups)[kept])
+    intercepts = None if groups is None else combinations(units.shared(groups))
+    model = LinearModel(Design.of(Formula.of(*predictors)), intercepts)
     for term in model.terms:
         if not len(model.hypothesis(term, []).tested):
             where = f" within any {within}" if within else ""

@@ -9,8 +9,13 @@ import xarray as xr
 from pydantic import BeforeValidator, Field
 
 from infoshape_dask import schema
+from infoshape_dask.cohorts.flags import refuse
+from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.columns import Column
+from infoshape_dask.engine.levels import recoded
 from infoshape_dask.engine.shape_blocks import rows_of
+from infoshape_dask.engine.subsets import Subset
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.stats.predictors import Predictor, levels_of
@@ -46,41 +51,41 @@ class Covariate:
         form, column = (written[1], written[2] or written[3]) if written else (None, name)
         if column == MEASURED and form != "factor":
             sizes = usable_sizes(cohort, "adjust for size")
-            span = [float(np.nanmin(sizes.values)), float(np.nanmax(sizes.values))]
+            span = list(columns.extent(sizes.values))
             return cls(name, column, form == "log", None, [0.0], sizes.column, span)
-        values = schema.column(cohort, column)
+        values = columns.named(cohort, column)
         if form == "log" or (form is None and values.dtype.kind in "iuf"):
             return cls(name, column, form == "log", None, [0.0])
-        levels = levels_of(values[~schema.column(cohort, schema.INCOMPLETE.name)])[1]
+        complete = Subset(~columns.named(cohort, schema.INCOMPLETE.name))
+        levels = recoded(levels_of, complete.of(values))[1]
         if len(levels) > MAX_LEVELS:
             raise InfoshapeError(
                 f"the covariate {name} has {len(levels):,} categories; the limit is {MAX_LEVELS}"
             )
         return cls(name, column, False, levels, [0.0] * len(levels))
 
-    def values(self, cohort: xr.Dataset) -> Array:
+    def values(self, cohort: xr.Dataset) -> Column:
         """For each specimen its number, or the index of its level. A specimen that is left out needs none."""
         if self.column == MEASURED:
             least, greatest = self.span or (np.nan, np.nan)
             given = comparable_sizes(cohort, least, greatest, "adjust for size", self.source or MEASURED)
         else:
-            given = schema.column(cohort, self.column)
+            given = columns.named(cohort, self.column)
         if self.levels is not None:
-            codes, found = levels_of(given)
+            codes, found = recoded(levels_of, given)
             known = {level: index for index, level in enumerate(self.levels)}
-            values = np.array([*(known.get(level, np.nan) for level in found), np.nan], float)[codes]
+            values = columns.by_label(
+                np.array([*(known.get(level, np.nan) for level in found), np.nan]), codes
+            )
             rule = f"one of {', '.join(self.levels[:10])}{', ...' * (len(self.levels) > 10)}"
         elif given.dtype.kind in "iuf":
-            with np.errstate(all="ignore"):
-                values = np.log(given, dtype=float) if self.log else given.astype(float)
+            values = given.astype(float)
+            values = np.log(np.where(values > 0, values, np.nan)) if self.log else values
             rule = "a positive number" if self.log else "a number"
         else:
             raise InfoshapeError(f"the covariate {self.name} needs numbers, and {self.column} holds none")
-        lacking = np.flatnonzero(~np.isfinite(values) & ~schema.column(cohort, schema.INCOMPLETE.name))
-        if len(lacking):
-            raise InfoshapeError(
-                f"specimen {schema.named(cohort, lacking)}: cannot be adjusted, since its {self.column} is not {rule}"
-            )
+        lacking = ~np.isfinite(values) & ~columns.named(cohort, schema.INCOMPLETE.name)
+        refuse(cohort, lacking, f"cannot be adjusted, since its {self.column} is not {rule}")
         return np.where(np.isfinite(values), values, 0.0)
 
     def predictor(self, cohort: xr.Dataset) -> Predictor:
@@ -89,11 +94,11 @@ class Covariate:
             self.name, self.values(cohort), None if self.levels is None else tuple(self.levels), self.column
         )
 
-    def centred(self, values: Array) -> Self:
+    def centred(self, values: Column) -> Self:
         """With the centre that the `values` of the fitted specimens have."""
         if self.levels is None:
-            return replace(self, centre=[float(values.mean())])
-        counts = np.bincount(values.astype(np.intp), minlength=len(self.levels))
+            return replace(self, centre=[columns.mean(values)[0]])
+        counts = columns.sizes(values.astype(np.intp), len(self.levels))
         return replace(self, centre=(counts / len(values)).tolist())
 
     def terms(self, values: Array) -> Array:
@@ -104,7 +109,9 @@ class Covariate:
 
 def value_blocks(cohort: xr.Dataset, covariates: list[Covariate]) -> Blocks[Array]:
     """The `values` (n, covariates), from which each task makes its own rows of the design."""
-    return Blocks.of(np.column_stack([item.values(cohort) for item in covariates]), rows_of(cohort))
+    return Blocks.of(
+        columns.side_by_side(float, *(item.values(cohort) for item in covariates)), rows_of(cohort)
+    )
 
 
 def design(values: Array, covariates: list[Covariate]) -> Array:
