@@ -43,7 +43,7 @@ _inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 )
 def info(inputs: tuple[str, ...], verified: bool, **flags: Any) -> None:
     """Describe landmark files, a Zarr cohort or result, or a job's output folder."""
-    record = Record.read(followed(Location(inputs[0]))) if len(inputs) == 1 else None
+    record = _record(inputs)
     if record and record.state != "succeeded":
         say(f"The job's state is {record.state}{f': {record.error}' if record.error else ''}.")
         say(f"Finished stages: {', '.join(record.timings) or 'none'}. Running it again continues it.")
@@ -101,7 +101,7 @@ def export_command(inputs: tuple[str, ...], output: str, aligns: bool, **flags: 
         )  # only then do points correspond
         export(aligned(dataset) if aligns else dataset, output, **_EXPORT.given(flags))
     say(f"Wrote {output}")
-    record = Record.read(followed(Location(inputs[0]))) if len(inputs) == 1 else None
+    record = _record(inputs)
     for name, result in Results(inputs[0]).items() if record and record.state == "succeeded" else ():
         if any(item.dims == ("specimen", "other") for item in result.data_vars.values()):
             source = shlex.quote(str(Location(inputs[0]) / RESULT / name))
@@ -121,6 +121,11 @@ def report(output: str, **flags: Any) -> None:
     with on_threads():
         write_report(folder, Appearance.parse(_FIGURES.given(flags)))
     say(f"Wrote {folder / REPORT}")
+
+
+def _record(inputs: tuple[str, ...]) -> Record | None:
+    """The job's record, if the one input is an output folder."""
+    return Record.read(followed(Location(inputs[0]))) if len(inputs) == 1 else None
 
 
 @contextmanager

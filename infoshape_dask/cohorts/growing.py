@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from infoshape_dask import schema
 from infoshape_dask.cohorts.evening import sampling_of
-from infoshape_dask.cohorts.naming import ID, IMAGE, RECORD_ID, few, made_unique, stacked
+from infoshape_dask.cohorts.naming import ID, IMAGE, RECORD_ID, made_unique, repeat_notes, stacked
 from infoshape_dask.cohorts.pooling import Pool, pooled
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io import appending
@@ -58,13 +58,10 @@ class Growing:
         """Write the files' specimens, and return the arrays and attributes that a commit makes the cohort's."""
         pool = self._pooled(files, options, scratch)
         ids, repeated = self._unique(columns[ID])
-        notes = [*pool.notes, *notes]
+        notes = [*pool.notes, *notes, *repeat_notes(repeated)]
         added = {name: cells for name, cells in columns.items() if cells.null_count < len(cells)} | {ID: ids}
         if repeated or _ORIGINAL in self.arrays:
             added[_ORIGINAL] = columns[ID]
-        if repeated:
-            notes.append(f"ids that repeat are kept, with #2, #3 and so on added: {few(repeated)}")
-
         rows = schema.block_rows(*pool.coordinates.shape[1:])
         arrays = self.arrays | {_SHAPES: appending.extended(self.arrays[_SHAPES], pool.coordinates, rows)}
         stored = [str(name) for name, item in self.cohort.variables.items() if item.dims == (ID,)]

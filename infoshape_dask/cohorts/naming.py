@@ -126,6 +126,11 @@ def made_unique(ids: pa.Array) -> tuple[pa.Array, list[str]]:
     return pa.array(list(unique), pa.string()), list(repeats)
 
 
+def repeat_notes(repeated: list[str]) -> list[str]:
+    """The note on the ids that `made_unique` found to repeat, if any did."""
+    return [f"ids that repeat are kept, with #2, #3 and so on added: {few(repeated)}"] if repeated else []
+
+
 def few(ids: pa.Array | list[str], most: int = 5) -> str:
     """The first few ids, for a message."""
     return ", ".join(str(item) for item in ids[:most]) + f" and {len(ids) - most:,} more" * (len(ids) > most)

@@ -35,6 +35,7 @@ def each_file(
     locations: list[Location], options: FileOptions, scratch: Scratch
 ) -> Iterator[tuple[Location, Parsed]]:
     """Small files are read by tasks, many to each. A large one is cut up here, and tasks parse its pieces."""
+    run = partial(run_in_windows, window=_MOST_PIECES_HELD)
     small: Iterable[Parsed | None] = [None] * len(locations)
     if len(locations) > 1:
         segmented = locations[0].name.lower().endswith(SEGMENTED)
@@ -43,9 +44,9 @@ def each_file(
         calls = (
             partial(_read_small, locations[at : at + step], options) for at in range(0, len(locations), step)
         )
-        small = (result for results in _in_waves(calls) for result in results)
+        small = (result for results in run(calls) for result in results)
     for location, result in zip(locations, small, strict=True):
-        yield location, result or _attempt(_whole, InputFile(location, options, _in_waves, scratch))
+        yield location, result or _attempt(_whole, InputFile(location, options, run, scratch))
 
 
 def gathered(
@@ -119,8 +120,3 @@ def _whole(file: InputFile) -> Parsed:
 def _kept(file: InputFile) -> Specimens:
     found = read_file(file)
     return replace(found, coordinates=file.scratch.keep(found.coordinates))
-
-
-def _in_waves(calls: Iterable[Callable[[], Any]]) -> Iterator[Any]:
-    """The results of calls that each hold a piece of a file."""
-    return run_in_windows(calls, _MOST_PIECES_HELD)

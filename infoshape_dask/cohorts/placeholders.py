@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.cohorts.naming import few
-from infoshape_dask.io.formats.base import MISSING_CODES
+from infoshape_dask.io.formats.base import MISSING_CODES, missing_codes
 from infoshape_dask.io.scratch import Array, slabs
 
 # These can be real positions, so the cohort's other specimens decide.
@@ -22,7 +22,7 @@ class Placeholders:
     """Blanks the certain ones block by block, and keeps the places of the doubtful ones until all are seen."""
 
     def __init__(self, told: float | None) -> None:
-        self._certain = [*MISSING_CODES, *([] if told is None else [told])]
+        self._certain = missing_codes(told)
         self._doubtful = _DOUBTFUL if told is None else (-1,)
         self._found: dict[int, list[NDArray[np.intp]]] = {}  # for each code, arrays of rows and landmarks
 
@@ -72,7 +72,7 @@ class Placeholders:
 
 def is_blank(shapes: NDArray[Any], told: float | None) -> NDArray[np.bool_]:
     """Which specimens are not digitised yet: those with nothing but zeros, -1 or missing landmarks."""
-    codes = np.isin(shapes, [*MISSING_CODES, np.nan if told is None else told]) | np.isnan(shapes)
+    codes = np.isin(shapes, missing_codes(told)) | np.isnan(shapes)
     return np.asarray((codes | (shapes == 0)).all(axis=(1, 2)) | (codes | (shapes == -1)).all(axis=(1, 2)))
 
 

@@ -12,17 +12,14 @@ import xarray as xr
 from infoshape_dask import schema
 from infoshape_dask.cohorts.evening import chosen_files
 from infoshape_dask.cohorts.metadata import joined
-from infoshape_dask.cohorts.naming import ID, IMAGE, RECORD_ID, described, few, located, made_unique
-from infoshape_dask.cohorts.parsing import Parser as Parser
-from infoshape_dask.cohorts.parsing import each_file as each_file
-from infoshape_dask.cohorts.parsing import gathered
+from infoshape_dask.cohorts.naming import ID, IMAGE, RECORD_ID, described, located, made_unique, repeat_notes
+from infoshape_dask.cohorts.parsing import Parser, each_file, gathered
 from infoshape_dask.cohorts.patterns import id_parts
 from infoshape_dask.cohorts.pooling import Pool, pooled
 from infoshape_dask.cohorts.strays import without_strays
 from infoshape_dask.io.formats.base import Specimens
 from infoshape_dask.io.inputs import FileOptions, InputFile
 from infoshape_dask.io.listing import Paths, listed_files
-from infoshape_dask.io.listing import input_files as input_files
 from infoshape_dask.io.location import Location
 from infoshape_dask.io.numerals import as_numpy, as_text, typed
 from infoshape_dask.io.scratch import Scratch
@@ -202,11 +199,11 @@ def as_cohort(
     if repeated or schema.ORIGINAL_ID.name in columns:
         original = pc.coalesce(columns.get(schema.ORIGINAL_ID.name, columns[ID]), columns[ID])
         variables |= schema.ORIGINAL_ID(held(original))
-    if repeated:
-        notes = [*notes, f"ids that repeat are kept, with #2, #3 and so on added: {few(repeated)}"]
     for name, cells in columns.items():
         if name not in (ID, *variables) and cells.null_count < len(cells):
             variables[name] = xr.Variable(ID, held(cells if name in _TEXT_COLUMNS else typed(cells)))
     cohort = schema.cohort(held(pool.coordinates), held(ids), variables, pool.landmarks)
     counted = {schema.CURVE_LANDMARKS: schema.landmark_names(cohort)} if pool.attrs.get("curves") else {}
-    return schema.noted(cohort.assign_attrs(pool.attrs | counted), *pool.notes, *notes)
+    return schema.noted(
+        cohort.assign_attrs(pool.attrs | counted), *pool.notes, *notes, *repeat_notes(repeated)
+    )

@@ -28,13 +28,11 @@ _GLOB_PARTS = {
 }
 
 
-def input_files(paths: Paths) -> list[Location]:
-    """The files behind a file, folder, glob or URL, or a list of them. A Zarr store stands for itself."""
-    return list(listed_files(paths))
-
-
 def listed_files(paths: Paths) -> dict[Location, bool]:
-    """Each file once, in order, and whether it may turn out to hold something else than landmarks."""
+    """The files behind a file, folder, glob or URL, or a list of them. A Zarr store stands for itself.
+
+    Each comes once, in order, with whether it may turn out to hold something else than landmarks.
+    """
     places = [paths] if isinstance(paths, str | os.PathLike | Location) else paths
     found: dict[Location, bool] = {}
     for place in places if isinstance(places, Iterable) else [places]:

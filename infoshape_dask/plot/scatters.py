@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.plot.arguments import grouped, result_of
 from infoshape_dask.report.drawing.axes import draw
-from infoshape_dask.report.drawing.marks import Array, Key, Lines, Mark, Panel, Points
+from infoshape_dask.report.drawing.marks import Array, Key, Lines, Mark, Points
 from infoshape_dask.report.figures.sample import Groups, caveat, is_measurement, style, taken, thinned
 from infoshape_dask.report.figures.shapes import ellipse_outlines
 from infoshape_dask.report.figures.wireframes import convex_hull
@@ -62,7 +62,7 @@ class _Scale(Groups):
         yield replace(points, values=self.values, scale=self.label, opacity=0.9)
 
 
-def colouring(
+def _colouring(
     labels: Any, rows: Array, count: int, outline: Outline | None, default: Groups | None = None
 ) -> Groups:
     """How to draw some `rows` of `count` specimens: by groups, or on a scale if `labels` is a measurement."""
@@ -77,11 +77,6 @@ def colouring(
     return _Whole(groups.codes, groups.names, outline)
 
 
-def stated(panel: Panel, shown: int, count: int) -> Panel:
-    """`panel` with a title that says so, if it leaves specimens out."""
-    return replace(panel, title=caveat(shown, count).strip() or panel.title)
-
-
 def pca(
     result: xr.Dataset,
     labels: Any = None,
@@ -93,10 +88,9 @@ def pca(
     """The specimens of a `pca` result on two `components`, coloured by `labels`."""
     count = result_of(result, "pca").sizes["specimen"]
     rows = thinned(count, MOST_POINTS)
-    panel = pca_figures.scores(
-        result.isel(specimen=rows), colouring(labels, rows, count, outline), None, components
-    )
-    return draw(stated(panel, len(rows), count), ax)
+    groups = _colouring(labels, rows, count, outline)
+    panel = pca_figures.scores(result.isel(specimen=rows), groups, None, components)
+    return draw(replace(panel, title=caveat(len(rows), count).strip()), ax)
 
 
 def variates(
@@ -105,5 +99,5 @@ def variates(
     """The held-out specimens of a `classify` model on its first two canonical variates, by default as known."""
     count = result_of(model, "classify").sizes["specimen"]
     rows = classify_figures.drawn_rows(model, MOST_POINTS)
-    groups = colouring(labels, rows, count, outline, classify_figures.known_groups(model, rows))
+    groups = _colouring(labels, rows, count, outline, classify_figures.known_groups(model, rows))
     return draw(classify_figures.variates(model, rows, groups), ax)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import infoshape_dask as isd
-from infoshape_dask.cohorts.reading import Read, input_files, with_metadata
+from infoshape_dask.cohorts.reading import Read, with_metadata
 from infoshape_dask.cohorts.selection import select
+from infoshape_dask.io.listing import listed_files
 from tests.io import samples
 from tests.io.samples import FLAT, IDS, SHAPES, check, csv, lines, long_table, notes, tps, wide_table
 from tests.s3 import s3, s3_server  # noqa: F401
@@ -69,7 +70,7 @@ def test_inputs_that_hold_nothing(tmp_path, name, cause):
 
 def test_a_store_stands_for_itself(read, tmp_path):
     isd.save(read(tps()), tmp_path / "cohort.zarr")
-    assert [file.name for file in input_files(tmp_path / "cohort.zarr")] == ["cohort.zarr"]
+    assert [file.name for file in listed_files(tmp_path / "cohort.zarr")] == ["cohort.zarr"]
     with pytest.raises(isd.InfoshapeError, match="is a Zarr store"):
         isd.read_landmarks(tmp_path / "cohort.zarr")
 

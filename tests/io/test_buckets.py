@@ -14,7 +14,7 @@ import pytest
 import infoshape_dask as isd
 from infoshape_dask.errors import TryAgainError
 from infoshape_dask.io import buckets
-from infoshape_dask.io.listing import input_files
+from infoshape_dask.io.listing import listed_files
 from infoshape_dask.io.location import Location
 from tests.s3 import free_port, s3, s3_server  # noqa: F401
 
@@ -75,7 +75,7 @@ def test_folders_made_in_the_console_are_folders(s3):  # noqa: F811
         client().put_object(Bucket=urlsplit(s3).netloc, Key=key, Body=b"")
     isd.export(isd.simulate(20), f"{s3}/in/2024/a.tps")
     for pattern in ("in/**/*", "in/2024/*", "in/2024"):
-        assert input_files(f"{s3}/{pattern}") == [Location(f"{s3}/in/2024/a.tps")]
+        assert list(listed_files(f"{s3}/{pattern}")) == [Location(f"{s3}/in/2024/a.tps")]
     job = {"input": f"{s3}/in/**/*", "output": f"{s3}/out/", "analyses": KMEANS}
     assert isd.run(job)["kmeans"].sizes["specimen"] == 20
 

@@ -13,7 +13,7 @@ import pytest
 
 import infoshape_dask as isd
 from infoshape_dask.io import disk
-from infoshape_dask.io.listing import input_files
+from infoshape_dask.io.listing import listed_files
 from infoshape_dask.io.location import Location
 from tests.s3 import s3, s3_server  # noqa: F401
 
@@ -91,7 +91,7 @@ def test_brackets_in_real_names_are_no_pattern(where, request):
         "lab [0-9]/*.tps": ["lab 2/a1.tps"],
     }
     for pattern, names in expected.items():
-        assert input_files(root / pattern) == [root / name for name in names]
+        assert list(listed_files(root / pattern)) == [root / name for name in names]
 
 
 def test_redirected_output_takes_any_letter():

@@ -59,6 +59,11 @@ class Format:
     read: Callable[[InputFile], Specimens]
 
 
+def missing_codes(told: float | None) -> list[float]:
+    """The numbers that stand for a missing landmark, with the one that the user has `told`."""
+    return [*MISSING_CODES] if told is None else [*MISSING_CODES, told]
+
+
 def has(pattern: str) -> Callable[[InputFile], bool]:
     """Recognises text with `pattern` near its start, in any letter case."""
     return lambda file: bool(re.search(pattern, file.start[: 1 << 13], re.IGNORECASE | re.MULTILINE))

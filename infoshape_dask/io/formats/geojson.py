@@ -1,6 +1,5 @@
 """Outlines in GeoJSON (RFC 7946), as QuPath writes it."""
 
-import json
 import re
 from collections import Counter
 from dataclasses import replace
@@ -8,6 +7,7 @@ from typing import Any
 
 from infoshape_dask.io.formats import ragged
 from infoshape_dask.io.formats.base import Format, Specimens
+from infoshape_dask.io.formats.markup import json_root
 from infoshape_dask.io.inputs import InputFile
 
 _FEATURE = re.compile(rb'"type"\s*:\s*"Feature(Collection)?"')
@@ -16,10 +16,7 @@ _DETECTED = ("detection", "cell")
 
 def read(file: InputFile) -> Specimens:
     """One specimen for each polygon or line. Annotations beside detections only mark where those were sought."""
-    try:
-        document = json.loads(file.text())
-    except (ValueError, RecursionError) as error:
-        raise file.fault(f"is not valid JSON ({error})") from None
+    document = json_root(file)
     lines, rows, kinds, tallies = [], [], set(), Counter[str]()
     try:
         features = document if isinstance(document, list) else document.get("features", [document])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.io.formats.base import MISSING_CODES, Specimens
+from infoshape_dask.io.formats.base import Specimens, missing_codes
 from infoshape_dask.io.inputs import FileOptions, Origin
 from infoshape_dask.io.scratch import SLAB_VALUES, Array, Scratch
 from infoshape_dask.schema import counted
@@ -230,8 +230,7 @@ def _split(
         raise origin.fault(
             f"{name(odd)} has {counts[odd, 0]} fixed landmarks, but {name(0)} has {counts[0, 0]}"
         )
-    told = origin.options.missing_code
-    codes = [*MISSING_CODES, np.nan if told is None else told]
+    codes = missing_codes(origin.options.missing_code)
     for start, slab, own in _slabs(points, counts):
         bounds = bounds_of(own.sum(axis=1))
         fixed = bounds[:-1, None] + np.arange(own[0, 0])

@@ -28,9 +28,9 @@ def wireframe(reference: Array, source: xr.Dataset) -> Wireframe:
     """The user's links, or an outline's, or else the input's curves and a guess from the (K, d) `reference`."""
     count, place = len(reference), {name: at for at, name in enumerate(schema.landmark_names(source))}
     given = [(place[a], place[b]) for a, b in source.attrs.get(schema.LINKS, []) if a in place and b in place]
-    if given or source.attrs.get("point_set"):
+    if given or source.attrs.get(schema.POINT_SET):
         return Wireframe(_array(given))
-    if kind := source.attrs.get("outline"):
+    if kind := source.attrs.get(schema.OUTLINE):
         return Wireframe(_array(pairwise([*range(count), 0] if kind == "closed" else range(count))))
     if curves := [link for curve in curves_of(source) for link in pairwise(curve)]:
         return Wireframe(_array(curves))

@@ -215,4 +215,4 @@ def _relations(sample: Sample, related: list[Relation]) -> list[Figure | Table]:
 
 
 def _index(value: float) -> str:
-    return "–" if np.isnan(value) else f"{max(value, 0):.2f}" if value > -0.005 else f"−{-value:.2f}"
+    return "–" if np.isnan(value) else f"{value:z.2f}".replace("-", "−")

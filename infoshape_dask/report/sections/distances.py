@@ -12,6 +12,7 @@ from infoshape_dask.report.drawing.colours import shade, shades
 from infoshape_dask.report.drawing.marks import Array, Key, Mark, Panel, Raster, boxes
 from infoshape_dask.report.figures import charts
 from infoshape_dask.report.figures.clusters import groups_of
+from infoshape_dask.report.figures.paths import stills
 from infoshape_dask.report.figures.sample import Groups, style, taken, thinned
 from infoshape_dask.report.wording import distance, number
 
@@ -72,7 +73,7 @@ class Excerpt:
 
 def _spread(chunks: tuple[int, ...]) -> Array:
     ends = np.cumsum(chunks)
-    strips = np.unique(np.linspace(0, len(chunks) - 1, _MOST_STRIPS).round().astype(int))
+    strips = stills(len(chunks), _MOST_STRIPS)
     rows = np.concatenate([np.arange(ends[strip] - chunks[strip], ends[strip]) for strip in strips])
     return np.asarray(rows[thinned(len(rows), _MOST_SIDE)])
 

@@ -22,10 +22,7 @@ def read_long(
 ) -> Specimens:
     """The specimens in the order of their first rows. A row that is absent is a missing landmark."""
     rows = LongRows(file, table, layout, repeats)
-    if not len(rows.ids):
-        raise file.fault("has headings but no coordinates")
-    columns, notes = rows.columns, list[str]()
-    varying = [name for name, cells in columns.items() if cells is None]
+    columns, varying, notes = rows.columns, rows.varying, list[str]()
     if layout.landmark is None:
         coordinates = _in_sequence(file, rows)
         _require_plain_sequence(layout, varying, coordinates.shape[1], file.origin)
@@ -38,16 +35,14 @@ def read_long(
     else:
         # Specimens that share an id may differ in their other columns, so the table is parsed again.
         return read_long(file, table, layout, _repeats(rows, file.origin))
-    if varying:
-        notes.append(f"columns that vary within a specimen are left out: {listed(varying)}")
     return Specimens(
         coordinates,
         ids=None if layout.specimen is None else rows.ids,
-        columns={name: cells for name, cells in columns.items() if cells is not None},
+        columns=columns,
         landmarks=None if layout.landmark is None else rows.landmarks,
         omits_missing=layout.landmark is not None,
         frame=SLICER_AXES.get("".join(plain(layout.names[index]) for index in layout.coordinates)),
-        notes=notes,
+        notes=notes + rows.notes(),
     )
 
 

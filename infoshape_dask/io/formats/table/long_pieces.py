@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from infoshape_dask.io.formats.base import require_extent
-from infoshape_dask.io.formats.table.headings import in_order
+from infoshape_dask.io.formats.table.headings import in_order, listed
 from infoshape_dask.io.formats.table.layout import Layout
 from infoshape_dask.io.inputs import InputFile, Origin
 from infoshape_dask.io.rows import Rows, Table
@@ -46,7 +46,7 @@ class LongRows:
     """All the rows. `repeats` says, for each piece's rows, which specimen of those that share an id is meant."""
 
     def __init__(
-        self, file: InputFile, table: Table, layout: Layout, repeats: Sequence[Codes] | None
+        self, file: InputFile, table: Table, layout: Layout, repeats: Sequence[Codes] | None = None
     ) -> None:
         loaders = zip(table.loaders(layout.body), repeats or repeat(None), strict=False)
         parsed = file.run(partial(_parse, load, layout, own, file.origin) for load, own in loaders)
@@ -62,7 +62,11 @@ class LongRows:
             if sum(len(item.ids) for item in rosters) > 2 * len(rosters[0].ids) + _FEW_IDS:
                 rosters = [self._merged(rosters)]
         roster = self._merged(rosters)
-        self.ids, self.columns = roster.ids, roster.columns
+        if not len(roster.ids):
+            raise file.fault("has headings but no coordinates")
+        self.ids = roster.ids
+        self.columns = {name: cells for name, cells in roster.columns.items() if cells is not None}
+        self.varying = [name for name, cells in roster.columns.items() if cells is None]
         self.values = [part.values for part in self._parts]
         names, marks = _encoded(pa.concat_arrays([part.landmarks for part in self._parts]))
         require_extent(file.origin, len(self.ids), len(names))
@@ -93,6 +97,11 @@ class LongRows:
         for part in self._parts:
             yield np.repeat(*part.runs[:]), marks.take(part.marks[:]), part.lines
             marks = marks[len(part.landmarks) :]
+
+    def notes(self) -> list[str]:
+        """The note on the columns that are left out, if any are."""
+        note = f"columns that vary within a specimen are left out: {listed(self.varying)}"
+        return [note] if self.varying else []
 
     def counts(self) -> Codes:
         """How many rows each specimen has."""

@@ -6,7 +6,6 @@ import numpy as np
 
 from infoshape_dask.io.formats import ragged
 from infoshape_dask.io.formats.base import Specimens
-from infoshape_dask.io.formats.table.headings import listed
 from infoshape_dask.io.formats.table.layout import Layout
 from infoshape_dask.io.formats.table.long_pieces import LongRows
 from infoshape_dask.io.inputs import InputFile
@@ -16,18 +15,11 @@ from infoshape_dask.io.scratch import Array
 
 def read_ragged(file: InputFile, table: Table, layout: Layout) -> Specimens:
     """Points follow their numbers if a column numbers them, and otherwise their rows."""
-    rows = LongRows(file, table, layout, None)
-    if not len(rows.ids):
-        raise file.fault("has headings but no coordinates")
+    rows = LongRows(file, table, layout)
     points = _in_order(file, rows, numbered=layout.landmark is not None and not file.options.point_sets)
     found = ragged.as_asked(file.origin, file.scratch, points, rows.counts(), rows.name)
-    if varying := [name for name, cells in rows.columns.items() if cells is None]:
-        found.notes.append(f"columns that vary within a specimen are left out: {listed(varying)}")
-    return replace(
-        found,
-        ids=None if layout.specimen is None else rows.ids,
-        columns={name: cells for name, cells in rows.columns.items() if cells is not None},
-    )
+    ids = None if layout.specimen is None else rows.ids
+    return replace(found, ids=ids, columns=rows.columns, notes=found.notes + rows.notes())
 
 
 def _in_order(file: InputFile, rows: LongRows, numbered: bool) -> Array:
