@@ -30,14 +30,11 @@ class SubmittedJob:
 
     def wait(self, timeout: float | None = None) -> Status:
         """The status once the job has ended, in whichever way. Raises `TimeoutError` after `timeout` seconds."""
-        start = time.monotonic()
+        start, most = time.monotonic(), math.inf if timeout is None else timeout
         while self._entry.outcome() is None:
-            if timeout is not None and time.monotonic() - start >= timeout:
+            if (waited := time.monotonic() - start) >= most:
                 raise TimeoutError(f"job {self.id} is still {self.status().state} after {timeout:g} s")
-            waited = time.monotonic() - start
-            time.sleep(
-                max(min(self._root.pause(waited), math.inf if timeout is None else timeout - waited), 0)
-            )
+            time.sleep(min(self._root.pause(waited), most - waited))
         return self.status()
 
     def result(self, timeout: float | None = None) -> "Results":

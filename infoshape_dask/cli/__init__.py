@@ -49,7 +49,7 @@ _COMMANDS = {name: entry for section in _SECTIONS.values() for name, entry in se
 
 
 def _postpone_collection() -> None:
-    """Imports make a million objects that stay. Searching them for cycles would be much of a small job's time."""
+    """Put off the search for cycles: imports make a million objects that stay, and a small job is soon over."""
     usual = gc.get_threshold()
     if usual[0] == _RARELY:  # an earlier command of this process has seen to it
         return

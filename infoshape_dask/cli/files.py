@@ -96,9 +96,8 @@ def export_command(inputs: tuple[str, ...], output: str, aligns: bool, **flags: 
     OUTPUT/result.zarr/distances (for its matrix).
     """
     with _opened(inputs, flags) as dataset:
-        aligns = aligns or (
-            "coordinates" in dataset and not has_landmarks(dataset)
-        )  # only then do points correspond
+        if schema.COORDINATES.name in dataset and not has_landmarks(dataset):
+            aligns = True  # only then do its points correspond
         export(aligned(dataset) if aligns else dataset, output, **_EXPORT.given(flags))
     say(f"Wrote {output}")
     record = _record(inputs)

@@ -28,7 +28,7 @@ class _Formatter(logging.Formatter):
 
 
 def json_line(line: str) -> str:
-    """A line of a submitted job's log."""
+    """A line of a submitted job's log, as a line of JSON."""
     match = _TIMED.fullmatch(line)
     assert match
     return json.dumps({"time": match[1] and match[1].replace(" ", "T"), "message": match[2]}) + "\n"
@@ -47,18 +47,15 @@ def execute_as_json(job: "Job", dry_run: bool, overwrite: bool) -> None:
         output = Output(job, overwrite)
         if dry_run:
             standing, plan = output.standing(), make_plan(output)
-            click.echo(
-                json.dumps(
-                    {"output": output.folder.url, "standing": standing, **_planned(plan)}, default=float
-                )
-            )
+            planned = {"output": output.folder.url, "standing": standing, **_planned(plan)}
+            click.echo(json.dumps(planned, default=float))
             plan.check()
         else:
             click.echo(json.dumps({"output": output.folder.url, "summary": run_into(output).record.summary}))
 
 
 def _planned(plan: "Plan") -> dict[str, Any]:
-    """Sizes are in bytes. A stage's `seconds` are on one core, and the job's on its cluster."""
+    """The plan as plain values, with sizes in bytes. A stage's `seconds` are on one core, the job's on its cluster."""
     stages = [
         {"name": stage.name, "at_most": stage.at_most}
         | {key: value for key, value in asdict(stage.cost).items() if key != "instead"}

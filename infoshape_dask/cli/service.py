@@ -190,7 +190,7 @@ def result(root: str, id: str, timeout: float | None) -> None:
 
 
 def _existing(root: str) -> Client:
-    """A mistyped root must not be created, nor look like an empty one."""
+    """The client of a root that is there. A mistyped one must not be created, nor look like an empty one."""
     path = Location(root).path
     if path and not (path / "jobs").is_dir():
         raise InfoshapeError(f"{root} is not a job root")

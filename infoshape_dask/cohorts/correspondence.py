@@ -30,10 +30,8 @@ def positions(wanted: Sequence[str], given: Sequence[str], digitised: Sequence[s
         has_gaps = max(ours) - min(ours) >= len(ours) or min(ours) > 1
         if (has_gaps or set(theirs) <= set(ours)) and (found := _by_name(numbers, theirs)):
             return found
-        if has_gaps and max(theirs) - min(theirs) >= len(
-            theirs
-        ):  # both lack landmarks, but not the same ones
-            return None
+        if has_gaps and max(theirs) - min(theirs) >= len(theirs):
+            return None  # both lack landmarks, but not the same ones
     for listed, chosen in ((range(len(digitised)), kept), (kept, kept)):
         if len(given) == len(listed):
             there = sorted(range(len(given)), key=lambda at: theirs[at] if theirs else at)

@@ -55,13 +55,9 @@ def evened(
 
 def sampling_attrs(sampling: str | None) -> dict[str, Any]:
     """What a cohort says of points that do not correspond as they were read."""
-    return (
-        {}
-        if not sampling
-        else {schema.POINT_SET: True}
-        if sampling == "points"
-        else {schema.OUTLINE: sampling}
-    )
+    if sampling == "points":
+        return {schema.POINT_SET: True}
+    return {schema.OUTLINE: sampling} if sampling else {}
 
 
 def sampling_of(attrs: Mapping[Any, Any]) -> str | None:
@@ -85,7 +81,7 @@ def _padded(part: Specimens, count: int, scratch: Scratch) -> Specimens:
 
 
 def _with_like_curves(origin: Origin, parts: list[Specimens], scratch: Scratch) -> list[Specimens]:
-    """Curves are matched by name where files name them, and then a file may lack some. Otherwise, by order."""
+    """The files with the same points on each curve. Named curves are matched by name, and a file may lack some."""
     named = all(part.omits_missing and len(part.curve_names) == len(part.curves) for part in parts)
     if not named and len({len(part.curves) for part in parts}) > 1:
         return parts  # which pooling refuses, naming the odd file
@@ -122,7 +118,6 @@ def _by_name(part: Specimens, fixed: list[str], curves: dict[str, int]) -> Speci
     places = {name: at for at, name in enumerate(labels(fixed, curves))}
     count, _, dim = part.coordinates.shape
     coordinates = np.full((count, len(places), dim), np.nan)
-    coordinates[:, [places[name] for name in labels(part.landmarks or (), part.curve_names)]] = (
-        part.coordinates[:]
-    )
+    own = [places[name] for name in labels(part.landmarks or (), part.curve_names)]
+    coordinates[:, own] = part.coordinates[:]
     return replace(part, coordinates=coordinates, landmarks=list(places), curves=list(curves.values()))

@@ -102,7 +102,7 @@ def _require_free(location: Location, chosen: Export) -> None:
 
 
 def _export_cohort(cohort: xr.Dataset, location: Location, suffix: str, chosen: Export) -> None:
-    """An aligned cohort's columns go into a table beside a file that has no room for them."""
+    """Write a cohort. An aligned one's columns go into a table beside a file that has no room for them."""
     layout = chosen.layout or {".tps": "tps", ".txt": "morphoj"}.get(suffix, "wide")
     columns = [
         str(name) for name, item in cohort.items() if item.dims == ("specimen",) and name not in _BOOKKEEPING
@@ -112,23 +112,15 @@ def _export_cohort(cohort: xr.Dataset, location: Location, suffix: str, chosen: 
         raise InfoshapeError("`sizes` is for writing an aligned cohort as TPS")
     if layout in _WITHOUT_COLUMNS and columns and aligned:
         _require_free(beside := Location(f"{location}.csv"), chosen)
-        restore = " To have the sizes in the file itself, set `sizes`." * (
-            layout == "tps" and not chosen.sizes
-        )
-        notes.append(
-            f"has no room for {few(columns, 8)}: they are in {beside.name}, in the same order.{restore}"
-        )
+        notes.append(f"has no room for {few(columns, 8)}: they are in {beside.name}, in the same order.")
+        if layout == "tps" and not chosen.sizes:
+            notes[-1] += " To have the sizes in the file itself, set `sizes`."
     elif layout in _WITHOUT_COLUMNS and columns:
         notes.append(f"has no room for {few(columns, 8)}; a .csv file has.")
-    flags = (
-        schema.column(cohort, schema.OUTLIER.name)
-        if aligned and schema.OUTLIER.name in cohort
-        else np.zeros(0, bool)
-    )
-    if flags.any():
-        named = (
-            f"{schema.counted(int(flags.sum()), 'outlier')} ({schema.named(cohort, np.flatnonzero(flags))})"
-        )
+    flagged = aligned and schema.OUTLIER.name in cohort
+    if flagged and (flags := schema.column(cohort, schema.OUTLIER.name)).any():
+        rows = np.flatnonzero(flags)
+        named = f"{schema.counted(len(rows), 'outlier')} ({schema.named(cohort, rows)})"
         if chosen.outliers == "omit":
             cohort = cohort.isel(specimen=np.flatnonzero(~flags))
             notes.append(f"is without {named}.")
@@ -180,7 +172,7 @@ def _lost_structure(cohort: xr.Dataset, written: list[int]) -> list[str]:
 
 
 def _scales(block: xr.Dataset, coordinates: NDArray[Any]) -> NDArray[Any]:
-    """1 for an incomplete specimen, since geomorph applies no scale unless all have one."""
+    """The SCALE that restores each size; 1 if incomplete, since geomorph applies no scale unless all have one."""
     sizes = np.linalg.norm(coordinates - coordinates.mean(axis=1, keepdims=True), axis=(1, 2))
     return np.asarray(np.nan_to_num(block[schema.CENTROID_SIZE.name].to_numpy() / sizes, nan=1))
 

@@ -102,7 +102,7 @@ def _append(listed: dict[Location, bool], location: Location, options: Read) -> 
 
 
 def _part(options: Read) -> str:
-    """One file may be read for several sets of specimens."""
+    """A name for the part of a file that is read, since one file may hold several sets of specimens."""
     return digest_of([options.sheet, options.coordinate_columns, options.array])[:8]
 
 
@@ -120,14 +120,14 @@ def _entries(
 
 @contextmanager
 def _scratch(store: Location) -> Iterator[Scratch]:
-    """On the store's own disk if it has one: a compute node's /tmp is often small, or is memory."""
+    """A scratch file, on the store's own disk if it has one: a compute node's /tmp is often small, or is memory."""
     folder = next(parent for parent in store.path.parents if parent.is_dir()) if store.path else None
     with store.writing(), tempfile.TemporaryFile(dir=folder) as file:
         yield Scratch(file)
 
 
 def _lazy(rows: int, array: Array | pa.Array) -> Any:
-    """Text too, since Python's strings take several times the room of Arrow's."""
+    """`array` as a Dask array. Text is lazy too, since Python's strings take several times the room of Arrow's."""
     slices = Blocks.holding(slice(start, start + rows) for start in range(0, len(array), rows))
     sample = as_numpy(array[:1])
     blocks = slices.map(lambda part: as_numpy(array[part]))

@@ -25,10 +25,8 @@ def described(files: Mapping[str, Specimens], id_column: str | None) -> dict[str
     owner = np.repeat(np.arange(len(parts)), sizes)
     folder = os.path.commonprefix(list(files)).rpartition("/")[0]  # noqa: RUF071
     sources = pa.array([name.removeprefix(f"{folder}/") for name in files]).take(owner)
-    given, images = (
-        stacked([part.ids for part in parts], sizes),
-        stacked([part.images for part in parts], sizes),
-    )
+    given = stacked([part.ids for part in parts], sizes)
+    images = stacked([part.images for part in parts], sizes)
 
     if len(parts) > 1 and all(part.detected for part in parts) and images.null_count == len(images):
         # Every video has a frame 0.
@@ -54,16 +52,11 @@ def described(files: Mapping[str, Specimens], id_column: str | None) -> dict[str
 
 def stacked(pieces: list[Cells | None], sizes: list[int]) -> pa.Array:
     """One column from its pieces, null where a piece is absent."""
-    return pa.concat_arrays(
-        [
-            pa.nulls(size, pa.string())
-            if piece is None
-            else piece
-            if isinstance(piece, pa.Array)
-            else pa.array(piece, pa.string())
-            for piece, size in zip(pieces, sizes, strict=True)
-        ]
-    )
+    columns = []
+    for piece, size in zip(pieces, sizes, strict=True):
+        cells = pa.nulls(size, pa.string()) if piece is None else piece
+        columns.append(cells if isinstance(cells, pa.Array) else pa.array(cells, pa.string()))
+    return pa.concat_arrays(columns)
 
 
 def without_folders(paths: pa.Array) -> pa.Array:

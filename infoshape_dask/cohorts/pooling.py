@@ -99,7 +99,7 @@ def odd_files(files: Mapping[str, Specimens]) -> dict[str, InfoshapeError]:
 
 
 def _sizes(parts: list[Specimens], options: FileOptions) -> tuple[dict[str, Any], list[str]]:
-    """Scales apply only if every digitised specimen has one, since units must never mix."""
+    """Attributes and notes on scale and unit. Scales apply only if every digitised specimen has one."""
     count = sum(len(part.coordinates) for part in parts)
     scaled = sum(np.count_nonzero(part.scale > 0) for part in parts if part.scale is not None)
     for part in parts if 0 < scaled < count else ():

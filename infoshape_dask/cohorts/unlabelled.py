@@ -79,7 +79,7 @@ def _cohort(what: str, arrays: Iterable[Any], specimens: Sequence[Any] | None, *
     if not listed or not ragged.is_asked(origin.options):
         raise InfoshapeError(f"{what} must be a list with an array for each specimen, and `points` a number")
     found = ragged.as_asked(origin, Scratch(), *ragged.joined(origin, listed, name), name)
-    attrs = sampling_attrs(found.sampling) | (
-        {"curves": [list(range(*found.curves))]} if found.curves else {}
-    )
+    attrs = sampling_attrs(found.sampling)
+    if found.curves:
+        attrs["curves"] = [list(range(*found.curves))]
     return noted(from_array(found.coordinates, specimens=specimens).assign_attrs(attrs), *found.notes)

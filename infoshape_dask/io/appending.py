@@ -67,7 +67,7 @@ def ledger(store: Location, specimens: int) -> list[Imported]:
 
 
 def write_ledger(store: Location, entries: list[Imported]) -> None:
-    """Before the commit, which makes the new entries count."""
+    """Note the files behind the cohort. This comes before the commit, which makes the new entries count."""
     (store / _LEDGER).write(json.dumps(entries).encode())
 
 

@@ -37,7 +37,7 @@ def delimited(file: InputFile) -> Table:
 
 
 def _delimiter(text: str) -> str:
-    """The one that gives most rows one width, and then the most numbers."""
+    """The delimiter that gives most rows one width, and then the most numbers."""
     lines = list(islice(filter(str.strip, _lines(text)), HEAD_ROWS))
     sample = "".join([line for line in lines if not line.startswith("#")] or lines)
     lines = re.sub(r'"[^"]*"', "q", sample).rstrip("\n").split("\n")
@@ -74,11 +74,10 @@ def split_rows(text: str, first_line: int, delimiter: str, origin: Origin) -> It
     lines = _lines(text)
     if delimiter == _SPACES:
         for number, line in enumerate(lines, first_line):
-            quoted = '"' in line
-            yield (
-                number,
-                [a.replace('""', '"') or b for a, b in _WORD.findall(line)] if quoted else line.split(),
-            )
+            if '"' in line:
+                yield number, [quoted.replace('""', '"') or bare for quoted, bare in _WORD.findall(line)]
+            else:
+                yield number, line.split()
         return
     reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), first_line
     try:

@@ -31,7 +31,7 @@ def is_foreign(location: Location, manifest: str) -> bool:
 
 
 def _is_ours(metadata: bytes | None) -> bool:
-    """Copies keep every attribute, but Zarr's libraries write metadata on many lines, and we on one."""
+    """Whether we wrote this. Copies keep every attribute, but Zarr's libraries write many lines, and we one."""
     return metadata is not None and b"\n" not in metadata.strip()
 
 
@@ -71,9 +71,8 @@ def read_foreign(
                 f"{absent[0]}): lost, or never written. {meaning}"
             )
         eager = dims == (name,) and array.shape[0] <= schema.INDEXED_SPECIMENS
-        found = array.variable(
-            block if {"specimen", "other", "replicate"} & set(dims) and not eager else None
-        )
+        is_long = not {"specimen", "other", "replicate"}.isdisjoint(dims)
+        found = array.variable(block if is_long and not eager else None)
         variables[name] = xr.Variable(dims, found.data, found.attrs)
     try:
         xr.Dataset({f"_{name}": variable for name, variable in variables.items()})
@@ -85,7 +84,7 @@ def read_foreign(
 
 
 def _arrays(location: Location, files: Mapping[str, Any]) -> dict[str, ForeignArray]:
-    """By their paths in the store. One that is the store itself has an empty path."""
+    """The arrays, by their paths in the store. One that is the store itself has an empty path."""
     arrays = {}
     for path, _, name in sorted(file.rpartition("/") for file in files):
         if name in (METADATA, ".zarray"):
@@ -133,7 +132,7 @@ def _as_cohort(
 
 
 def _meaning_of_absence(name: str, array: ForeignArray) -> str | None:
-    """Writers leave out a chunk that holds only the fill value, so a lost one looks the same."""
+    """What to tell of absent chunks, if anything. Writers leave out those of fill values, which look like lost ones."""
     fill, kind = array.stored.fill_value, array.stored.dtype.kind
     if name != _COORDINATES:
         # Flags that are never raised are rightly absent.
@@ -174,7 +173,7 @@ def _completed(
 
 
 def _digitised(coordinates: NDArray[Any], dtype: Any) -> NDArray[Any]:
-    """A specimen that is all in one place was never filled in."""
+    """The coordinates as `dtype`, and NaN for a specimen that is all in one place: it was never filled in."""
     coordinates = coordinates.astype(dtype)
     alike = np.flatnonzero(coordinates[:, 0, 0] == coordinates[:, -1, 0])
     coordinates[alike[(coordinates[alike] == coordinates[alike, :1]).all(axis=(1, 2))]] = np.nan

@@ -55,7 +55,7 @@ def _codecs(metadata: Mapping[str, Any]) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class ForeignArray:
-    """Its metadata is read once and carried, so what tasks decode is what was checked."""
+    """An array with its metadata, which is read once and carried, so what tasks decode is what was checked."""
 
     location: Location
     metadata: Mapping[str, Any]

@@ -256,7 +256,7 @@ def _is_denial(error: Exception) -> bool:
 
 
 def _files_in(folder: str, prefix: str, deep: bool) -> Iterator[tuple[str, Stamp]]:
-    """Without pathlib, which would take most of the time: a large job lists its chunks on the driver."""
+    """The files in a local folder. pathlib would take most of the time, as a large job lists its chunks."""
     try:
         entries = list(os.scandir(folder))
     except OSError:

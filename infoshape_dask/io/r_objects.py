@@ -51,11 +51,8 @@ class RValue:
 
     def dimnames(self, axis: int) -> list[str | None]:
         """The names along one dimension of an array, if it has them."""
-        names = (
-            RValue(self.attributes["dimnames"].node.value[axis]).text()
-            if "dimnames" in self.attributes
-            else []
-        )
+        given = self.attributes.get("dimnames")
+        names = [] if given is None else RValue(given.node.value[axis]).text()
         return names if len(names) == self.dims[axis] else []
 
     def row_names(self) -> list[str | None]:

@@ -26,9 +26,8 @@ class Body:
     line: int  # the first line of data
     width: int
     needed: int  # a row may end early, after this many cells
-    floats: tuple[
-        int, ...
-    ] = ()  # columns that a program wrote, whose plain numbers need not pass through text
+    # Columns that a program wrote, whose plain numbers need not pass through text.
+    floats: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -77,9 +76,8 @@ class Table:
     """A table's first rows, to find its layout in, and a way to load all of them."""
 
     head: list[Row]  # trimmed, without empty rows
-    loaders: Callable[
-        [Body], Iterator[Callable[[], Rows]]
-    ]  # each loads some rows, and can be sent to a worker
+    # Each loads some rows, and can be sent to a worker.
+    loaders: Callable[[Body], Iterator[Callable[[], Rows]]]
     headed: bool = False  # the first row is known to be the header
 
     @staticmethod

@@ -37,10 +37,8 @@ class DiskArray:
 
     def is_before(self, other: "DiskArray") -> bool:
         """Whether `other` goes on in the file where this ends."""
-        return (self.offset + math.prod(self.shape) * self.dtype.itemsize, self.dtype) == (
-            other.offset,
-            other.dtype,
-        )
+        end = self.offset + math.prod(self.shape) * self.dtype.itemsize
+        return end == other.offset and self.dtype == other.dtype
 
     def _mapped(self) -> NDArray[Any]:
         with self.lock:  # mapping moves the file's position

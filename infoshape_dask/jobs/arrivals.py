@@ -42,7 +42,7 @@ class Arrivals:
 
     @classmethod
     def of(cls, raw: xr.Dataset, claim: Claim, previous: Location | None) -> Self:
-        """Also leaves the next run what it needs for this."""
+        """Find the specimens of `raw` in the `previous` run, and leave their hashes for the next."""
         hashes, places = _hashes(raw), np.full(raw.sizes["specimen"], -1)
         attrs = {key: value for key, value in raw.attrs.items() if key != "notes"}
         name = digest_of([claim.record.method, __version__, schema.landmark_names(raw), repr(attrs)])[:16]
@@ -94,7 +94,7 @@ def _joined(earlier: xr.Variable, fresh: xr.Variable) -> xr.Variable:
 
 
 def _fits(fresh: xr.Variable, earlier: xr.Variable | None) -> bool:
-    """Anything that is not over specimens must be the model's, and not have been learnt from them."""
+    """Whether the two can be joined: what is not over specimens must be the model's, and so the same in both."""
     if earlier is None or fresh.dims != earlier.dims:
         return False
     return "specimen" in fresh.dims or xr.DataArray(fresh).equals(xr.DataArray(earlier))

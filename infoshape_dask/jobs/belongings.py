@@ -20,7 +20,7 @@ _LAST_WRITE_SECONDS = 2  # for a write that passed the fence just before it move
 
 
 def lease_on(folder: Location) -> Lease:
-    """Held from before anything is written until the run ends."""
+    """The lease on an output folder, which a run holds from before it writes anything until it ends."""
     return Lease(folder / CLAIMS, str(folder))
 
 

@@ -33,20 +33,23 @@ class Identity:
         """
         paths = job.sources()
         found = at_once(lambda path: pinned(path, known, (states or {}).get(Location(path).url)), paths)
-        fingerprints = {path: source.fingerprint for path, source in zip(paths, found, strict=True)}
-        asked = _asked(job.with_sources(fingerprints.__getitem__))
         sources = dict(zip(paths, found, strict=True))
+        fingerprints = {path: source.fingerprint for path, source in sources.items()}
+        asked = _asked(job.with_sources(fingerprints.__getitem__))
         return cls(job, sources, fingerprints, digest_of(asked), digest_of(asked | {"input": None}))
+
+    @property
+    def _stores(self) -> dict[str, Store]:
+        return {path: source for path, source in self.sources.items() if isinstance(source, Store)}
 
     @property
     def snapshots(self) -> dict[str, Document]:
         """The state of each cohort that may grow, by its URL."""
-        stores = ((path, source) for path, source in self.sources.items() if isinstance(source, Store))
-        return {Location(path).url: store.state for path, store in stores if store.state}
+        return {Location(path).url: store.state for path, store in self._stores.items() if store.state}
 
     @property
     def digests(self) -> dict[str, str]:
-        """Those of the files, by stamp."""
+        """The digest of each file, by its stamp."""
         files = (source for source in self.sources.values() if isinstance(source, Files))
         return {content.stamp: content.digest for each in files for content in each.contents.values()}
 
@@ -67,9 +70,7 @@ class Identity:
     def has_input_of(self, record: Record) -> bool:
         found = dict(self.fingerprints)
         if record.method is None:
-            found |= {
-                path: of_listing(each.place) for path, each in self.sources.items() if isinstance(each, Store)
-            }
+            found |= {path: of_listing(store.place) for path, store in self._stores.items()}
         return sorted(found.values()) == sorted(record.fingerprint.values())
 
 

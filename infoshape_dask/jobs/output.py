@@ -26,9 +26,8 @@ from infoshape_dask.jobs.sources import of_listing
 from infoshape_dask.jobs.spec import Job
 from infoshape_dask.schema import log
 
-_ALWAYS_VERIFIED_BYTES = (
-    64 << 20
-)  # larger results are read again only if a file's size or version has changed
+# Larger results are read again only if a file's size or version has changed.
+_ALWAYS_VERIFIED_BYTES = 64 << 20
 _ERROR_BYTES = 1 << 14
 
 Standing = Literal["new", "unfinished", "finished", "replaced"]

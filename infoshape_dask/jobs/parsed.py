@@ -55,7 +55,7 @@ class Archive:
         return ((file, found[file]) for file in files)
 
     def _read(self, keys: Mapping[Location, str], scratch: Scratch) -> tuple[dict[Location, Parsed], int]:
-        """Those that are there and pass their checksums, and the number of all that are there."""
+        """The stored readings of these files that pass their checksums, and the number of all that are stored."""
         found: dict[Location, Parsed] = {}
         with ExitStack() as stack, self.location.reading(), suppress(FileNotFoundError, zipfile.BadZipFile):
             stream = stack.enter_context(self.location.open())

@@ -55,7 +55,7 @@ class Series:
         return Location(self.pattern.url.replace(DATE, label))
 
     def runs(self) -> Iterator[Run]:
-        """Newest first."""
+        """The folders that hold a job, newest first."""
         for label, _, _ in self._labels():
             if record := Record.read(self.folder(label)):
                 yield Run(label, self.folder(label), record)
@@ -97,7 +97,7 @@ class Series:
         return (folder for folder in map(self.folder, recent) if folder.names() == [HIDDEN])
 
     def _labels(self) -> list[tuple[str, str, int]]:
-        """Each with its day and its number, newest first."""
+        """The dated names that exist, each with its day and its number, newest first."""
         found = (match for name in self.parent.names() if (match := self._form.fullmatch(name)))
         labels = [(each[1], each[2], int(each[3] or 1)) for each in found]
         return sorted(labels, key=lambda row: row[1:], reverse=True)

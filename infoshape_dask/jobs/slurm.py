@@ -132,7 +132,7 @@ def slurm_cluster(
 
 
 async def _replace_unheard(cluster: Any, size: Capacity) -> None:
-    """Dask replaces only a worker that it has heard from, not a job that was cancelled in the queue.
+    """Replace the jobs that end before their worker connects, such as in the queue, which Dask never hears of.
 
     The tries are few, since a job that cannot start a worker at all would fail in the same way each time.
     """
@@ -159,21 +159,16 @@ async def _replace_unheard(cluster: Any, size: Capacity) -> None:
 
 def _lifetime(options: Slurm) -> list[str]:
     """Flags that have the workers retire one by one. Dask holds a death at the wall time against the worker's tasks."""
-    limits = [
-        options.walltime,
-        *(flag.removeprefix("--time=") for flag in options.flags if flag.startswith("--time=")),
-    ]
-    if not (seconds := _in_seconds(limits[-1])):
+    flagged = [flag.removeprefix("--time=") for flag in options.flags if flag.startswith("--time=")]
+    if not (seconds := _in_seconds(flagged[-1] if flagged else options.walltime)):
         return []
-    margin, stagger = (
-        min(seconds / 4, 600),
-        min(seconds / 10, 600),
-    )  # the margin is for starting and for leaving
+    margin = min(seconds / 4, 600)  # for starting and for leaving
+    stagger = min(seconds / 10, 600)
     return ["--lifetime", f"{seconds - margin - stagger:.0f}s", "--lifetime-stagger", f"{stagger:.0f}s"]
 
 
 def _in_seconds(walltime: str) -> int:
-    """Of M, M:S, H:M:S, D-H, D-H:M or D-H:M:S, in whole minutes as Slurm takes them; 0 for no limit."""
+    """The seconds of M, M:S, H:M:S, D-H, D-H:M or D-H:M:S, rounded up to minutes as Slurm does; 0 for no limit."""
     if not walltime[0].isdecimal() or not re.fullmatch(_WALLTIME, walltime):
         return 0
     days, _, clock = walltime.rpartition("-")

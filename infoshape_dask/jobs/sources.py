@@ -56,7 +56,7 @@ class Store:
         return cls(place, state, _of_rows(place, state) if state else of_listing(place))
 
     def require_unchanged(self) -> None:
-        """An append is no change to the specimens that were there."""
+        """Raise `InputChangedError` unless the store holds what it did. An append is no change."""
         try:
             same = Store.of(self.place, self.state).fingerprint == self.fingerprint
         except DamagedStoreError:
@@ -65,9 +65,9 @@ class Store:
             raise InputChangedError(self.place)
 
     def open(self, array: str | None) -> xr.Dataset:
-        return (
-            load_snapshot(self.place, self.state) if self.state else load(cohort_in(self.place), array=array)
-        )
+        if self.state:
+            return load_snapshot(self.place, self.state)
+        return load(cohort_in(self.place), array=array)
 
 
 def pinned(path: str, known: Mapping[str, str], state: Document | None = None) -> Files | Store:
@@ -86,7 +86,7 @@ def store_at(path: str) -> Location | None:
 
 
 def cohort_in(store: Location) -> Location:
-    """A job's results stand for their aligned cohort."""
+    """The cohort that `store` stands for: itself, or the aligned one among a job's results."""
     return store / COHORT if store.name == RESULT and is_whole(store / COHORT) else store
 
 
@@ -106,7 +106,7 @@ def _growing(place: Location) -> Document | None:
 
 
 def _of_rows(place: Location, state: Document) -> str:
-    """An append writes each array's last chunk again, so that one is known by the values in it."""
+    """The fingerprint of the rows in `state`. An append writes each last chunk again, so that counts by its values."""
     files = place.files()
     known: list[object] = [state]
     for name, array in arrays_of(place, state).items():

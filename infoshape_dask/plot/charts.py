@@ -8,9 +8,7 @@ from matplotlib.axes import Axes
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.clustering import gaps
-from infoshape_dask.analyses.clustering.base import (
-    clusterings,
-)
+from infoshape_dask.analyses.clustering.base import clusterings
 from infoshape_dask.analyses.clustering.numbering import by_position
 from infoshape_dask.analyses.clustering.separation import FEWEST
 from infoshape_dask.analyses.preparation.align import aligned
@@ -73,12 +71,8 @@ def relation(
 
 def candidates(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """The score of each number of clusters that `cluster` tried."""
-    return draw(
-        cluster_figures.candidates(
-            result_of(result, "cluster", having="score", when=" that chose its number")
-        ),
-        ax,
-    )
+    result_of(result, "cluster", having="score", when=" that chose its number")
+    return draw(cluster_figures.candidates(result), ax)
 
 
 def dendrogram(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
@@ -106,9 +100,8 @@ def silhouette(values: xr.DataArray | xr.Dataset, labels: Any, *, ax: Axes | Non
 def confusion(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """Known labels against the predictions of `classify`, or against the clusters in `validate`."""
     result_of(result, "classify", "validate", having="confusion", when=" with known labels")
-    return draw(
-        (classify_figures if result.attrs["kind"] == "classify" else validate_figures).confusion(result), ax
-    )
+    figures = classify_figures if result.attrs["kind"] == "classify" else validate_figures
+    return draw(figures.confusion(result), ax)
 
 
 def comparison(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:

@@ -8,10 +8,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.clustering.base import (
-    clustering_of,
-    labellers,
-)
+from infoshape_dask.analyses.clustering.base import clustering_of, labellers
 from infoshape_dask.analyses.clustering.numbering import numbers
 from infoshape_dask.analyses.deformation.ends import pick, shape_of
 from infoshape_dask.analyses.preparation.align import aligned

@@ -41,9 +41,8 @@ def landmark_map(
     ax: Axes | None = None,
 ) -> Axes:
     """The landmarks that differ with a `term` of an `anova`: by default, the first that was tested."""
-    return _first(
-        anova_figures.landmark_maps(styled(result_of(result, "anova"), links, turn, flip), term), ax
-    )
+    result = styled(result_of(result, "anova"), links, turn, flip)
+    return _first(anova_figures.landmark_maps(result, term), ax)
 
 
 def adjusted_means(
@@ -56,9 +55,8 @@ def adjusted_means(
     ax: Axes | None = None,
 ) -> Axes:
     """The adjusted mean shapes of the groups of a `term` of an `anova`: by default, the first."""
-    return _first(
-        anova_figures.adjusted_means(styled(result_of(result, "anova"), links, turn, flip), term), ax
-    )
+    result = styled(result_of(result, "anova"), links, turn, flip)
+    return _first(anova_figures.adjusted_means(result, term), ax)
 
 
 def allometry(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
@@ -99,9 +97,8 @@ def directional_asymmetry(
     ax: Axes | None = None,
 ) -> Axes:
     """The grid that takes one side of an `asymmetry` to the other."""
-    return _first(
-        asymmetry_figures.directional_asymmetry(styled(result_of(result, "asymmetry"), links, turn, flip)), ax
-    )
+    result = styled(result_of(result, "asymmetry"), links, turn, flip)
+    return _first(asymmetry_figures.directional_asymmetry(result), ax)
 
 
 def fluctuating_asymmetry(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
@@ -118,9 +115,8 @@ def landmark_errors(
     ax: Axes | None = None,
 ) -> Axes:
     """Each landmark's digitising error and fluctuating asymmetry, in an `asymmetry`."""
-    return _first(
-        asymmetry_figures.landmark_errors(styled(result_of(result, "asymmetry"), links, turn, flip)), ax
-    )
+    result = styled(result_of(result, "asymmetry"), links, turn, flip)
+    return _first(asymmetry_figures.landmark_errors(result), ax)
 
 
 def pls(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
@@ -138,6 +134,5 @@ def pls_shape(
     ax: Axes | None = None,
 ) -> Axes:
     """The grid to one end of the first component of a `pls`."""
-    return draw(
-        pls_figures.covarying_shapes(styled(result_of(result, "pls"), links, turn, flip))[positive], ax
-    )
+    result = styled(result_of(result, "pls"), links, turn, flip)
+    return draw(pls_figures.covarying_shapes(result)[positive], ax)

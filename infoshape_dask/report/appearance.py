@@ -33,10 +33,8 @@ class Appearance(Options):
     def applied(self, source: xr.Dataset) -> xr.Dataset:
         """A cohort or a result, with the attributes by which figures follow these options."""
         if self.links is not None:
-            names, lines = (
-                schema.landmark_names(source),
-                landmarks.indices(source, self.links, "links", ("from", "to")),
-            )
+            names = schema.landmark_names(source)
+            lines = landmarks.indices(source, self.links, "links", ("from", "to"))
             pairs = [[names[a], names[b]] for line in lines for a, b in pairwise(line)]
             source = source.assign_attrs({schema.LINKS: pairs})
         if self.turn or self.flip:

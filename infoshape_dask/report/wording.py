@@ -25,9 +25,8 @@ def number(value: float) -> str:
     """A count in full, and a measurement to three digits."""
     if not math.isfinite(value):
         return "–"
-    return (f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 100 else f"{value:#.3g}").replace(
-        "-", "−"
-    )
+    form = ",.0f" if isinstance(value, int) or abs(value) >= 100 else "#.3g"
+    return format(value, form).replace("-", "−")
 
 
 def paragraph(sentences: Iterable[str]) -> str:

@@ -124,10 +124,8 @@ class Evolve(Analysis):
 
     def _errors(self, points: TimePoints, courses: dict[int, Course]) -> dict[str, xr.Variable]:
         count = len(points.times)
-        errors, groups = (
-            np.full((2, count, len(_TASKS)), np.nan),
-            np.pad(points.groups, 2, constant_values=-1),
-        )
+        errors = np.full((2, count, len(_TASKS)), np.nan)
+        groups = np.pad(points.groups, 2, constant_values=-1)
         for task, offsets in enumerate(_TASKS.values()):
             ends = np.add.outer(offsets, np.arange(count))
             able = (groups[ends + 2] == points.groups).all(axis=0)

@@ -106,10 +106,8 @@ class Route(Width):
         features = metric.features(Shapes(ends, covariances))
         length = float(metric.tile(features, features)[0][0, 1])
         variance, isotropic = variances(covariances), self.covariance == "round"
-        sigmas = np.sqrt(variance.mean(axis=-1, keepdims=True) if isotropic else variance) * np.ones_like(
-            ends
-        )
-        return *metric.path(ends, sigmas, times, isotropic), length
+        sigmas = np.sqrt(variance.mean(axis=-1, keepdims=True) if isotropic else variance)
+        return *metric.path(ends, sigmas * np.ones_like(ends), times, isotropic), length
 
 
 class TimedRoute(Route):

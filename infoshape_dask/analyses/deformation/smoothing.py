@@ -32,7 +32,7 @@ class Course(NamedTuple):
 
 
 def course(points: TimePoints, smooth: bool) -> Course:
-    """For one group's time points, of which there are at least two."""
+    """The course through one group's time points, of which there are at least two."""
     count, noise = len(points.times), _noise(points)
     offsets = (points.means - np.average(points.means, axis=0, weights=points.counts)).reshape(count, -1)
     between = float(points.counts @ np.square(offsets).sum(axis=1))
@@ -70,7 +70,7 @@ def _noise(points: TimePoints) -> float:
 
 
 class _Spline(NamedTuple):
-    """In Demmler and Reinsch's basis, where each stiffness only scales the coefficients."""
+    """A penalised spline in Demmler and Reinsch's basis, where each stiffness only scales the coefficients."""
 
     knots: Array  # the time points that are knots
     counts: NDArray[np.int64]

@@ -21,7 +21,7 @@ _MOST_TIMES = 1000  # of a group that may be smoothed; beyond that, neighbouring
 
 @dataclass(frozen=True)
 class TimePoints:
-    """Sorted by group, and then by time."""
+    """The observed times of all groups, sorted by group and then by time."""
 
     groups: Labels
     times: Array
@@ -53,7 +53,7 @@ def times_of(cohort: xr.Dataset, name: str) -> Array:
 def time_points(
     cohort: xr.Dataset, times: Array, groups: Labels, used: NDArray[np.bool_], pool: bool
 ) -> TimePoints:
-    """One pass over the `used` specimens of an aligned cohort."""
+    """The time points of an aligned cohort's `used` specimens, in one pass."""
     distinct, moment = np.unique(times[used], return_inverse=True)
     labels = np.full(len(used), schema.LEFT_OUT, np.int32)
     keys, labels[used], counts = np.unique(

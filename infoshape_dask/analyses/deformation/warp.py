@@ -82,9 +82,8 @@ def _moved_onto(track: Array, shape: Array) -> tuple[Array, float]:
         return track, 1.0
     centre = shape[known].mean(axis=0)
     fits = fit(track[[0, 0]][:, known], shape[known] - centre, np.array([False, True]))
-    hand = int(
-        fits.cosine[1] > fits.cosine[0] + 1e-9
-    )  # mirrored only if that fits better: a line fits both ways
+    # Mirrored only if that fits better: a line fits both ways.
+    hand = int(fits.cosine[1] > fits.cosine[0] + 1e-9)
     scale = float(fits.cosine[hand] * np.linalg.norm(shape[known] - centre) / fits.size[hand])
     if not scale > 0:
         raise InfoshapeError("the digitised specimen is not the shape at the start of the path")
@@ -132,7 +131,7 @@ class Warp(Flowing, Route, Between):
         return schema.noted(schema.dataset("warp", variables, cohort, **attrs), *self.notes(warp))
 
     def _digitised(self, raw: xr.Dataset) -> Array | None:
-        """An average of specimens was never digitised, so its warp stays in the aligned frame."""
+        """The start as it was read; None for an average of specimens, whose warp stays in the aligned frame."""
         if self.image or self.points or np.asarray(raw["specimen"].data == self.start).any():
             return np.asarray(pick(raw, self.start)[schema.COORDINATES.name].values[0], np.float64)
         return None

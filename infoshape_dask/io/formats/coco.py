@@ -14,7 +14,7 @@ from infoshape_dask.io.tables import distinct
 
 
 def recognises(file: InputFile) -> bool:
-    """In a large file, the list of images can fill all that has been read."""
+    """Whether this is JSON with a key of COCO's. In a large file, the images can fill all that has been read."""
     is_json = file.head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith((b"{", b"["))
     keys = rb'"(image_id|file_name)"\s*:'
     return is_json and bool(re.search(keys, file.head.replace(b"\0", b"")))
@@ -59,9 +59,8 @@ def _keypoints(file: InputFile, document: dict[str, Any]) -> Specimens:
     files = {item["id"]: str(item["file_name"]) for item in document.get("images", ())}
     images = [files.get(item["image_id"], str(item["image_id"])) for item in found]
     pairs = [[int(end) for end in pair] for pair in kind.get("skeleton") or ()]
-    first = (
-        0 if any(0 in pair for pair in pairs) else 1
-    )  # the format counts from 1, but not all its writers do
+    # The format counts from 1, but not all its writers do.
+    first = 0 if any(0 in pair for pair in pairs) else 1
     links = [[end - first for end in pair] for pair in pairs if len(pair) == 2]
     return Specimens(
         np.ascontiguousarray(values[..., :2]),

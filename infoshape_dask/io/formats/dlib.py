@@ -29,9 +29,8 @@ def read(file: InputFile) -> Specimens:
     places = {found[index]: place for place, index in enumerate(in_order(found))}
     require_dense(file.origin, len(images) * len(places), len(names))
     coordinates = np.full((len(images), len(places), 2), np.nan)
-    coordinates[rows, [places[name] for name in names]] = numbers(cells, file.origin, lambda _: None).reshape(
-        -1, 2
-    )
+    points = numbers(cells, file.origin, lambda _: None).reshape(-1, 2)
+    coordinates[rows, [places[name] for name in names]] = points
     return Specimens(
         coordinates, images=images, columns={"label": labels}, landmarks=list(places), omits_missing=True
     )

@@ -1,4 +1,4 @@
-"""For formats in XML or JSON."""
+"""The documents of formats in XML or JSON."""
 
 import json
 from typing import TYPE_CHECKING, Any

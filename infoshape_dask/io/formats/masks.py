@@ -45,6 +45,7 @@ def traced(origin: Origin, pixels: NDArray[Any]) -> Specimens:
     image = origin.name.rpartition("/")[2]
     stem, (rows, columns) = image.rpartition(".")[0] or image, pieces.centroid[chosen].round(2).T
     measures = {"label": labels, "centre_row": rows, "centre_column": columns, "area": pieces.area[chosen]}
+    too_small = f"objects left out, as they have under {options.smallest_area} pixels (`smallest_area`)"
     return Specimens(
         coordinates,
         ids=[stem] if binary and len(chosen) == 1 else [f"{stem}_{label}" for label in labels.tolist()],
@@ -54,9 +55,7 @@ def traced(origin: Origin, pixels: NDArray[Any]) -> Specimens:
         sampling="closed",
         tallies={
             "objects left out, as they touch the image's border": int(cut.sum()),
-            f"objects left out, as they have under {options.smallest_area} pixels (`smallest_area`)": int(
-                small.sum()
-            ),
+            too_small: int(small.sum()),
             IN_PIECES: parted,
         },
     )

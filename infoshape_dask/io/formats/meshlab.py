@@ -8,15 +8,10 @@ from infoshape_dask.io.inputs import InputFile
 
 def read(file: InputFile) -> Specimens:
     """One specimen. A point that was skipped is stored at the origin, and is not active."""
-    points = [
-        Point(
-            UNPLACED
-            if point.get("active") == "0"
-            else [point.attrib[axis] for axis in "xyz" if axis in point.attrib],
-            point.get("name", ""),
-        )
-        for point in xml_root(file).iter("point")
-    ]
+    points = []
+    for point in xml_root(file).iter("point"):
+        cells = [point.attrib[axis] for axis in "xyz" if axis in point.attrib]
+        points.append(Point(UNPLACED if point.get("active") == "0" else cells, point.get("name", "")))
     return specimen(file.origin, points)
 
 

@@ -35,7 +35,7 @@ Words = list[tuple[int, str]]
 
 
 def recognises(file: InputFile) -> bool:
-    """A header of digits alone could be a row of a table, unless the file's name or comments say otherwise."""
+    """Whether a header comes first. One of digits alone could be a table's row, so it needs an ending or a comment."""
     text = file.start[: 1 << 16]
     header = next((line for _, line in numbered_lines(text, _COMMENTS)), "")
     marked = file.suffix in _SUFFIXES or text.lstrip().startswith(_COMMENTS) or re.search("[LBDlbd]", header)

@@ -13,9 +13,8 @@ from infoshape_dask.io.scratch import SLAB_VALUES, Array, Scratch
 from infoshape_dask.schema import counted
 
 OUTLINE_POINTS, SET_POINTS = 64, 256
-MOST_CURVE_POINTS = (
-    50  # unless more are asked for: a traced curve has one for each pixel, and sliding is cubic
-)
+# Unless more are asked for: a traced curve has one for each pixel, and sliding is cubic.
+MOST_CURVE_POINTS = 50
 IN_PIECES = "objects in several pieces, of which the largest was taken"
 
 Counts = NDArray[np.integer]

@@ -1,4 +1,4 @@
-"""For formats that hold one specimen to a file."""
+"""A specimen from its points as written, for formats that hold one to a file."""
 
 import re
 from collections.abc import Sequence

@@ -39,15 +39,12 @@ def _unit(stated: Any) -> str:
 
 
 def _points(markup: dict[str, Any]) -> list[Point]:
-    return [
-        Point(
-            [str(value) for value in point.get("position") or UNPLACED]
-            if str(point.get("positionStatus")).lower() not in _NOT_PLACED
-            else UNPLACED,
-            str(point.get("label", "")),
-        )
-        for point in markup.get("controlPoints", ())
-    ]
+    points = []
+    for point in markup.get("controlPoints", ()):
+        placed = point.get("position") and str(point.get("positionStatus")).lower() not in _NOT_PLACED
+        cells = list(map(str, point["position"])) if placed else UNPLACED
+        points.append(Point(cells, str(point.get("label", ""))))
+    return points
 
 
 FORMAT = Format((".json",), has(r'"markups"\s*:|"@schema"[^,]*markups-schema'), read)

@@ -74,7 +74,7 @@ def _matrices(file: InputFile) -> list[_Block]:
 
 
 def _columns(block: _Block, line: str) -> int:
-    """The first versions did not state them."""
+    """A matrix's number of columns, which the first versions did not state."""
     return 3 if block.attributes.get("ncol", str(line.count("\t"))) == "3" else 2
 
 

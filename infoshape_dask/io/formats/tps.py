@@ -78,15 +78,11 @@ def read(file: InputFile) -> Specimens:
     if uneven := pc.count_distinct(placed["layout"]).as_py() > 1:
         # Records may differ in the lengths of what is resampled.
         lengths = r"\d+(,| points| landmarks)" if ragged.is_asked(file.options) else r"\d+(,| points)"
-        require_alike(
-            file.origin,
-            pc.replace_substring_regex(placed["layout"], lengths, r"some\1").to_pylist(),
-            describe,
-        )
+        layouts = pc.replace_substring_regex(placed["layout"], lengths, r"some\1")
+        require_alike(file.origin, layouts.to_pylist(), describe)
     points, counts = file.scratch.stack([part.points for part in parts]), np.zeros((1, 1), np.intp)
-    counts = (
-        np.concatenate([part.counts for part in parts]).reshape(len(placed), -1) if len(placed) else counts
-    )
+    if len(placed):
+        counts = np.concatenate([part.counts for part in parts]).reshape(len(placed), -1)
     if uneven or (len(placed) and ragged.is_asked(file.options)):
         found = ragged.records(file.origin, file.scratch, points, counts, describe)
     else:
@@ -182,10 +178,7 @@ def _check(entries: _Entries, excused: Counts, origin: Origin) -> dict[int, str]
     followed[excused] = False
     for faulty, cause in (
         (entries.under("ID", "IMAGE", "SCALE", "POINTS") & ~inside, "comes before the first LM="),
-        (
-            followed & inside & ~counted & ~entries.under(*_PASSED_OVER),
-            "has lines below it, but no LM=",
-        ),
+        (followed & inside & ~counted & ~entries.under(*_PASSED_OVER), "has lines below it, but no LM="),
     ):
         if faulty.any():
             index = int(faulty.argmax())

@@ -50,7 +50,7 @@ class Start:
     mark: str
 
 
-def drive(entry: Entry, setting: DriverSetup, server: Connection, output: Connection, silence: float) -> None:
+def drive(entry: Entry, setup: DriverSetup, server: Connection, output: Connection, silence: float) -> None:
     """Run the job, sending `server` its progress and then an `Outcome` or an `Interruption`."""
     for stream in (1, 2):
         os.dup2(output.fileno(), stream)
@@ -63,14 +63,11 @@ def drive(entry: Entry, setting: DriverSetup, server: Connection, output: Connec
     ending: Outcome | Interruption
     try:
         with stop_on_signals():
-            ending = _run(entry, setting, server)
+            ending = _run(entry, setup, server)
     except Stopped:
         ending = Interruption()
-    except (
-        LeaseHeld,
-        LeaseLost,
-        InputChangedError,
-    ) as error:  # an earlier driver may still be on its way out
+    except (LeaseHeld, LeaseLost, InputChangedError) as error:
+        # An earlier driver may still be on its way out.
         ending = Interruption(str(error))
     except InfoshapeError as error:
         ending = Outcome(state="failed", error=str(error), try_again=isinstance(error, TryAgainError))
@@ -81,7 +78,7 @@ def drive(entry: Entry, setting: DriverSetup, server: Connection, output: Connec
         server.send(ending)
 
 
-def _run(entry: Entry, setting: DriverSetup, server: Connection) -> Outcome:
+def _run(entry: Entry, setup: DriverSetup, server: Connection) -> Outcome:
     # Late, since the server imports this module too.
     from infoshape_dask.jobs.output import Output
     from infoshape_dask.jobs.run import run_into
@@ -94,15 +91,15 @@ def _run(entry: Entry, setting: DriverSetup, server: Connection) -> Outcome:
             last_sent, last_stage = time.monotonic(), event.stage
             server.send(event)
 
-    target = Output(setting.confinement.admit(entry))
+    target = Output(setup.confinement.admit(entry))
     server.send(Start(target.progress_mark()))
-    with attached(setting.scheduler, setting.execution), progress.listening(report), logged_progress():
+    with attached(setup.scheduler, setup.execution), progress.listening(report), logged_progress():
         output = run_into(target).output
     return Outcome(state="succeeded", output="" if output == entry.output else output.url)
 
 
 def _stop_without_server(server: Connection, silence: float) -> None:
-    """A server that has died or frozen loses the job to another, whose driver must find the output free."""
+    """End this process once its server has died or frozen, so that the next driver finds the output free."""
     with suppress(EOFError, OSError):
         while server.poll(silence):
             server.recv_bytes()

@@ -30,10 +30,11 @@ from infoshape_dask.jobs.service.states import HEARTBEAT, Attempt, Outcome, Stat
 
 _SILENCE = 12 * HEARTBEAT  # wide, since it compares two machines' clocks
 _ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
+_QUEUED = re.compile(rf"({_ID.pattern})(?:@(-?[0-9]+))?")  # with its priority
 
 
 def refuse_execution(spec: Mapping[str, Any]) -> None:
-    """`execution` would let a submitter start processes, or call other hosts, as the server."""
+    """Refuse a job with `execution`, which would let it start processes, or call other hosts, as the server."""
     if spec.get("execution") is not None:
         raise InfoshapeError("a submitted job runs on the server's cluster: remove its `execution`")
 
@@ -215,17 +216,13 @@ class JobRoot:
 
     def entries(self) -> list[Entry]:
         """Every job. A folder whose submitter was killed while it stored a cohort is none."""
-        listed = (
-            Entry(self.location, name) for name in (self.location / "jobs").names() if _ID.fullmatch(name)
-        )
+        ids = filter(_ID.fullmatch, (self.location / "jobs").names())
+        listed = (Entry(self.location, id) for id in ids)
         return [entry for entry in listed if "spec.json" in entry.folder.names()]
 
     def unfinished(self) -> list[Entry]:
-        """In the order in which they should start."""
-        found = (
-            re.fullmatch(rf"({_ID.pattern})(?:@(-?[0-9]+))?", name)
-            for name in (self.location / "queue").names()
-        )
+        """The jobs that have yet to end, in the order in which they should start."""
+        found = map(_QUEUED.fullmatch, (self.location / "queue").names())
         ranked = sorted((-int(match[2] or 0), match[1]) for match in found if match)
         return list(dict.fromkeys(Entry(self.location, id) for _, id in ranked))
 

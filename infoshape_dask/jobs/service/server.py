@@ -169,14 +169,14 @@ class _Server:
         if (seconds := min(ticket.time_limit or math.inf, self._time_limit) - used) <= 0:
             return OUT_OF_TIME
         try:
-            setting = DriverSetup(self._confinement, self._cluster.execution, self._cluster.scheduler())
+            setup = DriverSetup(self._confinement, self._cluster.execution, self._cluster.scheduler())
         except InfoshapeError as error:
             return Outcome(state="failed", error=str(error), try_again=True)
-        self._running[entry] = Supervisor(entry, lease, setting, seconds)
+        self._running[entry] = Supervisor(entry, lease, setup, seconds)
         return None
 
     def _may_write(self, entry: Entry) -> bool:
-        """A link in a job's folder would lead the server's own notes elsewhere."""
+        """Whether no link in the job's folder would lead the server's notes elsewhere. Any other job is dropped."""
         confinement = self._confinement
         try:
             confinement.check(entry.folder)
@@ -191,7 +191,7 @@ class _Server:
 
     @contextmanager
     def _surviving(self) -> Iterator[None]:
-        """A store that is away or full, or one job's damaged files, must not end the server."""
+        """Log an error and go on: a store that is away or full, or one job's damage, must not end the server."""
         try:
             yield
         except (OSError, InfoshapeError) as error:

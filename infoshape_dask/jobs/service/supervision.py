@@ -23,7 +23,7 @@ OUT_OF_TIME = Outcome(state="failed", error="it reached its time limit; `retry` 
 class Supervisor:
     """Runs the job in `entry`, whose `lease` the caller has acquired, for at most `seconds`."""
 
-    def __init__(self, entry: Entry, lease: Lease, setting: DriverSetup, seconds: float) -> None:
+    def __init__(self, entry: Entry, lease: Lease, setup: DriverSetup, seconds: float) -> None:
         self.entry, self._lease = entry, lease
         self._attempt = Attempt(
             server=f"{socket.gethostname()}:{os.getpid()}", stage="starting", started=time.time()
@@ -39,7 +39,7 @@ class Supervisor:
         context = multiprocessing.get_context("forkserver")
         self._driver, far_end = context.Pipe()
         self._output, far_output = context.Pipe(duplex=False)
-        self.process = context.Process(target=drive, args=(entry, setting, far_end, far_output, lease.expiry))
+        self.process = context.Process(target=drive, args=(entry, setup, far_end, far_output, lease.expiry))
         with far_end, far_output:
             self.process.start()
         self._tell(f"started on {self._attempt.server}")
@@ -89,7 +89,7 @@ class Supervisor:
                         self._ending = ending
 
     def _tell(self, line: str) -> None:
-        """Into both the server's log and the job's."""
+        """Write a line into both the server's log and the job's."""
         log.info(f"{self.entry.id} {line}")
         self._append(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}\n".encode(errors="replace"))
 
@@ -107,7 +107,7 @@ class Supervisor:
         self._noted_at = time.monotonic()
 
     def _conclude(self) -> None:
-        """Safe to call again after the store has failed."""
+        """Record how the attempt ended, and release the job. Safe to call again after the store has failed."""
         ending = self._ending or Interruption("" if self._kill_at < math.inf else self._cause_of_death())
         if self._attempt.state == "running":
             crashed = isinstance(ending, Interruption) and ending.error

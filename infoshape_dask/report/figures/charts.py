@@ -30,9 +30,8 @@ def ordination(scores: Array, labels: Sequence[str], groups: Groups, ids: Array 
     if scores.shape[1] == 1:
         return histogram(scores[:, 0], labels[0], groups)
     # A nearly flat scatter would leave no room for the name of its second axis.
-    bounds = np.nanmean(scores, axis=0) + np.outer(
-        (-0.3, 0.3), (0, np.nanmax(scores[:, 0]) - np.nanmin(scores[:, 0]))
-    )
+    width = np.nanmax(scores[:, 0]) - np.nanmin(scores[:, 0])
+    bounds = np.nanmean(scores, axis=0) + np.outer((-0.3, 0.3), (0, width))
     marks = list(groups.points(scores, ids))
     return Panel(marks, Axis(labels[0]), Axis(labels[1]), legend=groups.legend(), bounds=bounds)
 
@@ -92,10 +91,8 @@ def _pooled(counts: Array, names: Sequence[str]) -> tuple[Array, Sequence[str]]:
         return counts, names
     kept = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[: MOST_GROUPS - 1])
     rest = np.delete(counts, kept, axis=0)
-    return np.vstack([counts[kept], rest.sum(axis=0)]), [
-        *(names[row] for row in kept),
-        f"{len(rest):,} others",
-    ]
+    names = [*(names[row] for row in kept), f"{len(rest):,} others"]
+    return np.vstack([counts[kept], rest.sum(axis=0)]), names
 
 
 def bars(values: Array, names: Sequence[str], label: str) -> Panel:

@@ -8,16 +8,7 @@ import xarray as xr
 from infoshape_dask import schema
 from infoshape_dask.geometry.spline import thin_plate_spline
 from infoshape_dask.report.drawing.colours import BLUE, FAINT, GREY, INK, RED
-from infoshape_dask.report.drawing.marks import (
-    Array,
-    Key,
-    Lines,
-    Mark,
-    Panel,
-    Points,
-    pairs,
-    shortened,
-)
+from infoshape_dask.report.drawing.marks import Array, Key, Lines, Mark, Panel, Points, pairs, shortened
 from infoshape_dask.report.figures.sample import Groups, Sample, style, thinned
 from infoshape_dask.report.figures.views import MOST_DRAWN, Views
 from infoshape_dask.report.wording import times
@@ -48,11 +39,8 @@ def cloud(views: Views, shapes: Array, colour: str, most: int) -> Mark:
 def ellipses(views: Views, centres: Array, covariance: Array, colour: str) -> Lines:
     """The 95% ellipse of each landmark in each view, from (K, d) centres and (K, d, d) covariances."""
     some = slice(None, None, -(-len(centres) // MOST_DRAWN))
-    planar = np.moveaxis(
-        (views.turn.T @ covariance[some] @ views.turn)[:, views.planes[:, :, None], views.planes[:, None, :]],
-        1,
-        0,
-    )
+    turned = views.turn.T @ covariance[some] @ views.turn
+    planar = turned[:, views.planes[:, :, None], views.planes[:, None, :]].swapaxes(0, 1)
     outlines = views.flat(centres[some])[..., None, :] + ellipse_outlines(planar)
     return Lines(outlines.reshape(-1, *outlines.shape[-2:]), colour, 1, 0.1)
 
@@ -108,12 +96,10 @@ def magnification(views: Views, targets: Array) -> int:
 
 
 def enlarged(factor: int) -> str:
-    """For a caption."""
-    return (
-        f"Differences are drawn {factor} times their size."
-        if factor > 1
-        else "Differences are true to scale."
-    )
+    """The sentence by which a caption gives the magnification."""
+    if factor > 1:
+        return f"Differences are drawn {factor} times their size."
+    return "Differences are true to scale."
 
 
 def farthest(source: Array, target: Array, count: int = 3) -> Array:

@@ -6,14 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from infoshape_dask.analyses.statistics.significance import (
-    LEVEL,
-    MEAN,
-    PAIR_CORRECTED,
-    PAIR_P,
-    R2,
-    TABLE,
-)
+from infoshape_dask.analyses.statistics.significance import LEVEL, MEAN, PAIR_CORRECTED, PAIR_P, R2, TABLE
 from infoshape_dask.report.content import Table
 from infoshape_dask.report.drawing.colours import GREY, RED
 from infoshape_dask.report.drawing.marks import Array, Key, Mark, Panel, Points, shortened
@@ -29,11 +22,8 @@ def views_of(result: xr.Dataset) -> Views:
 
 def shares(result: xr.Dataset) -> list[Panel]:
     """Each term's share of the variation, in the table of `anova`, `allometry` or `asymmetry`."""
-    return [
-        charts.bars(
-            100 * result[R2.name].values, result["term"].values.tolist(), "Share of the variation (%)"
-        )
-    ]
+    percents, terms = 100 * result[R2.name].values, result["term"].values.tolist()
+    return [charts.bars(percents, terms, "Share of the variation (%)")]
 
 
 def marked(views: Views, chosen: Array, title: str, meaning: tuple[str, str]) -> Panel:
@@ -77,12 +67,11 @@ def pair_table(result: xr.Dataset, measure: str, heading: str) -> Table:
 
 
 def randomised(options: Mapping[str, Any]) -> str:
-    """For the methods paragraph."""
+    """How the test was randomised, for the methods paragraph."""
     return f"{options['permutations']:,} permutations of residuals (Collyer and Adams 2018)"
 
 
 def on_replicates(result: xr.Dataset) -> str:
     """A sentence for the methods paragraph, if there were replicates."""
-    return " Replicates of one individual were not counted as independent." * bool(
-        result.attrs.get("replicated")
-    )
+    sentence = " Replicates of one individual were not counted as independent."
+    return sentence if result.attrs.get("replicated") else ""

@@ -64,9 +64,8 @@ def _flat(points: Array, gaps: Array) -> list[tuple[int, int]]:
     pending, links = list(pairwise([*ring, ring[0]])), []
     while pending:
         a, b = pending.pop(int(np.argmax([gaps[edge] for edge in pending])))
-        cosines = ((points[a] - points) * (points[b] - points)).sum(axis=1) / np.maximum(
-            gaps[a] * gaps[b], 1e-300
-        )
+        products = ((points[a] - points) * (points[b] - points)).sum(axis=1)
+        cosines = products / np.maximum(gaps[a] * gaps[b], 1e-300)
         (x, y), offsets = points[b] - points[a], points - points[a]
         cosines[x * offsets[:, 1] - y * offsets[:, 0] < 0] = 1  # outside
         if free[widest := int(cosines.argmin())] and cosines[widest] < _DENT:

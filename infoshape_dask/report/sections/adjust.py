@@ -25,9 +25,8 @@ def _effects(step: Step) -> dict[str, Array]:
         else:
             cases, names = np.arange(len(covariate.levels), dtype=float), covariate.levels
         for name, terms in zip(names, covariate.terms(cases), strict=True):
-            found[f"{shortened(covariate.column)} {shortened(name)}"] = sample.mean + np.tensordot(
-                terms, slopes, 1
-            )
+            title = f"{shortened(covariate.column)} {shortened(name)}"
+            found[title] = sample.mean + np.tensordot(terms, slopes, 1)
     return dict(list(found.items())[:_MOST_EFFECTS])
 
 

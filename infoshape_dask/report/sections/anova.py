@@ -29,10 +29,8 @@ def landmark_maps(result: xr.Dataset, term: str | None = None, views: Views | No
     """The landmarks that differ with one term of an `anova`, or with each, corrected for their number."""
     if LANDMARK_P.name not in result:
         raise InfoshapeError("a test under a distance has no map of landmarks: leave out metric")
-    views, tested = (
-        views or significance.views_of(result),
-        result["term"].values[np.isfinite(result[P.name].values)],
-    )
+    views = views or significance.views_of(result)
+    tested = result["term"].values[np.isfinite(result[P.name].values)]
     meaning = f"differs (corrected p ≤ {LEVEL})", "no evidence"
     return [
         significance.marked(views, result[LANDMARK_P.name].sel(term=name).values <= LEVEL, name, meaning)
@@ -55,9 +53,8 @@ def adjusted_means(result: xr.Dataset, term: str | None = None, views: Views | N
 
 def _headline(found: list[str], absent: list[str]) -> str:
     if found:
-        return f"Shape differs with {listed(found)}." + f" There is no evidence for {listed(absent)}." * bool(
-            absent
-        )
+        others = f" There is no evidence for {listed(absent)}." if absent else ""
+        return f"Shape differs with {listed(found)}.{others}"
     return f"There is no evidence that shape differs with {listed(absent)}." * bool(absent)
 
 

@@ -45,11 +45,7 @@ def _of_group(result: xr.Dataset, group: object) -> xr.Dataset:
 def path(result: xr.Dataset, group: object = None) -> Panel:
     """The way of each landmark of the mean shape, through the observed means."""
     own = _of_group(result, group)
-    series, times, observed = (
-        own[schema.COORDINATES.name].values,
-        own["time"].values,
-        own[OBSERVED.name].values,
-    )
+    series, times, observed = (own[name].values for name in (schema.COORDINATES.name, "time", OBSERVED.name))
     views, column = Views(observed.mean(axis=0), own), result.attrs["options"]["time"]
     names = [f"{column} {time:g}" for time in times[[0, -1]]]
     panel = paths.tracks(views, series, names)
@@ -78,10 +74,8 @@ def _grids(result: xr.Dataset, group: object) -> Figure:
     own, column = _of_group(result, group), result.attrs["options"]["time"]
     series, seen = own[schema.COORDINATES.name].values, own[OBSERVED_TIME.name].values
     smoothed = bool(own.get(SMOOTHED.name, False))
-    views, shown = (
-        Views(series[0] if smoothed else own[OBSERVED.name].values[0], own),
-        paths.stills(len(series)),
-    )
+    views = Views(series[0] if smoothed else own[OBSERVED.name].values[0], own)
+    shown = paths.stills(len(series))
     factor, panels = shapes.magnification(views, series[shown]), []
     for shape, time in zip(series[shown], own["time"].values[shown], strict=True):
         beyond = not seen.min() <= time <= seen.max()
@@ -104,14 +98,11 @@ def section(step: Step) -> Section:
     smoothed = bool(np.any(result.get(SMOOTHED.name, False)))
     tasks = [task for task in _TASKS if not smoothed and result[ERROR.name].sel(task=task).notnull().any()]
     if tasks:
-        caption = "Each observed time is left out in turn and estimated from others. The error is the distance from "
-        blocks.append(
-            Figure(
-                "How good the estimates are",
-                f"{caption}its true mean shape.",
-                [errors(result, task) for task in tasks],
-            )
+        caption = (
+            "Each observed time is left out in turn and estimated from others. The error is the distance from "
+            "its true mean shape."
         )
+        blocks.append(Figure("How good the estimates are", caption, [errors(result, task) for task in tasks]))
     seen, wanted, checks = result[OBSERVED_TIME.name].values, result["time"].values, []
     if wanted.min() < seen.min() or wanted.max() > seen.max():
         evidence = f"Outside {column} {seen.min():g} to {seen.max():g}, the nearest change is continued."

@@ -15,12 +15,10 @@ def section(step: Step) -> Section:
         f"Specimens were divided into {options['clusters']} clusters by K-means under {distance(options)}"
     )
     if metric_class(options["metric"]).gaussian:
-        own = options["algorithm"] == "type2"
-        method += (
-            ", with each cluster's own variances (Type 2)"
-            if own
-            else ", with the cohort's variances (Type 1)"
-        )
+        if options["algorithm"] == "type2":
+            method += ", with each cluster's own variances (Type 2)"
+        else:
+            method += ", with the cohort's variances (Type 1)"
     if np.isfinite(index := float(step.result[AGREEMENT.name])):
         method += f", keeping the best of {options['restarts']} starts"
         checks.append(clusters.starts(index))

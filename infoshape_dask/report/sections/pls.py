@@ -32,10 +32,8 @@ def _first_scores(result: xr.Dataset, most: int = MOST_POINTS) -> Array:
 
 def block_scores(result: xr.Dataset, most: int = MOST_POINTS) -> list[Panel]:
     """The two blocks' scores on the first component of a `pls`, against each other."""
-    xy, (across, up) = (
-        _first_scores(result, most),
-        (Axis(f"PLS1 of {name}") for name in result["block"].values),
-    )
+    xy = _first_scores(result, most)
+    across, up = (Axis(f"PLS1 of {name}") for name in result["block"].values)
     return [Panel(list(Groups.one(len(xy)).points(xy, most=most)), across, up, height=300)]
 
 
@@ -66,11 +64,8 @@ def section(step: Step) -> Section:
         caption = f"Each point is a specimen.{caveat(MOST_POINTS, result.sizes['specimen'])}"
         blocks.append(Figure("The blocks' scores", caption, block_scores(result), 1))
         caption = "Each grid bends the mean shape to one end of the component."
-        blocks.append(
-            Figure(
-                "The shapes that go with them", caption, covarying_shapes(result, views), views.for_panels(2)
-            )
-        )
+        grids = covarying_shapes(result, views)
+        blocks.append(Figure("The shapes that go with them", caption, grids, views.for_panels(2)))
         if columns:
             bars = charts.bars(
                 result[COLUMN_LOADING.name].values[0], result["column"].values.tolist(), "Loading on PLS1"

@@ -36,16 +36,12 @@ def section(step: Step) -> Section:
     result, kind = step.result, step.result.attrs["model"]
     groups = (Groups.of if "cluster" in result.coords else Groups.clusters)(result[schema.LABEL.name].values)
     distances, atypical = result[schema.DISTANCE.name].values, int(result[ATYPICAL.name].values.sum())
-    count, order = (
-        int(groups.sizes.sum()),
-        np.argsort(-groups.sizes, kind="stable")[: np.count_nonzero(groups.sizes)],
-    )
+    count = int(groups.sizes.sum())
+    order = np.argsort(-groups.sizes, kind="stable")[: np.count_nonzero(groups.sizes)]
     spread = charts.histogram(distances, "Distance to the centre of the group given")
     if np.isfinite(cut := float(result[CUT.name])):
-        spread.marks = [
-            *spread.marks,
-            segments(pairs(cut, 0), spread.corners()[1] * (0, 1) + (cut, 0), INK, dashed=True),
-        ]
+        line = segments(pairs(cut, 0), pairs(cut, spread.corners()[1, 1]), INK, dashed=True)
+        spread.marks = [*spread.marks, line]
     panels = [charts.bars(groups.sizes[order], [groups.names[at] for at in order], "Specimens"), spread]
     caption = "Every specimen gets its nearest group. One beyond the dashed line is atypical even of that."
     rows = np.argsort(-distances)[: min(count, MOST_ROWS)]

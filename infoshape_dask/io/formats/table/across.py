@@ -71,11 +71,8 @@ def with_lettered_axes(table: Table) -> Table | None:
     """The table of a p x k x n array whose axes R has numbered, X1.name and X2.name, with x and y for those."""
     (line, (first, *names)), *rest = table.head
     found = [match for name in names if (match := re.fullmatch(r"X?([123])\.(?![XYZxyz]$)(.+)", name))]
-    if len(found) < len(names) or not re.fullmatch(
-        "(12){3,}|(123){3,}", "".join(match[1] for match in found)
-    ):
-        return None
-    if not any(map(is_words, names)):
+    in_turn = re.fullmatch("(12){3,}|(123){3,}", "".join(match[1] for match in found))
+    if len(found) < len(names) or not in_turn or not any(map(is_words, names)):
         return None
     lettered = [f"{'xyz'[int(match[1]) - 1]} {match[2]}" for match in found]
     return replace(table, head=[(line, [first, *lettered]), *rest])
@@ -104,13 +101,9 @@ def oriented(file: InputFile, layout: Layout, found: Specimens, told: str | None
 def _turned(file: InputFile, found: Specimens) -> Specimens:
     file.require_room(8 * int(np.prod(found.coordinates.shape)))
     names = [] if found.ids is None else pa.array(found.ids).to_pylist()
-    return Specimens(
-        np.ascontiguousarray(found.coordinates[:].swapaxes(0, 1)),
-        ids=found.landmarks,
-        landmarks=names
-        if all(names) and len(set(names)) == len(names) and any(map(is_words, names))
-        else None,
-    )
+    are_names = all(names) and len(set(names)) == len(names) and any(map(is_words, names))
+    coordinates = np.ascontiguousarray(found.coordinates[:].swapaxes(0, 1))
+    return Specimens(coordinates, ids=found.landmarks, landmarks=names if are_names else None)
 
 
 def _unlikeness(shapes: NDArray[np.float64]) -> float:

@@ -100,7 +100,7 @@ def _rows_of_specimens(layout: Layout, columns: list[int], origin: Origin) -> La
 
 
 def _ends_in_size(layout: Layout, columns: list[int], dim: int, origin: Origin) -> bool:
-    """The IMP programs put the centroid size last: that of raw coordinates, or one above all the aligned ones."""
+    """Whether rows end in a centroid size, as IMP's do: that of raw coordinates, or one above all the aligned ones."""
     for row in layout.sample:
         cells = [row[index] for index in columns if index < len(row) and is_numeral(row[index])]
         values = numbers(cells, origin, lambda _: None)

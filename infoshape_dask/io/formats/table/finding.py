@@ -105,9 +105,8 @@ def _merged(layout: Layout) -> dict[str, list[int]]:
     )
     ends = [*starts[1:], last + 1]
     spans = [range(start, end) for start, end in zip(starts, ends, strict=True) if end - start > 1]
-    regular = {len(span) for span in spans} in ({2}, {3}) and all(
-        a.stop == b.start for a, b in pairwise(spans)
-    )
+    adjacent = all(a.stop == b.start for a, b in pairwise(spans))
+    regular = adjacent and {len(span) for span in spans} in ({2}, {3})
     if len(spans) < 3 or not regular or not all(layout.is_numeric(index) for span in spans for index in span):
         return {}
     return dict(zip(distinct([names[span.start] for span in spans]), map(list, spans), strict=True))

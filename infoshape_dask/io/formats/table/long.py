@@ -68,7 +68,7 @@ def _by_name(file: InputFile, rows: LongRows, notes: list[str]) -> Array | None:
 
 
 def _require_one_length(seen: NDArray[np.bool_], origin: Origin) -> None:
-    """Where most specimens stop short, at many different points, the rows count points and do not name them."""
+    """Refuse specimens that mostly stop short, at many different points: their rows only count the points."""
     lengths = seen.sum(axis=1)
     unbroken = (seen[:, :-1] >= seen[:, 1:]).all()
     if unbroken and _FEWEST_TRACED <= np.median(lengths) < seen.shape[1] and len(np.unique(lengths)) > 3:
@@ -79,7 +79,7 @@ def _require_one_length(seen: NDArray[np.bool_], origin: Origin) -> None:
 
 
 def _require_shared_names(seen: NDArray[np.bool_], rows: LongRows, origin: Origin) -> None:
-    """A mistyped name would be a landmark that all the other specimens lack."""
+    """Refuse a landmark that all the other specimens lack, as a mistyped name would be."""
     for landmark in np.flatnonzero(seen.sum(axis=0) == 1) if len(seen) > 2 else ():
         if not seen[specimen := int(seen[:, landmark].argmax())].all():
             raise origin.fault(
@@ -88,7 +88,7 @@ def _require_shared_names(seen: NDArray[np.bool_], rows: LongRows, origin: Origi
 
 
 def _in_sequence(file: InputFile, rows: LongRows) -> Array:
-    """Without a column of landmarks, a specimen's rows stand together and in order."""
+    """The coordinates without a column of landmarks, where a specimen's rows stand together and in order."""
     counts, start = rows.counts(), 0
     if counts.min() < counts.max():
         require_alike(file.origin, [f"{count} rows" for count in counts], rows.name)
@@ -103,9 +103,8 @@ def _in_sequence(file: InputFile, rows: LongRows) -> Array:
 def _block_size(file: InputFile, rows: LongRows, notes: list[str]) -> int | None:
     """The rows of each specimen, where empty lines part the specimens of a table without ids."""
     steps = np.diff(np.concatenate([lines[:] for _, _, lines in rows]))
-    ends = (
-        np.flatnonzero(steps > steps.min(initial=1 << 30)) + 1
-    )  # every line may be followed by an empty one
+    # Every line may be followed by an empty one.
+    ends = np.flatnonzero(steps > steps.min(initial=1 << 30)) + 1
     sizes = np.diff(ends, prepend=0, append=len(steps) + 1)
     if len(sizes) == 1 or np.median(sizes) < 3:
         return None

@@ -117,7 +117,7 @@ class LongRows:
 def _with_every_id(
     parsed: Iterable[tuple[_Part, _Roster]], origin: Origin
 ) -> Iterator[tuple[_Part, _Roster]]:
-    """An id may stand on its specimen's first row alone, which can be in the piece before."""
+    """The pieces with no id left empty. One may stand on its specimen's first row alone, in the piece before."""
     last = None
     for part, roster in parsed:
         if roster.ids.null_count:

@@ -14,7 +14,7 @@ from infoshape_dask.io.scratch import Array
 
 
 def read_ragged(file: InputFile, table: Table, layout: Layout) -> Specimens:
-    """Points follow their numbers if a column numbers them, and otherwise their rows."""
+    """The specimens, whose points follow their numbers if a column numbers them, and otherwise their rows."""
     rows = LongRows(file, table, layout)
     points = _in_order(file, rows, numbered=layout.landmark is not None and not file.options.point_sets)
     found = ragged.as_asked(file.origin, file.scratch, points, rows.counts(), rows.name)

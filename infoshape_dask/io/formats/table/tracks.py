@@ -61,9 +61,8 @@ def _deeplabcut(table: Table, rows: dict[str, int]) -> Tracks:
     columns: _Columns = {}
     for index, field in enumerate(fields):
         if field in ("x", "y", "z", "likelihood"):
-            columns.setdefault(animals[index], {}).setdefault(points[index], {})[
-                "score" if field == "likelihood" else field
-            ] = index
+            point = columns.setdefault(animals[index], {}).setdefault(points[index], {})
+            point["score" if field == "likelihood" else field] = index
     # Labelled images are listed by their paths: in one column, or as folder, video and name.
     keys = {"video": 1, "frame": 2} if fields[1:3] == ["", ""] else {"frame": 0}
     used = max(index for index, field in enumerate(fields) if field) + 1
@@ -89,9 +88,7 @@ def read_tracks(file: InputFile, table: Table, tracks: Tracks) -> Specimens:
     require_extent(file.origin, len(animals), len(landmarks))
     cut = tracks.cut if file.options.min_likelihood is None else file.options.min_likelihood
     scores = [point["score"] for point in points] if cut and all("score" in point for point in points) else []
-    places = np.array([[point[axis] for axis in axes] for point in points]).reshape(
-        len(animals), -1, len(axes)
-    )
+    places = np.reshape([point[axis] for point in points for axis in axes], (len(animals), -1, len(axes)))
     parse = partial(_parse, places, scores, cut, tracks.keys, file.origin)
     floats = () if file.options.decimal else tuple(index for point in points for index in point.values())
     calls = (partial(parse, load) for load in table.loaders(replace(tracks.body, floats=floats)))
