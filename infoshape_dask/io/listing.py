@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from infoshape_dask.errors import InfoshapeError
@@ -16,16 +17,6 @@ Paths = Place | Iterable[Place]
 _WILDCARD = re.compile(r"[*?\[]")
 _STARS = re.compile(r"[*?]")
 STORE_FILES = ("zarr.json", ".zgroup", ".zarray")
-_GLOB_PARTS = {
-    "**/": "(?:.*/)?",
-    "*": "[^/]*",
-    "?": "[^/]",
-    "[!": "[^",
-    "[": "[",
-    "]": "]",
-    "-": "-",
-    "[[]": r"\[",
-}
 
 
 def listed_files(paths: Paths) -> dict[Location, bool]:
@@ -100,9 +91,15 @@ def _below(base: Location, pattern: str) -> list[str]:
     if folder := base.path:
         names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
         return [Path(name).as_posix() for name in names if (folder / name).is_file()]
-    parts = re.findall(r"\*\*/|\[!|\[\[\]|.", pattern)
-    try:
-        regex = re.compile("".join(_GLOB_PARTS.get(part, re.escape(part)) for part in parts))
-    except re.error:
-        raise InfoshapeError(f"{base / pattern} is not a valid pattern") from None
-    return [name for name in base.files() if regex.fullmatch(name)]
+    return [key for key in base.files() if _fits(key.split("/"), pattern.split("/"))]
+
+
+def _fits(key: list[str], pattern: list[str]) -> bool:
+    """Whether the parts of a key fit those of a pattern as in `glob`, where no wildcard finds a hidden name."""
+    if not key or not pattern:
+        return key == pattern
+    (name, *below), (wanted, *rest) = key, pattern
+    visible = wanted.startswith(".") or not name.startswith(".")
+    if wanted == "**":
+        return _fits(key, rest) or (visible and _fits(below, pattern if below else rest))
+    return visible and fnmatchcase(name, wanted) and _fits(below, rest)

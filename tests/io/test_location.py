@@ -94,6 +94,22 @@ def test_brackets_in_real_names_are_no_pattern(where, request):
         assert list(listed_files(root / pattern)) == [root / name for name in names]
 
 
+@pytest.mark.parametrize("where", ["tmp_path", "s3"])
+def test_a_pattern_means_the_same_files_on_a_disk_and_in_a_bucket(where, request):
+    root = Location(request.getfixturevalue(where)) / "in"
+    for name in ("a.tps", "._a.tps", ".trash/b.tps", "deep/er/c.tps", "deep/.c.tps"):
+        (root / name).write(b"LM=0")
+    expected = {
+        "*.tps": ["a.tps"],
+        "**/*.tps": ["a.tps", "deep/er/c.tps"],
+        "**": ["a.tps", "deep/er/c.tps"],
+        "._*": ["._a.tps"],
+        ".t*/*": [".trash/b.tps"],
+    }
+    for pattern, names in expected.items():
+        assert list(listed_files(root / pattern)) == [root / name for name in names], pattern
+
+
 def test_redirected_output_takes_any_letter():
     command = [sys.executable, "-m", "infoshape_dask", "distances", "--help"]
     done = subprocess.run(
