@@ -46,9 +46,10 @@ def gap(
     ax: Axes | None = None,
 ) -> Axes:
     """Two clusters on the cross-validated axis that best parts them."""
+    sample, _ = _clustered(cohort, clustering)
     rows = row_of(clustering, pair[0]), row_of(clustering, pair[1])
     space = clusterings()[clustering.attrs["kind"]].space(clustering)
-    found = gaps.between(by_position(clustering), _clustered(cohort, clustering)[0].cohort, rows, space)
+    found = gaps.between(by_position(clustering), sample.cohort, rows, space)
     if rows[0] == rows[1] or np.isnan(found.gap):
         raise InfoshapeError(f"a gap needs two clusters of at least {FEWEST} individuals")
     return draw(valley(clustering, rows, *found), ax)

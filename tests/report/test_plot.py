@@ -84,6 +84,7 @@ def test_the_wrong_result_is_refused(everything, name):
     "call",
     [
         lambda job: isd.plot.deformation(job["kmeans"], 3),
+        lambda job: isd.plot.gap(job.cohort, job["classify"], HOSTILE[:2]),
         lambda job: isd.plot.component(job["pca"], 0),
         lambda job: isd.plot.pca(job["pca"], components=(1, 99)),
         lambda job: isd.plot.pca(job["pca"], [1, 2]),
