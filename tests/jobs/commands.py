@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 import infoshape_dask as isd
 from infoshape_dask.cli import main
+from infoshape_dask.io.location import Location
 
 COMMAND = [sys.executable, "-m", "infoshape_dask"]
 
@@ -24,6 +25,15 @@ def infoshape(*arguments, status=0):
 def started(*arguments, **settings):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes, **settings)
+
+
+def completed(*arguments, status=0):
+    """What the command printed, as a real process."""
+    process = started(*arguments)
+    printed = process.communicate()[0]
+    assert process.returncode == status, printed
+    assert "Traceback" not in printed
+    return printed
 
 
 def victim(file, name="SIGKILL", stage="nothing", count=1, **environment):
@@ -48,9 +58,9 @@ def wings(folder, n=60, name="wings.tps", **simulation):
 
 
 def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {name: (Location(folder) / name).read() for name in Location(folder).files()}
 
 
 def results_in(output):
     """The bytes of everything that a job computed."""
-    return contents(output / "result.zarr") | {"table": (output / "specimens.csv").read_bytes()}
+    return contents(output / "result.zarr") | {"table": Location(output / "specimens.csv").read()}

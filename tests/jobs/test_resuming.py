@@ -231,8 +231,7 @@ def test_a_job_runs_from_s3_to_s3_on_workers_while_the_server_is_away_for_ten_se
         with progress.listening(lambda event: (event.stage, event.done) == ("distances", 1) and leave.set()):
             output = isd.run(job).output
         assert leave.is_set()
-        stored = {name: (output / "result.zarr" / name).read() for name in (output / "result.zarr").files()}
-        assert stored | {"table": (output / "specimens.csv").read()} == undisturbed.results
+        assert results_in(output) == undisturbed.results
         assert os.environ["AWS_SECRET_ACCESS_KEY"].encode() not in (output / "job.json").read()
         (output / "result.zarr/distances/distance/c/1/1").delete()
         with pytest.raises(isd.InfoshapeError, match="c/1/1 is missing"):

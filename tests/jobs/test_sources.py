@@ -1,5 +1,6 @@
 """A job's results come from the input that its identity describes, whatever happens to that meanwhile."""
 
+import os
 import signal
 
 import pytest
@@ -15,7 +16,7 @@ from infoshape_dask.jobs.identity import Identity
 from infoshape_dask.jobs.record import Record
 from infoshape_dask.jobs.spec import Job
 from infoshape_dask.jobs.stages import Stages
-from tests.jobs.commands import infoshape, job_file, victim, wings
+from tests.jobs.commands import completed, infoshape, job_file, results_in, victim, wings
 from tests.s3 import free_port, s3, s3_server  # noqa: F401
 
 
@@ -34,18 +35,24 @@ def after_aligning(monkeypatch, action):
     monkeypatch.setattr(Stages, "_result", hooked)
 
 
-@pytest.mark.parametrize("replaced", ["input", "other", "model"])
-def test_a_store_that_is_replaced_after_aligning_leaves_no_result(base, monkeypatch, replaced):
-    def store(name, seed):
-        cohort = isd.simulate(60, seed=seed)
-        (base / name).delete()
-        isd.save(isd.kmeans(cohort, 3) if name == "model" else cohort, base / name)
+def put(store, seed):
+    cohort = isd.simulate(60, seed=seed)
+    store.delete()
+    isd.save(isd.kmeans(cohort, 3) if store.name == "model" else cohort, store)
 
+
+@pytest.fixture
+def job(base):
+    """It reads three stores."""
     for name in ("input", "other", "model"):
-        store(name, 0)
+        put(base / name, 0)
     analyses = {"predict": {"model": f"{base}/model"}, "distances": {"other": f"{base}/other"}}
-    job = {"input": f"{base}/input", "output": f"{base}/out", "analyses": analyses}
-    after_aligning(monkeypatch, lambda: store(replaced, 1))
+    return {"input": f"{base}/input", "output": f"{base}/out", "analyses": analyses}
+
+
+@pytest.mark.parametrize("replaced", ["input", "other", "model"])
+def test_a_store_that_is_replaced_after_aligning_leaves_no_result(base, job, monkeypatch, replaced):
+    after_aligning(monkeypatch, lambda: put(base / replaced, 1))
     with pytest.raises(TryAgainError, match=f"{replaced} changed while"):
         isd.run(job)
     assert Record.read(base / "out").state == "void"
@@ -53,6 +60,41 @@ def test_a_store_that_is_replaced_after_aligning_leaves_no_result(base, monkeypa
         isd.load(base / "out/result.zarr/predict")
     expected = isd.predict(base / "model", isd.load(base / "input"))
     assert_array_equal(isd.run(job)["predict"].label, expected.label)
+
+
+def assert_as_a_fresh_run(base, job):
+    fresh = isd.run(job | {"output": f"{base}/fresh"})
+    assert results_in(base / "out") == results_in(fresh.output)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("replaced", ["input", "other", "model"])
+def test_a_process_whose_store_is_replaced_leaves_no_result(base, job, tmp_path, replaced):
+    file = job_file(tmp_path, job)
+    with victim(file, "SIGSTOP", "distances") as frozen:
+        try:
+            assert os.WIFSTOPPED(os.waitpid(frozen.pid, os.WUNTRACED)[1])
+            put(base / replaced, 1)
+        finally:
+            frozen.send_signal(signal.SIGCONT)
+        assert frozen.wait() == 1
+    record = Record.read(base / "out")
+    assert (record.state, f"{replaced} changed while" in record.error) == ("void", True)
+    with pytest.raises(isd.InfoshapeError, match="did not finish"):
+        isd.load(base / "out/result.zarr/distances")
+    completed("run", file)
+    assert_as_a_fresh_run(base, job)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("replaced", ["input", "other", "model"])
+def test_a_killed_process_is_not_continued_on_a_replaced_store(base, job, tmp_path, replaced):
+    file = job_file(tmp_path, job)
+    assert victim(file, stage="distances").wait() == -signal.SIGKILL
+    put(base / replaced, 1)
+    assert "input has changed" in infoshape("run", file, status=1)
+    completed("run", file, "--overwrite")
+    assert_as_a_fresh_run(base, job)
 
 
 def test_a_job_finishes_on_the_cohort_that_it_started_with(base, tmp_path, monkeypatch):

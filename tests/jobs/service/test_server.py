@@ -32,6 +32,15 @@ def root(request, tmp_path):
     return f"{request.getfixturevalue('s3')}/root" if request.param == "s3" else str(tmp_path / "root")
 
 
+slow_on_s3 = pytest.mark.parametrize(
+    "root", ["disk", pytest.param("s3", marks=pytest.mark.slow)], indirect=True
+)
+
+
+def entry_of(root, job):
+    return JobRoot(Location(root)).entry(job.id)
+
+
 def drivers(server):
     """They are the children of its fork server."""
     with suppress(psutil.NoSuchProcess):
@@ -77,36 +86,39 @@ def test_each_job_has_one_result_though_one_of_two_servers_is_killed(root, count
     until(lambda: not any(map(alive, orphans)))
 
 
-def test_a_frozen_server_loses_its_job_as_one_on_a_dead_host_would(tmp_path, serve, monkeypatch):
+@slow_on_s3
+def test_a_frozen_server_loses_its_job_as_one_on_a_dead_host_would(root, tmp_path, serve, monkeypatch):
     monkeypatch.setenv("DASK_INFOSHAPE__LEASE_SECONDS", "5")
-    job = isd.Client(tmp_path / "root").submit(long_job())
-    frozen = serve(tmp_path / "root", "--drain")
-    until(lambda: has_aligned(tmp_path / "root/jobs" / job.id / "output"))
+    job = isd.Client(root).submit(long_job())
+    frozen = serve(root, "--drain")
+    until(lambda: has_aligned(entry_of(root, job).output))
     frozen.send_signal(signal.SIGSTOP)
-    assert serve(tmp_path / "root", "--drain").wait() == 0
+    assert serve(root, "--drain").wait() == 0
     frozen.send_signal(signal.SIGCONT)
     assert frozen.wait() == 0
     assert (job.status().state, job.status().attempts) == ("succeeded", 2)
     assert_as_undisturbed(job.status().output, long_job(), tmp_path)
 
 
-def test_a_stopped_server_hands_its_job_back_and_that_is_no_crash(tmp_path, serve):
-    job = isd.Client(tmp_path).submit(long_job(1_000_000))
-    server = serve(tmp_path)
+@slow_on_s3
+def test_a_stopped_server_hands_its_job_back_and_that_is_no_crash(root, serve):
+    job = isd.Client(root).submit(long_job(1_000_000))
+    server = serve(root)
     until(lambda: job.status().done)
     members = family(server.pid)
     server.terminate()
     assert server.wait() == 128 + signal.SIGTERM
     assert (job.status().state, job.status().detail) == ("queued", "to be resumed")
-    assert json.loads((tmp_path / "jobs" / job.id / "attempts/1.json").read_text())["state"] == "stopped"
+    assert [attempt.state for attempt in entry_of(root, job).attempts()] == ["stopped"]
     assert "Traceback" not in server.log() + job.logs()
     until(lambda: not any(map(alive, members)))
 
 
-def test_a_job_that_keeps_crashing_fails_and_the_next_one_runs(tmp_path, serve):
-    client = isd.Client(tmp_path)
+@slow_on_s3
+def test_a_job_that_keeps_crashing_fails_and_the_next_one_runs(root, serve):
+    client = isd.Client(root)
     crashing, following = client.submit(long_job(1_000_000)), client.submit(small_job())
-    server = serve(tmp_path, "--drain")
+    server = serve(root, "--drain")
     for attempt in (1, 2, 3):
         until(lambda: crashing.status().attempts == attempt)  # noqa: B023
         os.kill(until(lambda: drivers(server))[0].pid, signal.SIGKILL)
@@ -139,10 +151,9 @@ def test_crashes_count_only_since_the_job_last_stored_something(marks, count):
 def test_a_job_that_gets_further_each_time_survives_any_number_of_evictions(root, serve):
     analyses = {f"k{k}": {"analysis": "neighbors", "count": k} for k in range(1, 7)}
     job = isd.Client(root).submit({"input": {"simulate": {"n": 6000}}, "analyses": analyses})
-    results = Location(root) / "jobs" / job.id / "output/result.zarr"
+    results, attempts = entry_of(root, job).output / "result.zarr", entry_of(root, job).attempts
     for attempt in (1, 2, 3):
         server, before = serve(root), len(results.names())
-        attempts = JobRoot(Location(root)).entry(job.id).attempts
         until(lambda: len(results.names()) > before and len(attempts()) == attempt and attempts()[-1].mark)  # noqa: B023
         for member in family(server.pid):
             member.kill()
