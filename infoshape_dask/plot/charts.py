@@ -8,9 +8,7 @@ from matplotlib.axes import Axes
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.clustering import gaps
-from infoshape_dask.analyses.clustering.base import (
-    clusterings,
-)
+from infoshape_dask.analyses.clustering.base import clusterings
 from infoshape_dask.analyses.clustering.numbering import by_position
 from infoshape_dask.analyses.clustering.separation import FEWEST
 from infoshape_dask.analyses.preparation.align import aligned
@@ -48,9 +46,10 @@ def gap(
     ax: Axes | None = None,
 ) -> Axes:
     """Two clusters on the cross-validated axis that best parts them."""
+    sample, _ = _clustered(cohort, clustering)
     rows = row_of(clustering, pair[0]), row_of(clustering, pair[1])
     space = clusterings()[clustering.attrs["kind"]].space(clustering)
-    found = gaps.between(by_position(clustering), _clustered(cohort, clustering)[0].cohort, rows, space)
+    found = gaps.between(by_position(clustering), sample.cohort, rows, space)
     if rows[0] == rows[1] or np.isnan(found.gap):
         raise InfoshapeError(f"a gap needs two clusters of at least {FEWEST} individuals")
     return draw(valley(clustering, rows, *found), ax)
@@ -73,12 +72,8 @@ def relation(
 
 def candidates(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """The score of each number of clusters that `cluster` tried."""
-    return draw(
-        cluster_figures.candidates(
-            result_of(result, "cluster", having="score", when=" that chose its number")
-        ),
-        ax,
-    )
+    result_of(result, "cluster", having="score", when=" that chose its number")
+    return draw(cluster_figures.candidates(result), ax)
 
 
 def dendrogram(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
@@ -106,9 +101,8 @@ def silhouette(values: xr.DataArray | xr.Dataset, labels: Any, *, ax: Axes | Non
 def confusion(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """Known labels against the predictions of `classify`, or against the clusters in `validate`."""
     result_of(result, "classify", "validate", having="confusion", when=" with known labels")
-    return draw(
-        (classify_figures if result.attrs["kind"] == "classify" else validate_figures).confusion(result), ax
-    )
+    figures = classify_figures if result.attrs["kind"] == "classify" else validate_figures
+    return draw(figures.confusion(result), ax)
 
 
 def comparison(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:

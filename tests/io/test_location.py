@@ -13,7 +13,7 @@ import pytest
 
 import infoshape_dask as isd
 from infoshape_dask.io import disk
-from infoshape_dask.io.listing import input_files
+from infoshape_dask.io.listing import listed_files
 from infoshape_dask.io.location import Location
 from tests.s3 import s3, s3_server  # noqa: F401
 
@@ -91,7 +91,23 @@ def test_brackets_in_real_names_are_no_pattern(where, request):
         "lab [0-9]/*.tps": ["lab 2/a1.tps"],
     }
     for pattern, names in expected.items():
-        assert input_files(root / pattern) == [root / name for name in names]
+        assert list(listed_files(root / pattern)) == [root / name for name in names]
+
+
+@pytest.mark.parametrize("where", ["tmp_path", "s3"])
+def test_a_pattern_means_the_same_files_on_a_disk_and_in_a_bucket(where, request):
+    root = Location(request.getfixturevalue(where)) / "in"
+    for name in ("a.tps", "._a.tps", ".trash/b.tps", "deep/er/c.tps", "deep/.c.tps"):
+        (root / name).write(b"LM=0")
+    expected = {
+        "*.tps": ["a.tps"],
+        "**/*.tps": ["a.tps", "deep/er/c.tps"],
+        "**": ["a.tps", "deep/er/c.tps"],
+        "._*": ["._a.tps"],
+        ".t*/*": [".trash/b.tps"],
+    }
+    for pattern, names in expected.items():
+        assert list(listed_files(root / pattern)) == [root / name for name in names], pattern
 
 
 def test_redirected_output_takes_any_letter():

@@ -24,7 +24,7 @@ _MOST_TIMES = 1000  # of a group that may be smoothed; beyond that, neighbouring
 
 @dataclass(frozen=True)
 class TimePoints:
-    """Sorted by group, and then by time."""
+    """The observed times of all groups, sorted by group and then by time."""
 
     groups: Labels
     times: Array
@@ -59,7 +59,7 @@ def _unread(values: NDArray[Any], times: Array) -> NDArray[np.bool_]:
 
 
 def time_points(cohort: xr.Dataset, times: Column, groups: Column, used: Column, pool: bool) -> TimePoints:
-    """One pass over the `used` specimens of an aligned cohort."""
+    """The time points of an aligned cohort's `used` specimens, in one pass."""
     labels = combined(used, groups, times)
     counts = columns.sizes(labels)
     first = columns.firsts(labels, len(counts))

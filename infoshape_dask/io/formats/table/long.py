@@ -22,10 +22,7 @@ def read_long(
 ) -> Specimens:
     """The specimens in the order of their first rows. A row that is absent is a missing landmark."""
     rows = LongRows(file, table, layout, repeats)
-    if not len(rows.ids):
-        raise file.fault("has headings but no coordinates")
-    columns, notes = rows.columns, list[str]()
-    varying = [name for name, cells in columns.items() if cells is None]
+    columns, varying, notes = rows.columns, rows.varying, list[str]()
     if layout.landmark is None:
         coordinates = _in_sequence(file, rows)
         _require_plain_sequence(layout, varying, coordinates.shape[1], file.origin)
@@ -38,16 +35,14 @@ def read_long(
     else:
         # Specimens that share an id may differ in their other columns, so the table is parsed again.
         return read_long(file, table, layout, _repeats(rows, file.origin))
-    if varying:
-        notes.append(f"columns that vary within a specimen are left out: {listed(varying)}")
     return Specimens(
         coordinates,
         ids=None if layout.specimen is None else rows.ids,
-        columns={name: cells for name, cells in columns.items() if cells is not None},
+        columns=columns,
         landmarks=None if layout.landmark is None else rows.landmarks,
         omits_missing=layout.landmark is not None,
         frame=SLICER_AXES.get("".join(plain(layout.names[index]) for index in layout.coordinates)),
-        notes=notes,
+        notes=notes + rows.notes(),
     )
 
 
@@ -73,7 +68,7 @@ def _by_name(file: InputFile, rows: LongRows, notes: list[str]) -> Array | None:
 
 
 def _require_one_length(seen: NDArray[np.bool_], origin: Origin) -> None:
-    """Where most specimens stop short, at many different points, the rows count points and do not name them."""
+    """Refuse specimens that mostly stop short, at many different points: their rows only count the points."""
     lengths = seen.sum(axis=1)
     unbroken = (seen[:, :-1] >= seen[:, 1:]).all()
     if unbroken and _FEWEST_TRACED <= np.median(lengths) < seen.shape[1] and len(np.unique(lengths)) > 3:
@@ -84,7 +79,7 @@ def _require_one_length(seen: NDArray[np.bool_], origin: Origin) -> None:
 
 
 def _require_shared_names(seen: NDArray[np.bool_], rows: LongRows, origin: Origin) -> None:
-    """A mistyped name would be a landmark that all the other specimens lack."""
+    """Refuse a landmark that all the other specimens lack, as a mistyped name would be."""
     for landmark in np.flatnonzero(seen.sum(axis=0) == 1) if len(seen) > 2 else ():
         if not seen[specimen := int(seen[:, landmark].argmax())].all():
             raise origin.fault(
@@ -93,7 +88,7 @@ def _require_shared_names(seen: NDArray[np.bool_], rows: LongRows, origin: Origi
 
 
 def _in_sequence(file: InputFile, rows: LongRows) -> Array:
-    """Without a column of landmarks, a specimen's rows stand together and in order."""
+    """The coordinates without a column of landmarks, where a specimen's rows stand together and in order."""
     counts, start = rows.counts(), 0
     if counts.min() < counts.max():
         require_alike(file.origin, [f"{count} rows" for count in counts], rows.name)
@@ -108,9 +103,8 @@ def _in_sequence(file: InputFile, rows: LongRows) -> Array:
 def _block_size(file: InputFile, rows: LongRows, notes: list[str]) -> int | None:
     """The rows of each specimen, where empty lines part the specimens of a table without ids."""
     steps = np.diff(np.concatenate([lines[:] for _, _, lines in rows]))
-    ends = (
-        np.flatnonzero(steps > steps.min(initial=1 << 30)) + 1
-    )  # every line may be followed by an empty one
+    # Every line may be followed by an empty one.
+    ends = np.flatnonzero(steps > steps.min(initial=1 << 30)) + 1
     sizes = np.diff(ends, prepend=0, append=len(steps) + 1)
     if len(sizes) == 1 or np.median(sizes) < 3:
         return None
