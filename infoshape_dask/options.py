@@ -54,7 +54,8 @@ class Options(BaseModel):
     @classmethod
     def restored(cls, stored: Mapping[str, Any]) -> Self:
         """The options that a result recorded, less any that have since been removed."""
-        return cls.parse({name: value for name, value in stored.items() if name in cls.model_fields})
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        return cls.parse({name: value for name, value in stored.items() if name in known})
 
 
 def _unknown(key: str, known: list[str]) -> str:

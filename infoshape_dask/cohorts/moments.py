@@ -35,7 +35,7 @@ class Moments:
     def of(cls, coordinates: Array, kept: NDArray[np.bool_]) -> Self:
         # Offsets from one of the shapes keep the digits of a small spread far from the origin.
         origin = np.nan_to_num(coordinates[kept.argmax()].astype(float))
-        counts, sums, products = tally(coordinates, origin, None, kept.astype(np.int32) - 1, 1, True)
+        counts, sums, products = tally(coordinates, origin, kept.astype(np.int32) - 1, 1, True)
         return cls.about(origin, int(counts[0]), sums[0], products[0])
 
     @classmethod

@@ -35,8 +35,8 @@ from infoshape_dask.io.lazy import lazy_array, origin_of
 T = TypeVar("T")
 U = TypeVar("U")
 
-_MOST_RETURNED = 16  # blocks in a task that returns or keeps them all
-_MOST_FOLDED = 64
+_MOST_RETURNED = 16  # blocks in a task that sends them all to the driver
+_MOST_KEPT = 64  # and in one that folds them, or leaves them with its worker
 
 # The recipes for lazy arrays, by name and cut: two uses of one array in a pass then share its reads.
 _known: WeakValueDictionary[tuple[str, tuple[int, ...]], Recipe] = WeakValueDictionary()
@@ -177,12 +177,12 @@ class Blocks(Generic[T]):
         """Compute the blocks now and leave them with the workers, unless their `size` in bytes would not fit."""
         if not fits_in_memory(size):
             return self
-        span = self._span(_MOST_RETURNED)
+        span = self._span(_MOST_KEPT)
         return self._held(hold(self._tasks(span, _each), self.graph), span)
 
     def cache_and_fold(self, part: Callable[[T], U], merge: Callable[[U, U], U]) -> tuple["Blocks[T]", U]:
         """As `cache`, and in the same round trip the `fold` of a small `part` of each block."""
-        span = self._span(_MOST_RETURNED)
+        span = self._span(_MOST_KEPT)
         reports = (partial(_parts_merged, start, part, merge) for start in range(0, self.count, span))
         held, branches = hold_and_report(self._tasks(span, _each), self.graph, reports)
         return self._held(held, span), total(chain.from_iterable(branches), merge)
@@ -202,7 +202,7 @@ class Blocks(Generic[T]):
 
         Neighbours merge in one fixed tree, so that sums round the same way on any cluster.
         """
-        tasks = self._tasks(self._span(_MOST_FOLDED), _folded, merge)
+        tasks = self._tasks(self._span(_MOST_KEPT), _folded, merge)
         branches: Iterable[Branch[T]] = chain.from_iterable(stream(tasks, self.graph))
         return total(_reported(branches, stage, self.count) if stage else branches, merge)
 

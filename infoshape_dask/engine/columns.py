@@ -281,13 +281,16 @@ def _sizes(groups: int, labels: NDArray[Any], weights: NDArray[Any] | None = Non
 
 def firsts(labels: Column, groups: int) -> Rows:
     """Each group's first row. An empty one has `MAX_SPECIMENS`."""
-    return _counted(labels, groups)[1]
-
-
-def _counted(labels: Column, groups: int) -> tuple[Rows, Rows]:
     if not is_lazy(labels):
-        return _census((labels, range(len(labels))), groups)
-    return _with_starts(labels).map(_census, groups).fold(_more_census)
+        return _firsts((labels, range(len(labels))), groups)
+    return _with_starts(labels).map(_firsts, groups).fold(np.minimum)
+
+
+def _firsts(block: tuple[Any, ...], groups: int) -> Rows:
+    labels, rows = block
+    first = np.full(groups + 1, schema.MAX_SPECIMENS)
+    np.minimum.at(first, labels, np.arange(rows.start, rows.stop))
+    return first[:-1]
 
 
 def _padded_sum(first: Rows, second: Rows) -> Rows:
@@ -300,22 +303,10 @@ def largest_first(labels: Column, clusters: int) -> tuple[Column, Rows]:
 
     Equal sizes go by first member, so that the old numbers do not matter.
     """
-    if not is_lazy(labels):
-        return partitions.largest_first(labels, clusters)
-    members, first = _counted(labels, clusters)
-    order = np.lexsort((first, -members))
+    members = sizes(labels, clusters)
+    tied = len(np.unique(members)) < clusters
+    order = np.lexsort((firsts(labels, clusters) if tied else members, -members))
     return by_label(np.append(np.argsort(order), -1).astype(np.int32), labels), order
-
-
-def _census(block: tuple[Any, ...], clusters: int) -> tuple[Rows, Rows]:
-    labels, rows = block
-    first = np.full(clusters + 1, schema.MAX_SPECIMENS)
-    np.minimum.at(first, labels, np.arange(rows.start, rows.stop))
-    return partitions.group_sizes(labels, clusters), first[:-1]
-
-
-def _more_census(first: tuple[Rows, Rows], second: tuple[Rows, Rows]) -> tuple[Rows, Rows]:
-    return first[0] + second[0], np.minimum(first[1], second[1])
 
 
 def ranked(flags: Column, choose: Callable[[int], Rows]) -> Rows:

@@ -122,10 +122,15 @@ def _blas(_scipy_loaded: bool) -> Any:
     return ThreadpoolController()
 
 
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Dask owns the cores, and BLAS's idle threads would spin on them."""
+    # SciPy brings a BLAS of its own, which an older controller would not know.
+    return _blas("scipy.linalg" in sys.modules).limit(limits=1)  # type: ignore[no-any-return]
+
+
 def _on_threads(tasks: Sequence[Task], graph: Graph) -> Sequence[Any]:
     keys = [task.key for task in tasks]
-    # Dask owns the cores. SciPy brings a BLAS of its own, which an older controller would not know.
-    with _blas("scipy.linalg" in sys.modules).limit(limits=1):
+    with one_blas_thread():
         get = dask.local.get_sync if len(tasks) == 1 or threads() == 1 else dask.threaded.get
         results: Sequence[Any] = get(_with_ancestors(tasks, graph), keys)
     return results
@@ -166,10 +171,10 @@ def hold_and_report(
 ) -> tuple[Graph, Sequence[Any]]:
     """As `hold`, and in the same submission what each of `reports` makes of its task's result."""
     keyed = _keyed(tasks)
-    asked = _keyed(Task(None, report, task.ref()) for task, report in zip(keyed, reports, strict=False))
     if client := active_client():
+        asked = _keyed(Task(None, report, task.ref()) for task, report in zip(keyed, reports, strict=False))
         futures = _submit(client, keyed + asked, graph)
         return {future.key: future for future in futures[: len(keyed)]}, client.gather(futures[len(keyed) :])
-    results = _on_threads(keyed + asked, graph)
-    held = {task.key: DataNode(task.key, result) for task, result in zip(keyed, results, strict=False)}
-    return held, results[len(keyed) :]
+    results = _on_threads(keyed, graph)
+    held = {task.key: DataNode(task.key, result) for task, result in zip(keyed, results, strict=True)}
+    return held, [report(result) for result, report in zip(results, reports, strict=False)]

@@ -1,6 +1,7 @@
 """Values for each specimen, which workers leave in a job's work folder so that they never pass through the driver."""
 
 import io
+import math
 import uuid
 import zipfile
 from collections.abc import Callable, Mapping
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.io.chunks import DamagedStoreError
+from infoshape_dask.io.chunks import DamagedStoreError, checksum
 from infoshape_dask.io.location import Location
 
 Arrays = dict[str, NDArray[Any]]
@@ -26,18 +27,25 @@ def packed(arrays: Mapping[str, ArrayLike]) -> bytes:
     return buffer.getvalue()
 
 
-def unpacked(file: Location, names: list[str] | None = None) -> dict[str, NDArray[Any]]:
-    """The arrays in a `packed` file, or only some of them."""
+def unpacked(file: Location) -> Arrays:
+    """The arrays in a `packed` file."""
     try:
         with np.load(io.BytesIO(file.read() or b""), allow_pickle=False) as archive:
-            return {name: archive[name] for name in names or archive}
+            return dict(archive)
     except (zipfile.BadZipFile, ValueError, EOFError, OSError):
-        raise DamagedStoreError(f"{file} is missing or damaged; run the job again to make it anew") from None
+        raise _damaged(file) from None
+
+
+def _damaged(file: Location) -> DamagedStoreError:
+    return DamagedStoreError(f"{file} is missing or damaged; run the job again to make it anew")
 
 
 @dataclass(frozen=True)
 class Spill:
-    """Arrays of `count` rows, in a file for each block of `rows`."""
+    """Arrays of `count` rows, in a file for each block of `rows`: their bytes by order of name, and a checksum.
+
+    Passes read these by the thousand, and opening a `packed` file takes longer than most of them do with it.
+    """
 
     folder: Location
     rows: int
@@ -76,14 +84,25 @@ class Spill:
     def lazy(self) -> dict[str, da.Array]:
         return {
             name: self._numbers()
-            .map(_read, self.folder, name)
+            .map(self._read, name)
             .to_dask(self.rows, (self.count, *empty.shape[1:]), empty.dtype)
             for name, empty in self.empty.items()
         }
 
     def verify(self) -> None:
         """Raises `DamagedStoreError` unless every block can be read."""
-        self._numbers().map(_read_all, self.folder).perform()
+        self._numbers().map(self._read, min(self.empty)).perform()
+
+    def _read(self, number: int, wanted: str) -> NDArray[Any]:
+        file, rows = self.folder / str(number), min(self.rows, self.count - number * self.rows)
+        sizes = {
+            name: rows * empty.itemsize * math.prod(empty.shape[1:]) for name, empty in self.empty.items()
+        }
+        content = np.frombuffer(file.read() or b"", np.uint8)
+        if len(content) != sum(sizes.values()) + 4 or checksum(content[:-4]) != content[-4:].tobytes():
+            raise _damaged(file)
+        start, empty = sum(size for name, size in sizes.items() if name < wanted), self.empty[wanted]
+        return content[start : start + sizes[wanted]].copy().view(empty.dtype).reshape(rows, *empty.shape[1:])
 
 
 def _named(block: tuple[NDArray[Any], ...], names: list[str]) -> tuple[Arrays, int]:
@@ -92,7 +111,8 @@ def _named(block: tuple[NDArray[Any], ...], names: list[str]) -> tuple[Arrays, i
 
 def _write(block: tuple[tuple[Arrays, Any], int], folder: Location) -> tuple[Arrays, Any]:
     (arrays, part), number = block
-    (folder / str(number)).write(packed(arrays))
+    content = b"".join(arrays[name].tobytes() for name in sorted(arrays))
+    (folder / str(number)).write(content + checksum(content))
     return {name: values[:0].copy() for name, values in arrays.items()}, part
 
 
@@ -100,11 +120,3 @@ def _merge(
     merge: Callable[[Any, Any], Any], first: tuple[Any, Any], second: tuple[Any, Any]
 ) -> tuple[Any, Any]:
     return first[0], merge(first[1], second[1])
-
-
-def _read(number: int, folder: Location, name: str) -> NDArray[Any]:
-    return unpacked(folder / str(number), [name])[name]
-
-
-def _read_all(number: int, folder: Location) -> Arrays:
-    return unpacked(folder / str(number))

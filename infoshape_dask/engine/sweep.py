@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, starmap
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from dask.task_spec import Task
@@ -27,9 +27,6 @@ _TASK_BYTES = 32 << 20  # of the strips on one side of a task
 class Accumulator(ABC):
     """What a sweep keeps for each row. It is carried from tile to tile, so a search keeps what it has ruled out."""
 
-    # Whether later tasks gain from what earlier ones found, which is worth waiting for.
-    learns: ClassVar[bool] = False
-
     @abstractmethod
     def empty(self, rows: int) -> Partial: ...
 
@@ -47,13 +44,17 @@ class Accumulator(ABC):
         if across is not None:
             self.add(across, tile.transposed())
 
-    def lesson(self, partial: Partial) -> Any:
-        """On the driver, if it `learns`: what a later task should know of these rows. It must not change a result."""
-        raise NotImplementedError
 
+class Learner(Accumulator):
+    """An accumulator whose later tasks gain so much from what earlier ones found that it is worth waiting for."""
+
+    @abstractmethod
+    def lesson(self, partial: Partial) -> Any:
+        """On the driver: what a later task should know of these rows. It must not change a result."""
+
+    @abstractmethod
     def taught(self, lesson: Any) -> Partial:
         """In that task, in place of `empty`."""
-        raise NotImplementedError
 
 
 def accumulate(
@@ -86,14 +87,16 @@ def accumulate(
     if columns:
         along = columns.blocks.cache(columns.size) if len(rows.blocks) > down else columns.blocks
 
+    learner = accumulator if isinstance(accumulator, Learner) else None
+
     def task(top: int, left: int) -> Task:
         own = [*range(top, top + down), *(() if columns else range(left, left + across))]
-        lessons = {at: accumulator.lesson(merged[at]) for at in own if accumulator.learns and at in merged}
+        lessons = {at: learner.lesson(merged[at]) for at in own if at in merged} if learner else {}
         second = along.batch(left, across) if columns or left != top else None
         plan = _Batch(metric, accumulator, top, None if columns else left, lessons)
         return Task(None, _reduce_tiles, side.batch(top, down), second, plan)
 
-    waves = _waves(corners[done:], -(-len(rows.blocks) // down) if accumulator.learns else len(corners))
+    waves = _waves(corners[done:], -(-len(rows.blocks) // down) if learner else len(corners))
     results = chain.from_iterable(
         stream(starmap(task, wave), {**side.graph, **along.graph}) for wave in waves
     )
@@ -145,7 +148,7 @@ def _reduce_tiles(
         strips |= enumerate(columns, batch.left)
     partials = {
         number: accumulator.taught(batch.lessons[number])
-        if number in batch.lessons
+        if isinstance(accumulator, Learner) and number in batch.lessons
         else accumulator.empty(len(strip))
         for number, strip in strips.items()
     }

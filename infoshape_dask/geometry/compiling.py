@@ -57,5 +57,5 @@ def inline(function: Function) -> Function:
 def read_only(array: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
     """numba compiles a kernel again for each kind of array; arrays that crossed the network are read-only."""
     view = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

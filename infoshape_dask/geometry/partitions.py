@@ -13,19 +13,6 @@ def group_sizes(labels: Labels, groups: int = 0, weights: NDArray[Any] | None = 
     return np.bincount(labels + 1, weights, minlength=groups + 1)[1:]
 
 
-def largest_first(labels: Labels, clusters: int) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
-    """The labels renumbered from 0 by falling size, and the old number of each new cluster."""
-    sizes = group_sizes(labels, clusters)
-    order = np.argsort(-sizes, kind="stable")
-    if (
-        len(np.unique(sizes)) < clusters
-    ):  # equal sizes go by first member, so that the old numbers do not matter
-        first = np.full(clusters + 1, len(labels))
-        np.minimum.at(first, labels, np.arange(len(labels)))
-        order = np.lexsort((first[:-1], -sizes))
-    return np.append(np.argsort(order), -1).astype(np.int32)[labels], order
-
-
 def adjusted_rand_index(first: Labels, second: Labels) -> float:
     """Hubert and Arabie's (1985) agreement, over the specimens that both partitions place.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,44 +17,52 @@ Labels = NDArray[np.int32]
 _AHEAD, _FETCHED = 6, 256
 
 
-def tally(
-    values: Array, origin: Array, before: Labels | None, after: Labels, clusters: int, products: bool
-) -> tuple[NDArray[np.int64], Array, Array]:
-    """How each cluster's count, sum and (if wanted) sum of outer products change as rows move between clusters.
+class Moves(NamedTuple):
+    """Some rows' clusters. A negative label is no cluster."""
 
-    `values` (n, K, d) count as offsets from `origin` (K, d). A negative label is no cluster, and with no `before`
-    every row comes from none. Only the rows that move are read, so a late K-means iteration pays for few.
-    """
+    before: Labels
+    after: Labels
+    counted: NDArray[np.bool_]  # the rows that are in the sums
+
+
+def tally(
+    values: Array, origin: Array, labels: NDArray[np.integer[Any]], clusters: int, products: bool
+) -> tuple[NDArray[np.int64], Array, Array]:
+    """Each cluster's count, sum and (if wanted) sum of outer products, of `values` (n, K, d) less `origin` (K, d)."""
+    moves = Moves(np.full(len(labels), -1, np.int32), labels.astype(np.int32), np.ones(len(labels), bool))
+    return change(values, origin, moves, clusters, products)[:3]
+
+
+def change(
+    values: Array, origin: Array, moves: Moves, clusters: int, products: bool
+) -> tuple[NDArray[np.int64], Array, Array, int]:
+    """How the `tally` changes, and how many rows move. Only those are read, so a late iteration pays for few."""
     landmarks, dim = origin.shape
     counts, sums = np.zeros(clusters, np.int64), np.zeros((clusters, landmarks, dim))
     squares = np.zeros((clusters * products, landmarks, dim, dim))
-    before = np.full(len(after), -1, np.int32) if before is None else before
-    labels = read_only(before, np.int32), read_only(after, np.int32)
-    _mover(dim)(read_only(values), read_only(origin, np.float64), *labels, counts, sums, squares)
-    return counts, sums, squares
+    given = read_only(values), read_only(origin, np.float64), *map(read_only, moves)
+    return counts, sums, squares, _mover(dim)(*given, counts, sums, squares)
 
 
 @cache
-def _mover(dim: int) -> Callable[..., None]:
+def _mover(dim: int) -> Callable[..., int]:
     @kernel
     def move(
         x: Array,
         origin: Array,
         before: Labels,
         after: Labels,
+        counted: NDArray[np.bool_],
         counts: NDArray[Any],
         sums: Array,
         squares: Array,
-    ) -> None:
-        rows, centre, totals = (
-            x.reshape(len(x), origin.size),
-            origin.ravel(),
-            sums.reshape(len(sums), origin.size),
-        )
-        movers, count = np.empty(len(x), np.uintp), np.uintp(0)
+    ) -> int:
+        rows, totals = x.reshape(len(x), origin.size), sums.reshape(len(sums), origin.size)
+        centre, movers, count, moved = origin.ravel(), np.empty(len(x), np.uintp), np.uintp(0), 0
         for row in range(len(x)):
             movers[count] = row
-            count += np.uintp(before[row] != after[row])
+            count += np.uintp((before[row] != after[row]) & counted[row])
+            moved += before[row] != after[row]
         for place in range(np.intp(count)):
             i, ahead = movers[place], np.intp(movers[min(place + _AHEAD, int(np.intp(count)) - 1)])
             for first in range(0, min(len(centre) + 7, _FETCHED), 8):
@@ -71,5 +79,6 @@ def _mover(dim: int) -> Callable[..., None]:
                         offset = sign * (x[i, k, a] - origin[k, a])
                         for b in range(dim):
                             squares[cluster, k, a, b] += offset * (x[i, k, b] - origin[k, b])
+        return moved
 
     return move

@@ -6,6 +6,7 @@ A chunk is its values' bytes and their CRC-32C. Handling these directly takes a 
 import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
@@ -166,7 +167,7 @@ class ChunkedArray:
     def _decoded(self, index: Index) -> NDArray[Any]:
         content = _content(self.location / self.key(index))
         body = content[:-4]
-        if _checksum(body) != content[-4:].tobytes():
+        if checksum(body) != content[-4:].tobytes():
             raise ValueError
         if self.dtype != object:
             values = body.view(self.dtype)
@@ -198,17 +199,20 @@ class ChunkedArray:
         """Write one whole chunk. Only one task may own it."""
         if not self._is_ours:
             raise InfoshapeError(f"{self.location} was encoded by another program: copy the store with save")
-        text = self.dtype == object
+        body: Any = np.frombuffer(self._encoded(values), np.uint8)
+        file, pieces = self.location / self.key(index), [body.data, checksum(body)]
+        file.write(pieces if file.path else b"".join(pieces))
+
+    def _encoded(self, values: NDArray[Any]) -> Any:
+        text, size = self.dtype == object, math.prod(self.chunks)
+        if values.dtype == object and text and _are_empty(values):  # as a column of findings mostly is
+            return size.to_bytes(4, "little") + bytes(4 * size)
         values = _as_strings(values) if text else np.asarray(values, self.dtype, order="C")
         if values.shape != self.chunks:  # at the array's edge
             padded = np.full(self.chunks, "", object) if text else np.zeros(self.chunks, self.dtype)
             padded[tuple(map(slice, values.shape))] = values
             values = padded
-        body: Any = np.frombuffer(
-            VLenUTF8().encode(values.ravel()) if text else values.ravel().view("u1"), "u1"
-        )
-        file, pieces = self.location / self.key(index), [body.data, _checksum(body)]
-        file.write(pieces if file.path else b"".join(pieces))
+        return VLenUTF8().encode(values.ravel()) if text else values.ravel().view(np.uint8)
 
     def commit(self) -> None:
         """Make the array readable, after its last chunk."""
@@ -223,8 +227,15 @@ def _content(file: Location) -> NDArray[np.uint8]:
     return np.frombuffer(bytearray(content), np.uint8)
 
 
-def _checksum(body: Any) -> bytes:
+def checksum(body: Any) -> bytes:
+    """The CRC-32C that follows a chunk."""
     return int(google_crc32c.value(body)).to_bytes(4, "little")
+
+
+def _are_empty(texts: NDArray[np.object_]) -> bool:
+    with suppress(TypeError):  # they are not all text
+        return not "".join(texts.ravel()[:8]) and not "".join(texts.ravel().tolist())
+    return False
 
 
 def _as_strings(values: NDArray[Any]) -> NDArray[np.object_]:

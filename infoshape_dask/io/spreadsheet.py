@@ -13,6 +13,8 @@ from infoshape_dask.io.numerals import NUMBER, as_text
 # An apostrophe before such a cell makes it text. Cells that look guarded already get one more,
 # so that taking one away always gives the original.
 _FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
+# Semicolons and tabs too: where they are the delimiter, a formula could follow one.
+_QUOTED = '"\n\r;\t'
 
 
 def csv_bytes(columns: Mapping[str, ArrayLike], header: bool = True, delimiter: str = ",") -> bytes:
@@ -30,15 +32,25 @@ def cells(values: ArrayLike, delimiter: str = ",") -> pa.Array:
     """Values as cells of CSV. Numbers keep every digit, and missing values are empty."""
     array = np.asarray(values)
     text = as_text(array).fill_null("")
-    if array.dtype.kind in "biufM":
+    if array.dtype.kind in "biufM" or _are_plain(text, delimiter):
         return text
     risky = pc.and_not(
         pc.match_substring_regex(text, f"^{_FORMULA}"), pc.match_substring_regex(text, f"^{NUMBER}$")
     )
     text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-    # Semicolons and tabs too: where they are the delimiter, a formula could follow one.
-    return pc.if_else(pc.match_substring_regex(text, f'["\n\r;\t{re.escape(delimiter)}]'), quoted, text)
+    return pc.if_else(pc.match_substring_regex(text, f"[{_QUOTED}{re.escape(delimiter)}]"), quoted, text)
+
+
+def _are_plain(text: pa.Array, delimiter: str) -> bool:
+    """Whether the cells surely need neither a guard nor quotes, which their bytes tell far sooner than a pattern."""
+    _, offsets, data = text.buffers()
+    content = data.to_pybytes() if data else b""
+    starts = np.frombuffer(offsets, np.int32, len(text), 4 * text.offset)
+    firsts = np.frombuffer(content + b"\0", np.uint8)[starts].tobytes()
+    return not any(mark in content for mark in (_QUOTED + delimiter).encode()) and not any(
+        mark in firsts for mark in b"' \f=+-@"
+    )
 
 
 def joined(columns: list[pa.Array | str], delimiter: str) -> bytes:

@@ -2,6 +2,7 @@
 
 import tempfile
 
+from infoshape_dask.engine.scheduling import one_blas_thread
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.clusters import connected, on_threads
@@ -60,7 +61,7 @@ def _attempt(output: Output) -> None:
             Plan.of(output, inputs.size()).check()
     with stop_on_signals(), output.lease() as lease:
         if output.standing() != "finished":  # another run may have finished it meanwhile
-            with connected(output.job.execution):
+            with connected(output.job.execution), one_blas_thread():
                 _require_fit(output, inputs)
                 with output.claimed(lease) as claim:
                     Stages(output, claim, inputs).complete()

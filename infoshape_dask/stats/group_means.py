@@ -106,7 +106,7 @@ def _sums(block: tuple[Any, ...], origin: Array, scatter: bool) -> tuple[NDArray
     """The groups in a block, and the sums of their offsets from `origin`, of those squared, and of their matrices."""
     shapes, members = block[0].take(block[1] >= 0), block[1][block[1] >= 0]
     present, local = np.unique(members, return_inverse=True)
-    _, sums, products = tally(shapes.coordinates, origin, None, local.astype(np.int32), len(present), scatter)
+    _, sums, products = tally(shapes.coordinates, origin, local, len(present), scatter)
     if shapes.covariance is not None and not scatter:
         products = np.zeros((len(present), *shapes.covariance.shape[1:]))
         np.add.at(products, local, shapes.covariance)

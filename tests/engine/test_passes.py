@@ -18,7 +18,6 @@ import infoshape_dask as isd
 from infoshape_dask.engine import checkpoints, columns
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import sample_rows
-from infoshape_dask.geometry.partitions import largest_first
 from infoshape_dask.io.chunks import ChunkedArray
 from infoshape_dask.io.location import Location
 
@@ -125,8 +124,9 @@ def test_lazy_columns_answer_as_arrays_do(labels, rows, most):
         assert_array_equal(sample_rows(flags, most), sample_rows(labels < 0, most))
     assert_array_equal(columns.take(column, picked), labels[picked])
     assert_array_equal(columns.marked(flags, most)[0], np.flatnonzero(labels < 0)[:most])
-    for found, expected in zip(columns.largest_first(column, 6), largest_first(labels, 6), strict=True):
-        assert_array_equal(found, expected)
+    listed, (renumbered, order) = [*labels.tolist(), *range(6)], columns.largest_first(column, 6)
+    assert order.tolist() == sorted(range(6), key=lambda old: (-listed.count(old), listed.index(old)))
+    assert_array_equal(np.append(order, -1)[renumbered], labels)
 
 
 def _measured(rows):

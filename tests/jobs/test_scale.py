@@ -76,12 +76,13 @@ def study(folder, count):
     return {"input": str(folder / "in"), "select": {"sex": ["f", "m"]}, "analyses": analyses}
 
 
-def test_every_linear_analysis_gives_the_same_from_lazy_columns(tmp_path, monkeypatch):
+def test_every_linear_analysis_gives_the_same_from_lazy_columns(tmp_path, monkeypatch, caplog):
     job = study(tmp_path, 300)
     held = isd.run(job | {"output": str(tmp_path / "held")})
     monkeypatch.setattr("infoshape_dask.jobs.stages._HELD_BYTES", 0)
     with dask.config.set({"infoshape.held-specimens": 0}):
         lazy = isd.run(job | {"output": str(tmp_path / "lazy")})
+    assert "could not" not in caplog.text
     assert lazy.record.summary == held.record.summary
     assert results_in(tmp_path / "lazy") == results_in(tmp_path / "held")
     assert (tmp_path / "lazy/specimens.csv").read_bytes() == (tmp_path / "held/specimens.csv").read_bytes()
@@ -89,13 +90,14 @@ def test_every_linear_analysis_gives_the_same_from_lazy_columns(tmp_path, monkey
 
 @pytest.mark.slow
 def test_no_column_of_a_large_job_comes_to_the_driver(tmp_path, workers, monkeypatch, caplog):
-    job, lengths, compute = study(tmp_path, 400_000), [], dask.array.Array.compute
+    job, lengths, compute = study(tmp_path, 260_000), [], dask.array.Array.compute
 
     def watched(array, **options):
         lengths.append(max(array.shape, default=0))
         return compute(array, **options)
 
     monkeypatch.setattr(dask.array.Array, "compute", watched)
+    monkeypatch.setattr("infoshape_dask.jobs.stages._HELD_BYTES", 1 << 20)
     results = isd.run(job | {"output": str(tmp_path / "out")})
     assert 0 < max(lengths) < results.cohort.sizes["specimen"] / 2
     assert "could not" not in caplog.text

@@ -20,13 +20,13 @@ from infoshape_dask.analyses.distances.nearest import nearest
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.engine import checkpoints
 from infoshape_dask.engine.blocks import run
+from infoshape_dask.engine.columns import largest_first
 from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows, shape_blocks
 from infoshape_dask.engine.small_matrix import square_matrix
 from infoshape_dask.engine.tiles import strips
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.covariance import Form
 from infoshape_dask.geometry.metrics.base import Metric, Shapes
-from infoshape_dask.geometry.partitions import largest_first
 from infoshape_dask.options import takes
 
 MEDOID = schema.Variable("medoid", ("cluster",), "the id of the specimen that stands for the cluster")

@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import DTypeLike
 
 from infoshape_dask.engine.listed_pairs import Ledger
-from infoshape_dask.engine.sweep import Accumulator, Partial, accumulate
+from infoshape_dask.engine.sweep import Learner, Partial, accumulate
 from infoshape_dask.engine.tiles import SIDE, Measure, Strips, Tile, strips
 from infoshape_dask.geometry import heaps
 from infoshape_dask.geometry.arrays import Array
@@ -30,15 +30,13 @@ class Found(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Nearest(Accumulator):
+class _Nearest(Learner):
     """Passes over a row's own group: the strips' state or else, `within` one cohort, the specimen alone."""
 
     count: int
     dtype: DTypeLike
     within: bool
     sifting: bool
-
-    learns = True
 
     def empty(self, rows: int) -> Partial:
         return self.taught(np.full(rows, np.inf, self.dtype))
@@ -48,9 +46,8 @@ class _Nearest(Accumulator):
         return np.asarray(np.nextafter(partial[0][:, 0], np.inf))
 
     def taught(self, lesson: Array) -> Partial:
-        return lesson.repeat(self.count).reshape(-1, self.count), np.full(
-            (len(lesson), self.count), -1, np.int64
-        )
+        least = lesson.repeat(self.count).reshape(-1, self.count)
+        return least, np.full(least.shape, -1, np.int64)
 
     def _groups(self, tile: Tile) -> tuple[heaps.Indices, heaps.Indices]:
         own, others = (

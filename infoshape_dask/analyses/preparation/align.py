@@ -10,6 +10,7 @@ import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Cost, Size
+from infoshape_dask.analyses.preparation.mistakes import DIGEST, Search, with_found
 from infoshape_dask.analyses.preparation.placing import place, prepared, repeat
 from infoshape_dask.analyses.preparation.steps import adjustment
 from infoshape_dask.analyses.preparation.steps.base import Chain, Learnt
@@ -50,14 +51,18 @@ class Align(Preparation):
     """Generalised Procrustes analysis."""
 
     def apply(self, cohort: xr.Dataset, checkpoint: str | None = None) -> xr.Dataset:
-        """The aligned cohort. A job names a `checkpoint`, so that a rerun places specimens on the same mean."""
+        """The aligned cohort. A job names a `checkpoint`, so that a rerun places specimens on the same mean.
+
+        A job also wants the mistakes in landmarks, which are then sought in the same reading.
+        """
         cohort = schema.require_cohort(cohort)
         if cohort.sizes["landmark"] < 2:
             raise InfoshapeError("a single landmark has no shape to align: take the coordinates as aligned")
         matching = matching_of(cohort, self)
         rest = self.model_copy(update={"reflection": "never"}) if matching else self  # that step mirrors
         held: list[Blocks[Shapes]] = []
-        learnt = checkpoints.once(checkpoint, lambda: rest._learn(cohort, matching, held))
+        searching = bool(checkpoint) and has_landmarks(cohort) and schema.SWAPPED.name not in cohort
+        learnt = checkpoints.once(checkpoint, lambda: rest._learn(cohort, matching, held, searching))
         notes = learnt[_NOTES].tolist() + what_to_drop(cohort, learnt[schema.INCOMPLETE.name])
         if not superimposition_of(cohort):
             notes += unslid(cohort, self.curves is not None)
@@ -66,7 +71,8 @@ class Align(Preparation):
             schema.STEPS: [*_first_step(learnt), *rest.records()],
             schema.UPRIGHT: learnt[schema.UPRIGHT].tolist(),
         }
-        return schema.noted(place(cohort, learnt, attrs, *held), *notes)
+        result = schema.noted(place(cohort, learnt, attrs, *held), *notes)
+        return with_found(result, cohort, learnt) if DIGEST in learnt else result
 
     def cost(self, size: Size) -> Cost:
         """An estimate for the plan, with the search for mistakes that a job adds."""
@@ -82,7 +88,9 @@ class Align(Preparation):
             serial_seconds=0.05 + sampled * 3e-7,
         )
 
-    def _learn(self, cohort: xr.Dataset, matching: StepRecord | None, held: list[Blocks[Shapes]]) -> Learnt:
+    def _learn(
+        self, cohort: xr.Dataset, matching: StepRecord | None, held: list[Blocks[Shapes]], searching: bool
+    ) -> Learnt:
         """The frame and the specimens' columns. `held` receives the blocks after the steps, if they can serve again."""
         blocks = shape_blocks(cohort).cache(bytes_of(cohort))
         sample = complete_sample(cohort, blocks)
@@ -97,7 +105,9 @@ class Align(Preparation):
             sample = complete_sample(cohort, ordered) if matching else sample
             learnt |= self.learn_steps(cohort, ordered, sample)
         steps = [*_first_step(learnt), *self.records()]
-        measured = blocks.map(Chain.of(steps, learnt).apply)
+        measured = blocks.map((chain := Chain.of(steps, learnt)).apply)
+        if searching:
+            measured = blocks.zip(measured).map(Search.of(chain, sample).beside)
         if costly := self.prepares or matching:  # too costly to do again in each pass
             measured = measured.cache(2 * bytes_of(cohort))
             sample = complete_sample(cohort, measured.map(itemgetter(0)))

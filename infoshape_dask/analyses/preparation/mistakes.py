@@ -9,11 +9,11 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.preparation.steps.base import Chain, Learnt
+from infoshape_dask.analyses.preparation.steps.base import FAULT, Chain, Learnt
 from infoshape_dask.analyses.preparation.steps.ordering import ORDERING, Ordering
 from infoshape_dask.analyses.preparation.steps.survey import complete_sample
 from infoshape_dask.analyses.preparation.steps.swaps import FEWEST_LANDMARKS, FEWEST_SPECIMENS, SwapFinder
-from infoshape_dask.cohorts.flags import named, told
+from infoshape_dask.cohorts.flags import MISSING, named, told
 from infoshape_dask.cohorts.frame import Frame, has_landmarks, superimposition_of
 from infoshape_dask.cohorts.moments import with_own
 from infoshape_dask.engine import columns
@@ -25,6 +25,7 @@ from infoshape_dask.geometry.compiling import kernel, read_only
 from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.stats.sizes import Sizes
 
+DIGEST, _MOVE = "digest", "move"  # the measures of a search
 _PHRASES = {
     schema.DUPLICATE_OF: "with exactly the coordinates of an earlier one",
     schema.SWAPPED: "with two landmarks probably swapped",
@@ -38,12 +39,23 @@ def with_mistakes(cohort: xr.Dataset, raw: xr.Dataset) -> xr.Dataset:
     searched = superimposition_of(cohort) is not None and has_landmarks(raw)
     raw = Frame.of(cohort).matched(raw) if searched else raw
     blocks, rows, count = shape_blocks(raw).cache(bytes_of(raw)), rows_of(raw), raw.sizes["specimen"]
-    search = _Search.of(cohort, complete_sample(raw, blocks)) if searched else _Search()
-    known = [Blocks.of(cohort.variables[schema.RELABELLED.name].data, rows)] if search.ordering else []
-    found = columns.kept(blocks.zip(*known).map(search.block), rows, count, "looking for mistakes")
-    copies, firsts = repeats(found["digest"])
+    search, relabelled = Search(), []
+    if searched:
+        frame = Frame.of(cohort)
+        chain = Chain.of((step for step in frame.steps if step["step"] == ORDERING), frame.learnt)
+        search = Search.of(chain, chain.apply(Shapes(complete_sample(raw, blocks)))[0].coordinates)
+    if search.ordering:
+        relabelled = [Blocks.of(cohort.variables[schema.RELABELLED.name].data, rows)]
+    found = columns.kept(blocks.zip(*relabelled).map(search.block), rows, count, "looking for mistakes")
+    return with_found(cohort, raw, found)
+
+
+def with_found(cohort: xr.Dataset, raw: xr.Dataset, found: Learnt) -> xr.Dataset:
+    """An aligned `cohort` with what a `Search` has `found` in the `raw` one."""
+    count = raw.sizes["specimen"]
+    copies, firsts = repeats(found[DIGEST])
     originals = columns.take(raw.variables["specimen"].data, firsts)
-    swapped = columns.derived(partial(_described, schema.landmark_names(raw)), object, found["move"])
+    swapped = columns.derived(partial(_described, schema.landmark_names(raw)), object, found[_MOVE])
     variables = schema.DUPLICATE_OF(columns.scattered(count, copies, originals, "")) | schema.SWAPPED(swapped)
     cohort = with_own(cohort, variables)
     notes = findings(cohort)
@@ -92,20 +104,26 @@ def _left(swapped: NDArray[Any], relabelled: NDArray[np.bool_]) -> NDArray[np.bo
 
 
 @dataclass(frozen=True)
-class _Search:
+class Search:
     """Gives each specimen a digest, and the move that restores its order as one number, which is 0 for none."""
 
     ordering: Ordering | None = None
     swaps: SwapFinder | None = None
 
     @staticmethod
-    def of(cohort: xr.Dataset, sample: Array) -> "_Search":
-        frame = Frame.of(cohort)
-        chain = Chain.of((step for step in frame.steps if step["step"] == ORDERING), frame.learnt)
+    def of(chain: Chain, sample: Array) -> "Search":
+        """For a frame with this `chain`, from a complete `sample` that is in order but otherwise as it was read."""
         ordering = next((step for step in chain.steps if isinstance(step, Ordering)), None)
         if len(sample) < FEWEST_SPECIMENS or sample.shape[1] < FEWEST_LANDMARKS:
-            return _Search(ordering)
-        return _Search(ordering, SwapFinder.of(chain.apply(Shapes(sample))[0].coordinates))
+            return Search(ordering)
+        return Search(ordering, SwapFinder.of(sample))
+
+    def beside(self, block: tuple[Any, ...]) -> tuple[Shapes, Learnt]:
+        """From shapes as they were read and what a chain made of them: the latter, with the search's measures too."""
+        raw, (shapes, measures) = block
+        if (measures[FAULT] > MISSING).any():  # the cohort is about to be refused
+            raw = shapes
+        return shapes, measures | self.block((raw, measures.get(schema.RELABELLED.name)))
 
     def block(self, block: tuple[Any, ...]) -> Learnt:
         coordinates, landmarks = block[0].coordinates, block[0].coordinates.shape[1]
@@ -118,7 +136,7 @@ class _Search:
         digests = np.empty(len(coordinates), np.uint64)
         _digest(read_only(coordinates, np.float64).reshape(len(coordinates), -1), digests)
         codes = np.ravel_multi_index(tuple(moves.T), _radices(landmarks), "wrap")
-        return {"digest": digests, "move": np.asarray(codes)}
+        return {DIGEST: digests, _MOVE: np.asarray(codes)}
 
 
 def _radices(landmarks: int) -> tuple[int, ...]:

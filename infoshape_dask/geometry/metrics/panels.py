@@ -121,12 +121,20 @@ class PanelMetric(Metric[Panels]):
         """The features (m, K, s) that come from covariances (m, K, d, d), where these are unequal."""
         return np.empty((*covariance.shape[:2], 0))
 
+    def positions(self, shapes: Shapes) -> Array:
+        """The coordinates in which the features are linear."""
+        return shapes.coordinates
+
+    def pack(self, shapes: Shapes, out: Array) -> None:
+        """Write the coordinates' features into panels or, if `out` is a matrix, at the start of a row for each."""
+        inputs = (self.positions(shapes), self.setting.mean_shape, self.whitening)
+        _packer(inputs[0].shape[2], out.ndim == 2)(*(read_only(array, np.float64) for array in inputs), out)
+
     def features(self, shapes: Shapes) -> Panels:
         count, landmarks, dim = shapes.coordinates.shape
         values = aligned_empty((-(-count // WIDTH), landmarks, dim, WIDTH), self.dtype)
         values[-1:] = 0
-        inputs = (shapes.coordinates, self.setting.mean_shape, self.whitening)
-        _packer(dim)(*(read_only(array, np.float64) for array in inputs), values)
+        self.pack(shapes, values)
         if not self.setting.unequal:
             return Panels(values, count)
         if shapes.covariance is None:
@@ -159,18 +167,21 @@ class PanelMetric(Metric[Panels]):
 
 
 @cache
-def _packer(dim: int) -> Callable[..., None]:
+def _packer(dim: int, in_rows: bool) -> Callable[..., None]:
     @kernel
     def pack(x: Array, mean: Array, whitening: Array, out: Array) -> None:
+        given, centre, scale, flat = x.ravel(), mean.ravel(), whitening.ravel(), out.ravel()
+        size, step = mean.size, 1 if in_rows else WIDTH
         for i in range(len(x)):
-            panel, lane = np.uintp(i // WIDTH), np.uintp(i % WIDTH)
-            for k in range(x.shape[1]):
+            target = i * out.shape[1] if in_rows else i // WIDTH * size * WIDTH + i % WIDTH
+            for first in range(0, size, dim):
                 for b in range(dim):
                     # Subtracting the mean in float64 leaves float32 all its digits for the differences.
                     value = 0.0
                     for a in range(dim):
-                        value += (x[i, k, a] - mean[k, a]) * whitening[k, a, b]
-                    out[panel, k, b, lane] = value
+                        offset = given[np.uintp(i * size + first + a)] - centre[np.uintp(first + a)]
+                        value += offset * scale[np.uintp((first + a) * dim + b)]
+                    flat[np.uintp(target + (first + b) * step)] = value
 
     return pack
 

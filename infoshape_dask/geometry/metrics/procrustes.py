@@ -33,10 +33,10 @@ class ProcrustesDistance(PanelMetric):
         """Its form in the tangent space, which makes K-means the ordinary one of the aligned coordinates."""
         return self._tangent
 
-    def features(self, shapes: Shapes) -> Panels:
-        fit = superimposition.fit(shapes.coordinates, self.target)
-        linear = fit.rotation / fit.size[:, None, None]
-        return super().features(Shapes(superimposition.place(shapes.coordinates, fit.centroid, linear)))
+    def positions(self, shapes: Shapes) -> Array:
+        return superimposition.at_unit_size(
+            shapes.coordinates, superimposition.fit(shapes.coordinates, self.target)
+        )
 
     def formula(self) -> tuple[Callable[..., Lanes], float]:
         """For half the chord, from which `tile` gets the arc."""

@@ -1,7 +1,7 @@
 """Exact neighbours at a quarter of the cost: bound every pair of a tile, and measure only those that may be near.
 
 With s a landmark's squared displacement in features, the metric's `Floor` is a sum of 1 / √(1 / s + bend), which
-takes two of the processor's quick estimates. The pairs that pass are measured by the metric's own formula, so
+takes one of the processor's quick estimates. The pairs that pass are measured by the metric's own formula, so
 their distances are those of the tile to the last bit.
 """
 
@@ -30,7 +30,6 @@ from infoshape_dask.geometry.simd import (
     load_window,
     ones_in,
     repeat,
-    rough_inverse,
     rough_inverse_root,
     select,
     store,
@@ -73,9 +72,8 @@ def sift(metric: PanelMetric, rows: Side, columns: Side) -> None:
     )
 
 
-Packed = tuple[
-    Array, int, Indices, Array, Indices
-]  # row-major features, start, groups, and the heaps' two arrays
+# Row-major features, start, groups, and the heaps' two arrays.
+Packed = tuple[Array, int, Indices, Array, Indices]
 
 
 @cache
@@ -132,7 +130,7 @@ def _bound(rows: Array, row: int, panels: Array, panel: int, dim: int, bend: flo
         for index in range(first, first + dim):
             gap = load(panels, panel + index * WIDTH) - repeat(rows, row + index)
             s = fma(gap, gap, s)
-        total += rough_inverse_root(rough_inverse(s) + bend)
+        total = fma(s, rough_inverse_root(s * fma(s, bend, 1.0)), total)
     return total
 
 

@@ -15,14 +15,16 @@ MOST_GROUPS = 500  # a column with more values is no grouping
 _PER_GROUP = 3
 
 
-def chosen_rows(count: int, most: int, groupings: Iterable[Any], flags: Iterable[Any]) -> Array:
-    """At `most` so many ascending rows. Groups and flags may each take up to a third of them."""
+def chosen_rows(
+    count: int, most: int, groupings: Iterable[Any], flags: Iterable[Any], sample: Array
+) -> Array:
+    """At `most` so many ascending rows. Groups and flags may each take a third, and the rest is of the `sample`."""
     if count <= most:
         return np.arange(count)
     members = [rows for column in groupings for rows in _first_of_each(column)]
     flagged = [columns.marked(column, most)[0] for column in flags]
     needed = np.union1d(_in_turn(members, most // 3), _in_turn(flagged, most // 3))
-    rest = np.setdiff1d(np.random.default_rng(0).choice(count, most, replace=False), needed)
+    rest = np.setdiff1d(sample, needed)
     return np.union1d(needed, rest[sample_rows(np.ones(len(rest), bool), most - len(needed))])
 
 

@@ -53,6 +53,7 @@ def explorer_data(sample: Sample, steps: Sequence[Step]) -> dict[str, Any]:
         int(np.clip(room, _FEWEST_SPECIMENS, _MOST_SPECIMENS)),
         (values.data for values in columns.values() if values.dtype.kind != "f"),
         (column for column, _ in flags.values()),
+        sample.rows,
     )
     shapes, components = sample.shapes_at(rows), _components(sample, steps)
 

@@ -33,7 +33,8 @@ def thinned(count: int, most: int) -> Array:
 
 def taken(values: Any, rows: Array, count: int) -> Array:
     """These `rows` of an array, lazy or not, that must have one value for each of `count` specimens."""
-    values = values.data if isinstance(values, xr.DataArray | xr.Variable) else np.asarray(values)
+    values = values.data if isinstance(values, xr.DataArray | xr.Variable) else values
+    values = values if columns.is_lazy(values) else np.asarray(values)
     if values.shape[:1] != (count,):
         raise InfoshapeError(f"give one value for each of the {count:,} specimens")
     return columns.take(values, rows)
@@ -66,11 +67,18 @@ class Sample:
 
     def shapes_at(self, rows: Array) -> Array:
         """The coordinates (m, K, d) at any ascending rows of the cohort."""
-        return gather(shape_blocks(self.cohort), rows_of(self.cohort), rows).coordinates.astype(float)
+        held, found = np.isin(rows, self.rows), np.empty((len(rows), *self.mean.shape))
+        found[held] = self.shapes[self.rows.searchsorted(rows[held])]
+        if not held.all():
+            found[~held] = self._read(rows[~held])
+        return found
 
     @cached_property
     def shapes(self) -> Array:
-        return self.shapes_at(self.rows)
+        return self._read(self.rows)
+
+    def _read(self, rows: Array) -> Array:
+        return gather(shape_blocks(self.cohort), rows_of(self.cohort), rows).coordinates.astype(float)
 
     def take(self, values: Any) -> Array:
         """The sample's part of a column, given by name or with one value for each of the cohort's specimens."""

@@ -19,7 +19,7 @@ _MOST_GROUPS, _MOST_LINES = 3, 20
 
 def regression_scores(result: xr.Dataset, most: int = MOST_POINTS) -> list[Panel]:
     """The specimens' scores in an `allometry` against their size, with each group's line."""
-    rows = sample_rows(result[MEMBER.name].values >= 0, most)
+    rows = sample_rows(result[MEMBER.name].data >= 0, most)
     codes, sizes, scores = (take(result[item.name].data, rows) for item in (MEMBER, SIZE, SCORE))
     names = result["group"].values.tolist()
     groups, xy = Groups(codes, names if len(names) > 1 else [""]), pairs(np.log(sizes), scores)

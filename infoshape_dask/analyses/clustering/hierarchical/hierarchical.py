@@ -19,11 +19,11 @@ from infoshape_dask.analyses.distances.flags import with_flagged
 from infoshape_dask.analyses.distances.measure import MetricOptions, MetricRecord, variants
 from infoshape_dask.analyses.distances.nearest import nearest
 from infoshape_dask.analyses.preparation.align import aligned
+from infoshape_dask.engine.columns import largest_first
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.agglomeration import Forest, Linkage
 from infoshape_dask.geometry.covariance import Form
 from infoshape_dask.geometry.metrics.base import Metric
-from infoshape_dask.geometry.partitions import largest_first
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.options import takes
 

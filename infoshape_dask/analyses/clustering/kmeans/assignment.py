@@ -14,16 +14,16 @@ from infoshape_dask.analyses.clustering.kmeans.nearest import (
     joined,
     lost_leads,
     nearest,
-    nearest_again,
     unmeasured,
 )
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.covariance import variances
 from infoshape_dask.geometry.metrics.base import Shapes
+from infoshape_dask.geometry.metrics.contest import Contest
 from infoshape_dask.geometry.metrics.panels import PanelMetric
 from infoshape_dask.geometry.metrics.row_major import RowMajor
 from infoshape_dask.geometry.simd import WIDTH
-from infoshape_dask.geometry.tallies import tally
+from infoshape_dask.geometry.tallies import Moves, change
 from infoshape_dask.schema import LEFT_OUT
 
 # So many are given their variances at a time, to be measured while they are still in the cache.
@@ -76,8 +76,8 @@ class Geometry:
     def members(self, block: tuple[Any, ...]) -> Members:
         """From shapes, which of them are fitted, and their range of rows."""
         shapes, fitted, rows = block
-        features = self.metric.features(shapes)
-        return Members(rows.start, shapes, RowMajor.of(features) if self.prunes else features, fitted)
+        features = RowMajor.under(self.metric, shapes) if self.prunes else self.metric.features(shapes)
+        return Members(rows.start, shapes, features, fitted)
 
     def centres(self, total: Tally) -> Shapes:
         """The arithmetic means of the members' parameters."""
@@ -96,15 +96,16 @@ class Geometry:
 
     def nearest(self, centres: Shapes) -> Rule:
         """The Type 1 rule."""
-        return partial(
-            _type1, self.metric, self.metric.features(Shapes(centres.coordinates) if self.type2 else centres)
-        )
+        features = self.metric.features(Shapes(centres.coordinates) if self.type2 else centres)
+        if self.prunes:
+            return partial(_contested, Contest.of(self.metric, features))
+        return partial(_type1, self.metric, features)
 
     def nearest_since(self, earlier: Shapes, centres: Shapes) -> Rule:
         """The Type 1 rule for labels that the `earlier` centres gave. It leaves some distances out of date."""
         features = self.metric.features(centres)
         losses = lost_leads(self.metric, features, self.metric.features(earlier))
-        return partial(_type1_again, self.metric, features, losses)
+        return partial(_contested, Contest.of(self.metric, features, losses))
 
     def rule(self, centres: Shapes) -> Rule:
         """The algorithm's own rule."""
@@ -118,18 +119,15 @@ class Geometry:
         members, before = block
         before = before or unassigned(members)
         after = rule(members, before)
-        old, new = before.labels, after.labels
-        if not members.fitted.all():
-            old, new = (np.where(members.fitted, labels, np.int32(LEFT_OUT)) for labels in (old, new))
         shapes, mean = members.shapes, self.metric.setting.mean_shape
-        counts, sums, products = tally(
-            shapes.coordinates, mean, old, new, self.clusters, self.type2 is not None
+        moves = Moves(before.labels, after.labels, members.fitted)
+        counts, sums, products, moved = change(
+            shapes.coordinates, mean, moves, self.clusters, bool(self.type2)
         )
         if shapes.covariance is not None and self.metric.setting.unequal:
             rows = shapes.covariance.reshape(len(shapes), -1, mean.shape[1])
-            own = tally(rows, np.zeros(rows.shape[1:]), old, new, self.clusters, False)[1]
+            own = change(rows, np.zeros(rows.shape[1:]), moves, self.clusters, False)[1]
             products = own.reshape(self.clusters, *shapes.covariance.shape[1:])
-        moved = int(np.count_nonzero(before.labels != after.labels))
         return after, Tally(counts, sums, products, moved, google_crc32c.value(after.labels))
 
 
@@ -141,10 +139,9 @@ def _type1(metric: PanelMetric, centres: Any, members: Members, _before: Assignm
     return nearest(metric, centres, members.features)
 
 
-def _type1_again(
-    metric: PanelMetric, centres: Any, losses: NDArray[np.float32], members: Members, before: Assignment
-) -> Assignment:
-    return nearest_again(metric, centres, losses, members.features, before)
+def _contested(contest: Contest, members: Members, before: Assignment) -> Assignment:
+    standing = None if before.leads is None else (before.labels, before.distances, before.leads)
+    return Assignment(*contest.standing(members.features, standing))
 
 
 def _type2(

@@ -10,8 +10,8 @@ from infoshape_dask.engine.tiles import tiles_along
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import kernel
 from infoshape_dask.geometry.metrics.base import Metric
+from infoshape_dask.geometry.metrics.contest import ROUNDING
 from infoshape_dask.geometry.metrics.panels import PanelMetric, Panels
-from infoshape_dask.geometry.metrics.row_major import ROUNDING, RowMajor, nearest_centres
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.schema import DISTANCE, LABEL, LEFT_OUT
 
@@ -39,9 +39,8 @@ def joined(parts: Iterable[Assignment]) -> Assignment:
     return Assignment(np.concatenate(labels), np.concatenate(distances))
 
 
-def nearest(metric: PanelMetric, centres: Panels, features: Panels | RowMajor) -> Assignment:
-    if isinstance(features, RowMajor):
-        return Assignment(*nearest_centres(metric, centres, features, None, None))
+def nearest(metric: PanelMetric, centres: Panels, features: Panels) -> Assignment:
+    """Under a metric that cannot skip any shape."""
     labels, distances = np.empty(len(features), np.int32), np.empty(len(features), np.float32)
     for tile in tiles_along(metric, centres, features):
         part = tile.columns.specimens
@@ -57,14 +56,6 @@ def lost_leads(metric: Metric[Any], centres: Any, earlier: Any) -> NDArray[np.fl
     )
     second, first = np.sort(np.append(moves, 0))[-2:]
     return np.asarray((moves + np.where(moves == first, second, first)) * (1 + ROUNDING), np.float32)
-
-
-def nearest_again(
-    metric: PanelMetric, centres: Panels, losses: NDArray[np.float32], features: RowMajor, before: Assignment
-) -> Assignment:
-    """The same labels as `nearest`, measuring only the shapes whose lead is used up."""
-    standing = None if before.leads is None else (before.labels, before.distances, before.leads)
-    return Assignment(*nearest_centres(metric, centres, features, standing, losses))
 
 
 @kernel

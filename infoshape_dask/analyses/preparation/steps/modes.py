@@ -11,6 +11,7 @@ from infoshape_dask.geometry.superimposition import unit
 
 _SHRINKAGE = 0.05  # of the mean variance, added to the diagonal
 _LEAST_VARIANCE = 1e-12  # at unit size; less is rounding
+_CACHED_VALUES = 1 << 15  # coordinates that are worked on at a time
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,12 @@ class ShapeModel:
 
     def remoteness(self, shapes: Array) -> Array:
         """The Mahalanobis distances of superimposed shapes from the mean, up to a common factor."""
-        offsets = (shapes - self.mean).reshape(-1, self.mean.size)
-        along = offsets @ self.modes.reshape(len(self.modes), -1).T
-        squares: Array = np.vecdot(offsets, offsets) - np.vecdot(along, along)
+        squares, modes = np.empty(len(shapes)), self.modes.reshape(len(self.modes), -1)
+        step = max(_CACHED_VALUES // self.mean.size, 256)
+        for some in (slice(start, start + step) for start in range(0, len(shapes), step)):
+            offsets = shapes[some].reshape(-1, self.mean.size) - self.mean.ravel()
+            along = offsets @ modes.T
+            squares[some] = np.vecdot(offsets, offsets) - np.vecdot(along, along)
         return np.asarray(np.sqrt(squares.clip(0.0)))
 
 
