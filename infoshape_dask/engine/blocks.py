@@ -36,7 +36,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _MOST_RETURNED = 16  # blocks in a task that sends them all to the driver
-_MOST_KEPT = 64  # and in one that folds them, or leaves them with its worker
+_MOST_KEPT = 256  # and in one that folds them, leaves them with its worker, or sends little of them
 
 # The recipes for lazy arrays, by name and cut: two uses of one array in a pass then share its reads.
 _known: WeakValueDictionary[tuple[str, tuple[int, ...]], Recipe] = WeakValueDictionary()
@@ -158,11 +158,11 @@ class Blocks(Generic[T]):
         """To nest in a task: up to `count` blocks from `start`."""
         return self._orders.task(range(start, min(start + count, self.count)), _each)
 
-    def _span(self, most: int) -> int:
-        """The blocks in one task, such that every thread gets the same number of tasks, and at least two."""
+    def _span(self, most: int, least: int = 2) -> int:
+        """The blocks in one task, such that every thread gets the same number of tasks, and at `least` so many."""
         if self.span or self.count <= 3:
             return self.span or 1
-        each = self.count / (2 * threads())
+        each = self.count / (least * threads())
         return math.ceil(each / math.ceil(each / most))
 
     def _tasks(self, span: int, use: Callable[..., Any], *args: Any) -> Iterator[Task]:
@@ -177,7 +177,8 @@ class Blocks(Generic[T]):
         """Compute the blocks now and leave them with the workers, unless their `size` in bytes would not fit."""
         if not fits_in_memory(size):
             return self
-        span = self._span(_MOST_KEPT)
+        # Held blocks stay where they are, so more tasks could not even out later passes, and would only cost time.
+        span = self._span(_MOST_KEPT, 1)
         return self._held(hold(self._tasks(span, _each), self.graph), span)
 
     def cache_and_fold(self, part: Callable[[T], U], merge: Callable[[U, U], U]) -> tuple["Blocks[T]", U]:
@@ -192,6 +193,10 @@ class Blocks(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         return chain.from_iterable(stream(self._tasks(self._span(_MOST_RETURNED), _each), self.graph))
+
+    def listed(self) -> list[T]:
+        """All the blocks' values, which must be small. That takes fewer tasks than iterating."""
+        return list(chain.from_iterable(stream(self._tasks(self._span(_MOST_KEPT), _each), self.graph)))
 
     def tracked(self, stage: str) -> Iterator[T]:
         """The blocks' values, with progress events."""

@@ -4,7 +4,7 @@ A large job's stay in its work folder, where workers write and read them. These 
 bring only their answer to the driver. NumPy's elementwise operations take either too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from operator import add
@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 import dask.array as da
 import dask.config
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import xarray as xr
 from numpy.typing import DTypeLike, NDArray
 
@@ -22,6 +24,8 @@ from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.folding import Branch, total
 from infoshape_dask.engine.spills import Arrays, Spill
 from infoshape_dask.geometry import partitions
+from infoshape_dask.io.chunks import ChunkedArray
+from infoshape_dask.io.lazy import origin_of
 from infoshape_dask.io.location import Location
 
 T = TypeVar("T")
@@ -124,7 +128,22 @@ def _rows(*columns: Column) -> int:
 
 
 def _with_starts(column: Column) -> Blocks[tuple[Any, ...]]:
-    return Blocks.of(column, _rows(column)).zip(Blocks.ranges(len(column), _rows(column)))
+    return cheapest(column, _rows(column)).zip(Blocks.ranges(len(column), _rows(column)))
+
+
+def stored_text(column: Column, rows: int) -> ChunkedArray | None:
+    """The array behind a column of text that is read straight from a store, in chunks of `rows`."""
+    origin = origin_of(column) if is_lazy(column) else None
+    fits = (
+        isinstance(origin, ChunkedArray) and origin.is_our_text and origin.chunks[0] == min(rows, len(column))
+    )
+    return origin if fits else None
+
+
+def cheapest(column: Column, rows: int) -> Blocks[Any]:
+    """Its blocks of `rows`: Arrow arrays for stored text, and otherwise NumPy's."""
+    stored = stored_text(column, rows)
+    return Blocks.numbers(stored.grid[0]).map(stored.texts) if stored else Blocks.of(column, rows)
 
 
 def derived(function: Callable[..., NDArray[Any]], dtype: DTypeLike, *columns: Column) -> Column:
@@ -202,15 +221,33 @@ def standardised(values: Column, lost: int = 0) -> tuple[Column, float, float]:
 
 def take(column: Column, rows: Any) -> NDArray[Any]:
     """The values in any `rows`. Only the blocks that hold some are read."""
-    rows = np.asarray(rows, np.intp)
-    if not is_lazy(column):
-        return np.asarray(np.asarray(column)[rows])
-    if not len(rows):
-        return np.empty((0, *column.shape[1:]), column.dtype)
-    distinct, places = np.unique(rows % len(column), return_inverse=True)
-    step = _rows(column)
-    found: NDArray[Any] = np.concatenate(list(picks(Blocks.of(column, step), step, distinct).map(_taken)))
-    return found[places.ravel()]
+    return take_all([column], rows)[0]
+
+
+def take_all(columns: Sequence[Column], rows: Any) -> list[NDArray[Any]]:
+    """As `take`, of several columns in one pass."""
+    rows, lazy = np.asarray(rows, np.intp), list(filter(is_lazy, columns))
+    found = iter([np.empty((0, *column.shape[1:]), column.dtype) for column in lazy])
+    if lazy and len(rows):
+        step, (distinct, places) = _rows(*lazy), np.unique(rows % len(lazy[0]), return_inverse=True)
+        first, *others = (cheapest(column, step) for column in lazy)
+        parts = zip(*picks(first.zip(*others), step, distinct).map(_taken).listed(), strict=True)
+        found = (np.concatenate(pieces)[places.ravel()] for pieces in parts)
+    return [next(found) if is_lazy(column) else np.asarray(np.asarray(column)[rows]) for column in columns]
+
+
+def at(cohort: xr.Dataset, rows: Rows) -> xr.Dataset:
+    """A cohort's frame, with its columns at some `rows` in memory, and without the coordinates."""
+    names = [name for name, each in cohort.variables.items() if each.dims == ("specimen",)]
+    given = {name: cohort.variables[name] for name in names if name != schema.FRAME_CHECK.name}
+    values = take_all([each.data for each in given.values()], rows)
+    found = {
+        name: xr.Variable("specimen", data, given[name].attrs)
+        for name, data in zip(given, values, strict=True)
+    }
+    return (
+        schema.frame(cohort).assign_coords(schema.labels(specimen=found.pop("specimen").data)).assign(found)
+    )
 
 
 def picks(blocks: Blocks[T], step: int, rows: Rows) -> Blocks[tuple[T, Rows]]:
@@ -220,8 +257,9 @@ def picks(blocks: Blocks[T], step: int, rows: Rows) -> Blocks[tuple[T, Rows]]:
     return blocks.select(wanted).zip(Blocks.holding(np.split(within, starts[1:])))
 
 
-def _taken(pair: tuple[NDArray[Any], Rows]) -> NDArray[Any]:
-    return pair[0][pair[1]]
+def _taken(pair: tuple[tuple[Any, ...], Rows]) -> list[NDArray[Any]]:
+    blocks, rows = pair
+    return [np.asarray(each.take(rows) if isinstance(each, pa.Array) else each[rows]) for each in blocks]
 
 
 def marked(column: Column, most: int | None = None) -> tuple[Rows, int]:
@@ -233,6 +271,8 @@ def marked(column: Column, most: int | None = None) -> tuple[Rows, int]:
 
 def _marked(block: tuple[Any, ...], most: int | None) -> tuple[Rows, int]:
     values, rows = block
+    if isinstance(values, pa.Array):
+        values = pc.binary_length(values).to_numpy()
     found = np.flatnonzero(values != "" if values.dtype.kind in "OUT" else values)
     return found[:most] + rows.start, len(found)
 
@@ -315,11 +355,11 @@ def ranked(flags: Column, choose: Callable[[int], Rows]) -> Rows:
         rows = np.flatnonzero(flags)
         return rows[choose(len(rows))]
     blocks = Blocks.of(flags, ROWS)
-    ends = np.cumsum(list(blocks.map(np.count_nonzero)))
+    ends = np.cumsum(blocks.map(np.count_nonzero).listed())
     ranks = choose(int(ends[-1]))
     shares = np.split(ranks, ranks.searchsorted(ends[:-1]))
     within = Blocks.holding(map(np.subtract, shares, [0, *ends[:-1]]))
-    return np.concatenate(list(blocks.zip(within, Blocks.ranges(len(flags), ROWS)).map(_at_ranks)))
+    return np.concatenate(blocks.zip(within, Blocks.ranges(len(flags), ROWS)).map(_at_ranks).listed())
 
 
 def _at_ranks(block: tuple[Any, ...]) -> Rows:

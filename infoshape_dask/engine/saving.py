@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.columns import stored_text
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io import seals
 from infoshape_dask.io.chunks import ChunkedArray, Index
@@ -85,6 +86,8 @@ def write_group(dataset: xr.Dataset, location: Location, written: tuple[str, ...
         if not is_lazy:
             for index in np.ndindex(array.grid):
                 target.write(index, data[(*array.region(index), ...)])
+        elif source := stored_text(data, array.chunks[0]):
+            Blocks.numbers(array.grid[0]).map(target.copy, source).perform(f"writing {name}")
         elif variable.dims == _MATRIX or math.prod(array.grid[1:]) > 1:
             tiles = Blocks.of(data, array.chunks)
             indices = list(np.ndindex(array.grid))
@@ -108,6 +111,10 @@ class _Target(NamedTuple):
     def write(self, index: Index, values: NDArray[Any]) -> None:
         if not self.holds(index):
             self.array.write(index, np.asarray(values))
+
+    def copy(self, number: int, source: ChunkedArray) -> None:
+        if not self.holds((number,)):
+            self.array.copy_from(source, number)
 
     def chunk_at(self, row: int) -> Index:
         """The chunk that has this row."""

@@ -37,7 +37,7 @@ def _shapes(parts: tuple[NDArray[Any], ...]) -> Shapes:
 
 def gather(blocks: Blocks[Shapes], rows: int, indices: NDArray[np.intp]) -> Shapes:
     """The shapes at ascending `indices`, from `blocks` of `rows` each. Only blocks that hold some are loaded."""
-    return Shapes.joined(list(columns.picks(blocks, rows, indices).map(_picked)))
+    return Shapes.joined(columns.picks(blocks, rows, indices).map(_picked).listed())
 
 
 def _picked(pair: tuple[Shapes, NDArray[np.intp]]) -> Shapes:

@@ -53,7 +53,7 @@ class Subset:
 
     def _in_blocks(self, rows: int) -> Rows:
         if rows not in self._counts:
-            self._counts[rows] = np.fromiter(Blocks.of(self.flags, rows).map(np.count_nonzero), np.intp)
+            self._counts[rows] = np.array(Blocks.of(self.flags, rows).map(np.count_nonzero).listed())
         return self._counts[rows]
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import bytes_of, shape_blocks
-from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.arrays import Array, Weighed
 from infoshape_dask.geometry.metrics.base import Metric, Setting, Shapes
 from infoshape_dask.geometry.transposition import mirror_upper
 
@@ -37,7 +37,7 @@ class Measure(Protocol):
 
 
 @dataclass(frozen=True)
-class Strip:
+class Strip(Weighed):
     """Consecutive specimens, ready to be measured."""
 
     start: int

@@ -5,8 +5,8 @@ A chunk is its values' bytes and their CRC-32C. Handling these directly takes a 
 
 import json
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
@@ -15,6 +15,7 @@ import dask.array as da
 import google_crc32c
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import zarr
 from dask.task_spec import Task
 from numcodecs import VLenUTF8
@@ -28,6 +29,7 @@ from zarr.storage import MemoryStore, StorePath, WrapperStore
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.lazy import lazy_array
 from infoshape_dask.io.location import Location
+from infoshape_dask.io.texts import as_arrow
 
 METADATA = "zarr.json"
 Index = tuple[int, ...]
@@ -153,22 +155,50 @@ class ChunkedArray:
                 place: Any = (*self.region(each), ...)
                 whole[place] = self.read(each)
             return whole
+        with self._reading(index):
+            if self._is_ours:
+                return self._decoded(index)
+            return np.asarray(self._zarr[self.region(index)], self.dtype)
+
+    @contextmanager
+    def _reading(self, index: Index) -> Iterator[None]:
         with self.location.reading():
             try:
-                if self._is_ours:
-                    return self._decoded(index)
-                return np.asarray(self._zarr[self.region(index)], self.dtype)
+                yield
             except (FileNotFoundError, ValueError) as error:
                 fault = "is missing" if isinstance(error, FileNotFoundError) else "fails its checksum"
                 raise DamagedStoreError(
                     f"{self.location} is damaged: chunk {self.key(index)} {fault}"
                 ) from None
 
-    def _decoded(self, index: Index) -> NDArray[Any]:
+    def _checked(self, index: Index) -> NDArray[np.uint8]:
+        """A chunk's file, with its checksum."""
         content = _content(self.location / self.key(index))
-        body = content[:-4]
-        if checksum(body) != content[-4:].tobytes():
+        if checksum(content[:-4]) != content[-4:].tobytes():
             raise ValueError
+        return content
+
+    @property
+    def is_our_text(self) -> bool:
+        """Whether it is a column that `texts` can read."""
+        return self._is_ours and self.dtype == object and len(self.shape) == 1
+
+    def texts(self, number: int) -> pa.Array:
+        """One chunk of text, in Arrow."""
+        with self._reading((number,)):
+            return as_arrow(self._checked((number,))[:-4])[: self.shape[0] - number * self.chunks[0]]
+
+    def copy_from(self, source: Self, number: int) -> None:
+        """Write one chunk of text from a column that is cut alike. Only the last need be decoded."""
+        if number == self.grid[0] - 1:  # an append may have put more there than `source` has
+            self.write((number,), source.read((number,)))
+            return
+        with source._reading((number,)):
+            content = source._checked((number,))
+        (self.location / self.key((number,))).write(content.tobytes())
+
+    def _decoded(self, index: Index) -> NDArray[Any]:
+        body = self._checked(index)[:-4]
         if self.dtype != object:
             values = body.view(self.dtype)
         elif len(body) == 4 * (1 + math.prod(self.chunks)):  # a count, and lengths of 0

@@ -28,11 +28,11 @@ def header_row(names: list[str], delimiter: str) -> bytes:
     return delimiter.join(cells(np.array(names, object), delimiter).to_pylist()).encode() + b"\n"
 
 
-def cells(values: ArrayLike, delimiter: str = ",") -> pa.Array:
+def cells(values: ArrayLike | pa.Array, delimiter: str = ",") -> pa.Array:
     """Values as cells of CSV. Numbers keep every digit, and missing values are empty."""
-    array = np.asarray(values)
-    text = as_text(array).fill_null("")
-    if array.dtype.kind in "biufM" or _are_plain(text, delimiter):
+    array = values if isinstance(values, pa.Array) else np.asarray(values)
+    text = (array if isinstance(array, pa.Array) else as_text(array)).fill_null("")
+    if (isinstance(array, np.ndarray) and array.dtype.kind in "biufM") or _are_plain(text, delimiter):
         return text
     risky = pc.and_not(
         pc.match_substring_regex(text, f"^{_FORMULA}"), pc.match_substring_regex(text, f"^{NUMBER}$")
@@ -45,9 +45,9 @@ def cells(values: ArrayLike, delimiter: str = ",") -> pa.Array:
 def _are_plain(text: pa.Array, delimiter: str) -> bool:
     """Whether the cells surely need neither a guard nor quotes, which their bytes tell far sooner than a pattern."""
     _, offsets, data = text.buffers()
-    content = data.to_pybytes() if data else b""
-    starts = np.frombuffer(offsets, np.int32, len(text), 4 * text.offset)
-    firsts = np.frombuffer(content + b"\0", np.uint8)[starts].tobytes()
+    starts = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    content = bytes(data[starts[0] : starts[-1]]) if data else b""
+    firsts = np.frombuffer(content + b"\0", np.uint8)[starts - starts[0]].tobytes()
     return not any(mark in content for mark in (_QUOTED + delimiter).encode()) and not any(
         mark in firsts for mark in b"' \f=+-@"
     )
@@ -55,8 +55,9 @@ def _are_plain(text: pa.Array, delimiter: str) -> bool:
 
 def joined(columns: list[pa.Array | str], delimiter: str) -> bytes:
     """Lines of text from columns of cells."""
-    lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*columns, delimiter), "", "\n")
-    return bytes(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer())
+    lines = pc.binary_join_element_wise(*columns, delimiter)
+    text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer()
+    return b"".join([text, b"\n" * bool(len(lines))])
 
 
 def unguarded(text: pa.Array) -> pa.Array:

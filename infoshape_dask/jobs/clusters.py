@@ -33,10 +33,12 @@ _HEEDED = {
 # Dask always opens a plain HTTP port, even under TLS. It stays on loopback and serves no page.
 _NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 _NO_ROUTES: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
-# Our tasks hold little, so a small worker is mostly its imports, and one that paused for memory would never wake.
-_NO_PAUSING = {"distributed.worker.memory.pause": False}
+# Our tasks hold little, so a small worker is mostly its imports. One that paused for memory would never wake, and
+# one that spilled for it would send every result through the disk. What tasks leave with it still spills.
+_NO_PAUSING = {"distributed.worker.memory.pause": False, "distributed.worker.memory.spill": False}
 _WORKER_ENVIRONMENT = {
-    "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False",  # Slurm's workers get no other configuration
+    # Slurm's workers get no other configuration.
+    **{f"DASK_{key.upper().replace('.', '__')}": str(value) for key, value in _NO_PAUSING.items()},
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     # Dask would have glibc return every freed tile to the system, and page faults take a fifth of a sweep's time.
     "MALLOC_TRIM_THRESHOLD_": str(16 << 20),

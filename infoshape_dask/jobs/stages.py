@@ -18,7 +18,8 @@ from infoshape_dask.analyses.skipping import result_of, why_skipped
 from infoshape_dask.cohorts.frame import is_aligned
 from infoshape_dask.cohorts.moments import take_as_aligned
 from infoshape_dask.engine import checkpoints
-from infoshape_dask.engine.columns import Column
+from infoshape_dask.engine.blocks import run
+from infoshape_dask.engine.columns import Column, room
 from infoshape_dask.engine.saving import verify, write_group
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.chunks import METADATA, DamagedStoreError
@@ -69,6 +70,8 @@ class Stages:
         start = time.perf_counter()
         with checkpoints.kept_in(self.claim.work(name)):
             yield
+            if spills := room(self.inputs.cohort.sizes["specimen"]):  # as large as the columns, and many
+                list(run([spills.delete]))
         self.record.timings[name] = round(time.perf_counter() - start, 3)
         self.claim.save()
         log.info(f"{name}: done in {in_time(self.record.timings[name])}")

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import xarray as xr
-from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.engine import columns as lazy_columns
@@ -70,11 +69,11 @@ def _columns(
     cohort = with_columns(cohort.drop_vars(schema.FRAME_CHECK.name, errors="ignore"), findings)
     columns = [str(name) for name, item in cohort.data_vars.items() if item.dims == ("specimen",)]
     names = ["specimen", *sorted(columns, key=lambda name: (name in schema.RESERVED, name in findings))]
-    first, *others = (Blocks.of(cohort.variables[name].data, _ROWS) for name in names)
+    first, *others = (lazy_columns.cheapest(cohort.variables[name].data, _ROWS) for name in names)
     return csv_bytes({name: np.empty(0) for name in names}), first.zip(*others)
 
 
-def _lines(columns: tuple[NDArray[Any], ...]) -> Iterator[bytes]:
+def _lines(columns: tuple[Any, ...]) -> Iterator[bytes]:
     step = max(_CELLS_AT_ONCE // len(columns), 1)
     for start in range(0, len(columns[0]), step):
         yield joined([cells(column[start : start + step]) for column in columns], ",")

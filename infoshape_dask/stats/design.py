@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from infoshape_dask.engine.columns import Column, extent, firsts, side_by_side, standardised, stored, take
 from infoshape_dask.engine.levels import combinations
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.arrays import Array, Weighed
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.stats.formula import Formula, Term, term_name
 
@@ -27,7 +27,7 @@ _ROUNDING = 1e-11  # of a covariate's size: a smaller spread is the arithmetic's
 
 
 @dataclass(frozen=True)
-class Features:
+class Features(Weighed):
     """A sparse matrix of `width` columns, with one entry of each row in each part."""
 
     index: Column  # (rows, parts)

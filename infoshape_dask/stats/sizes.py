@@ -142,7 +142,7 @@ def _fault(cohort: xr.Dataset, column: str) -> tuple[str, tuple[int, ...]]:
         if count <= _MOST_JUDGED
         else np.unique(np.random.default_rng(0).integers(count, size=_MOST_JUDGED))
     )
-    logs = _logs(column, *(columns.take(each, rows) for each in given))
+    logs = _logs(column, *columns.take_all(given, rows))
     known = np.sort(logs[np.isfinite(logs)])
     if not len(known):
         return "no specimen has a size", ()

@@ -10,16 +10,20 @@ import numpy as np
 import pytest
 import xarray as xr
 import zarr
+from dask.sizeof import sizeof
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import infoshape_dask as isd
-from infoshape_dask.engine import checkpoints, columns
+from infoshape_dask.engine import checkpoints, columns, joins
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import sample_rows
+from infoshape_dask.engine.tiles import Strip
+from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.io.chunks import ChunkedArray
 from infoshape_dask.io.location import Location
+from infoshape_dask.io.spreadsheet import cells
 
 
 @contextmanager
@@ -104,6 +108,32 @@ def test_zarr_reads_the_chunks_that_we_write(tmp_path, values, expected):
         assert found.tolist() == (expected or values.tolist())
 
 
+def test_stored_text_is_taken_copied_and_tabulated_without_being_decoded(tmp_path):
+    texts = np.array(["", "Łódź", "=1", "x" * 70_000, 'a,"b'] * 5 + ["plain"] * 9, object)
+    with dask.config.set({"infoshape.block-bytes": 64}):
+        isd.save(isd.simulate(len(texts), landmarks=3).assign(note=("specimen", texts)), tmp_path / "first")
+        isd.save(isd.load(tmp_path / "first"), tmp_path / "copy")
+    column = isd.load(tmp_path / "copy").note.data
+    assert_array_equal(column, texts)
+    assert_array_equal(columns.take(column, [33, 3, 1]), texts[[33, 3, 1]])
+    assert_array_equal(columns.marked(column)[0], np.flatnonzero(texts != ""))
+    written = [cell for block in columns.cheapest(column, 8) for cell in cells(block[1:]).to_pylist()]
+    guarded = {"=1": "'=1", 'a,"b': '"a,""b"'}
+    assert written == [guarded.get(text, text) for row, text in enumerate(texts) if row % 8]
+    (tmp_path / "copy/note/c/1").write_bytes(b"rotten")
+    for use in (
+        lambda: columns.marked(column),
+        lambda: isd.save(isd.load(tmp_path / "copy"), tmp_path / "third"),
+    ):
+        with pytest.raises(isd.InfoshapeError, match="chunk c/1 fails its checksum"):
+            use()
+
+
+def test_dask_knows_the_size_of_blocks_that_workers_hold():
+    shapes = Shapes(np.zeros((1000, 8, 2)))
+    assert 128_000 < sizeof((Strip(0, shapes),)) < 130_000
+
+
 def test_a_store_that_another_program_compressed_opens(tmp_path):
     isd.save(isd.simulate(9), tmp_path / "a")
     xr.open_zarr(tmp_path / "a", consolidated=False).drop_encoding().to_zarr(
@@ -134,11 +164,11 @@ def _measured(rows):
 
 
 def test_a_large_job_keeps_its_columns_with_the_workers(tmp_path, workers, monkeypatch):
-    monkeypatch.setattr(columns, "_SORTED_AT_ONCE", 16)
+    monkeypatch.setattr(joins, "_HEAP", 16)
     monkeypatch.setattr(columns, "ROWS", 16)
     with large_job(tmp_path):
         found, total = columns.kept_and_folded(Blocks.ranges(50, 8).map(_measured), add, 8, 50, "measuring")
-        copies, firsts = columns.repeats(found["digest"])
+        copies, firsts = joins.repeats(found["digest"])
         text = columns.scattered(50, [3, 40], ["a", "b"], "")
     assert total == 50
     assert all(isinstance(column, da.Array) for column in (*found.values(), text))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.arrays import Array, Weighed
 from infoshape_dask.geometry.covariance import CovarianceModel
 
 Rows = slice | NDArray[np.intp]
@@ -19,7 +19,7 @@ WIDEST_RATIO = 1e8
 
 
 @dataclass(frozen=True)
-class Shapes:
+class Shapes(Weighed):
     """A block of aligned shapes. One with missing landmarks is NaN, and so are its distances."""
 
     coordinates: Array  # (n, K, d)

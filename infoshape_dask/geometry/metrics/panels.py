@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.arrays import Array, Weighed
 from infoshape_dask.geometry.compiling import inline, kernel, read_only
 from infoshape_dask.geometry.covariance import variances
 from infoshape_dask.geometry.metrics.base import Metric, Rows, Setting, Shapes
@@ -30,7 +30,7 @@ _CACHED_FEATURES = 1 << 16  # of the columns, reused by every row before the loo
 
 
 @dataclass(frozen=True)
-class Panels:
+class Panels(Weighed):
     """Features (panels, K, features of a landmark, WIDTH) of `count` shapes."""
 
     values: Array

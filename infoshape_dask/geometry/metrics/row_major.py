@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.geometry.arrays import Array
+from infoshape_dask.geometry.arrays import Array, Weighed
 from infoshape_dask.geometry.compiling import inline, kernel, read_only
 from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.geometry.metrics.panels import PanelMetric, Panels, aligned_empty
@@ -20,7 +20,7 @@ Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class RowMajor:
+class RowMajor(Weighed):
     """A row of features for each of `count` shapes. Rows and their number are padded to whole vectors."""
 
     values: Array

@@ -36,15 +36,17 @@ def _in_turn(lists: list[Array], most: int) -> Array:
 
 
 def _first_of_each(column: Any) -> list[Array]:
-    found: dict[Any, list[int]] = {}
-    for number, firsts in enumerate(Blocks.of(column, columns.ROWS).map(_firsts)):
-        for row, value in firsts.items():
-            found.setdefault(value, []).append(number * columns.ROWS + row)
-        if len(found) > MOST_GROUPS:
-            return []
-    return [np.array(rows[:_PER_GROUP]) for rows in found.values()]
+    blocks = Blocks.of(column, columns.ROWS).zip(Blocks.ranges(len(column), columns.ROWS))
+    found = blocks.map(_of_block).fold(_joined)
+    groups = [rows.to_numpy() for rows in found.groupby(found, sort=False).groups.values()]
+    return groups if len(groups) <= MOST_GROUPS else []
 
 
-def _firsts(values: Array) -> dict[Any, Any]:
-    series = pd.Series(values)
-    return series.groupby(series, sort=False).head(_PER_GROUP).head(_PER_GROUP * (MOST_GROUPS + 1)).to_dict()
+def _of_block(block: tuple[Any, ...]) -> "pd.Series[Any]":
+    return _joined(pd.Series(block[0], pd.RangeIndex(block[1])))
+
+
+def _joined(*parts: "pd.Series[Any]") -> "pd.Series[Any]":
+    """The first few of each value, by row, until there are too many values."""
+    values = pd.concat(parts)
+    return pd.Series(values.groupby(values, sort=False).head(_PER_GROUP).head(_PER_GROUP * (MOST_GROUPS + 1)))

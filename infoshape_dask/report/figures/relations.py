@@ -6,6 +6,7 @@ import numpy as np
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.clustering.labels import cross_table
+from infoshape_dask.engine.columns import at
 from infoshape_dask.geometry.partitions import adjusted_rand_index
 from infoshape_dask.report.drawing.marks import Array, Panel, shortened
 from infoshape_dask.report.figures.charts import by_group, confusion
@@ -49,7 +50,10 @@ class Relation:
 
 def relations(sample: Sample, clusters: Groups) -> list[Relation]:
     """The relation to each column that can have one, strongest first."""
-    sizes, names = Sizes.of(sample.cohort.isel(specimen=sample.rows)), schema.user_columns(sample.cohort)
+    sizes, names = (
+        Sizes.of(at(sample.cohort, sample.rows).assign(schema.COORDINATES(sample.shapes))),
+        schema.user_columns(sample.cohort),
+    )
     columns = {} if sizes.fault else {SIZE: np.asarray(sizes.values)}
     columns |= {
         name: sample.take(name) for name in names[:_MOST_COLUMNS] if sizes.fault or name != sizes.column

@@ -13,8 +13,8 @@ import infoshape_dask as isd
 from infoshape_dask.analyses.clustering.kmeans import assignment
 from infoshape_dask.analyses.distances.distances import Distances
 from infoshape_dask.engine import checkpoints, progress
-from infoshape_dask.geometry.metrics import row_major
 from infoshape_dask.geometry.metrics.base import Shapes
+from infoshape_dask.geometry.metrics.contest import Contest
 from infoshape_dask.geometry.partitions import adjusted_rand_index
 from infoshape_dask.io.location import Location
 from tests import oracles
@@ -147,13 +147,17 @@ def test_empty_clusters_are_reseeded(algorithm):
 def test_skipping_saves_distances_and_changes_nothing(monkeypatch, metric, clusters):
     x = isd.simulate(6000, landmarks=6, separation=2).coordinates.values
     x[7, 0] = np.nan
-    cohort, measured, in_doubt = isd.align(isd.from_array(x)), [], row_major._in_doubt
-    monkeypatch.setattr(
-        row_major, "_in_doubt", lambda *args: measured.append(in_doubt(*args)) or measured[-1]
-    )
+    cohort, measured, standing = isd.align(isd.from_array(x)), [], Contest.standing
+
+    def watched(contest, shapes, before):
+        after = standing(contest, shapes, before)
+        measured.append(np.count_nonzero(after[1] != before[1]) if before else len(shapes))
+        return after
+
+    monkeypatch.setattr(Contest, "standing", watched)
     options = {"metric": metric, "init": random_start(6000, clusters), "tolerance": 0}
     skipping = isd.kmeans(cohort, clusters, **options)
-    assert min(map(len, measured)) < 600
+    assert any(1 < count < 600 for count in measured[:-1])
     monkeypatch.setattr(assignment.Geometry, "prunes", False)
     assert skipping.identical(isd.kmeans(cohort, clusters, **options))
 

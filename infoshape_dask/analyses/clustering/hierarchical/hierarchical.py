@@ -88,7 +88,7 @@ class Hierarchical(MetricOptions, Clustering):
         if len(strays := np.flatnonzero(~np.isin(root, real))):
             found = nearest(cohort.isel(specimen=strays), cohort.isel(specimen=fitted), metric, 1, "outliers")
             root[strays] = root[fitted][found.column[:, 0]]
-        return largest_first(real.searchsorted(root), self.clusters)[0]
+        return np.asarray(largest_first(real.searchsorted(root), self.clusters)[0])
 
     @classmethod
     def assign(cls, model: xr.Dataset, cohort: xr.Dataset) -> Verdict:

@@ -42,15 +42,14 @@ class Pool(NamedTuple):
     ) -> Self:
         """These ascending `rows` of an aligned cohort. Replicates are sought among them alone."""
         shapes = shapes_at(cohort, rows)
-        held = cohort.isel(specimen=rows).assign(schema.COORDINATES(shapes))
-        held = held.assign_coords(specimen=columns.take(cohort.variables["specimen"].data, rows))
+        held = columns.at(cohort, rows).assign(schema.COORDINATES(shapes))
         replicates = find_replicates(held, individuals)
         partly = len(rows) < cohort.sizes["specimen"]
         return cls(
             rows,
             shapes,
             np.asarray(size.sizes(held)) if size else None,
-            columns.take(cohort[schema.OUTLIER.name].data, rows),
+            held[schema.OUTLIER.name].values,
             np.asarray(replicates.codes),
             np.full(len(rows), schema.LEFT_OUT),
             replicates.how.replace(" specimens", " specimens examined", partly),

@@ -37,7 +37,8 @@ class Remotest(NamedTuple):
     @classmethod
     def of(cls, rows: NDArray[np.intp], remoteness: Array) -> Self:
         """Those among `rows` that are complete."""
-        least = np.sort(-remoteness)[:_MOST_TESTED][-1] if len(rows) else np.nan
+        last = min(_MOST_TESTED, len(rows)) - 1
+        least = np.partition(-remoteness, last)[last] if len(rows) else np.nan
         kept = np.flatnonzero(~(-remoteness > least) & ~np.isnan(remoteness))
         kept = kept[np.argsort(-remoteness[kept], kind="stable")[:_MOST_TESTED]]
         return cls(rows[kept], remoteness[kept])
@@ -69,9 +70,8 @@ def find_outliers(
         parts, room = [], max(_TESTED_VALUES // mean.size // 32, 1) * 32  # whole panels
         for start in range(0, len(tested), room):
             distinct, position = np.unique(tested[start : start + room], return_inverse=True)
-            shapes = np.concatenate(list(columns.picks(blocks, rows, distinct).map(_picked, mean, scale)))[
-                position
-            ]
+            picked = columns.picks(blocks, rows, distinct).map(_picked, mean, scale)
+            shapes = np.concatenate(picked.listed())[position]
             features = metric.features(Shapes(shapes if start else np.concatenate([probes, shapes])))
             nearest = blocks.map(_nearest, features, metric, scale, tolerance)
             parts.append(nearest.fold(partial(_merged, tolerance=tolerance), "finding outliers"))
