@@ -12,7 +12,9 @@ $(VENV)/installed: pyproject.toml
 demo: $(VENV)/installed  ## The main job, on a simulated cohort
 	$(BIN)/infoshape run configs/demo.yaml
 
+# Where Python may not write bytecode, each of the processes that tests start would compile the source again.
 test: $(VENV)/installed
+	$(BIN)/python -m compileall -q infoshape_dask
 	$(BIN)/pytest -m "not slow" -n 2 --dist loadfile
 
 test-kills: $(VENV)/installed  ## All 20 moments of killing a job
@@ -37,6 +39,7 @@ docs: $(VENV)/installed
 	touch $@
 
 bench: .venv-bench/installed  ## Ours beside the peers; ROWS picks rows by name
+	.venv-bench/bin/python -m compileall -q infoshape_dask
 	.venv-bench/bin/python -m benchmarks $(ROWS)
 
 package: $(VENV)/installed  ## Install outside the checkout and run the main job; NEWEST names a later Python

@@ -1,5 +1,6 @@
 """A whole command on 200 specimens, beside the script that people write today. Usage: python -m benchmarks.small"""
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -25,6 +26,7 @@ pd.Series(KMeans(3, n_init=10, random_state=0).fit_predict(aligned), table.index
 
 
 def main(folder):
+    compileall.compile_dir(Path(isd.__file__).parent, quiet=1)  # as installing does for the peers
     cohort = isd.simulate(200)
     isd.export(cohort, folder / "wings.csv")
 

@@ -155,7 +155,7 @@ ANALYSES = {
 
 
 PAIRWISE = {"distances", "hierarchical", "neighbors", "silhouette"}
-EXTENTS = [Case(200, 8), Case(200, 2000, 3), Case(20_000), Case(1_000_000, 8)]
+EXTENTS = [Case(200, 8), Case(200, 20_000, 3), Case(20_000), Case(1_000_000, 8)]
 
 
 def growth(extents=EXTENTS):

@@ -36,9 +36,14 @@ _NO_ROUTES: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distribu
 # Our tasks hold little, so a small worker is mostly its imports. One that paused for memory would never wake, and
 # one that spilled for it would send every result through the disk. What tasks leave with it still spills.
 _NO_PAUSING = {"distributed.worker.memory.pause": False, "distributed.worker.memory.spill": False}
+# With no dashboard to show them, profiles and a 20 ms pulse only keep every process busy.
+_NO_PROFILING = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
 _WORKER_ENVIRONMENT = {
     # Slurm's workers get no other configuration.
-    **{f"DASK_{key.upper().replace('.', '__')}": str(value) for key, value in _NO_PAUSING.items()},
+    **{
+        f"DASK_{key.upper().replace('.', '__')}": str(value)
+        for key, value in (_NO_PAUSING | _NO_PROFILING).items()
+    },
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     # Dask would have glibc return every freed tile to the system, and page faults take a fifth of a sweep's time.
     "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
@@ -142,7 +147,11 @@ def started(execution: Execution) -> Iterator[Scheduler | None]:
 
     cluster: AbstractContextManager[Any]
     size, security = execution.capacity(), Security.temporary()
-    with dask.config.set(_NO_ROUTES | _NO_PAUSING), _environment_for_workers(), _main_hidden():
+    with (
+        dask.config.set(_NO_ROUTES | _NO_PAUSING | _NO_PROFILING),
+        _environment_for_workers(),
+        _main_hidden(),
+    ):
         if execution.cluster == "slurm":
             cluster = slurm_cluster(execution.slurm or Slurm(), size, security, _NO_DASHBOARD)
         else:

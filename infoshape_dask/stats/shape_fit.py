@@ -25,7 +25,8 @@ from infoshape_dask.stats.permutations import Permutations
 from infoshape_dask.stats.randomisation import Fit, gathered, precision
 from infoshape_dask.stats.units import Units
 
-_BATCH_BYTES = 8 << 20  # of the sums that one block gives
+_MOST_TURNED = 1 << 24  # coordinates
+_BATCH_BYTES = 16 << 20  # of the sums that one block gives
 _MOST_IN_BATCH = 250  # permutations: the work that a killed job can lose
 _CACHED_BYTES = 256 << 10  # of the residuals, which stay in the processor's cache for all permutations
 _FEWEST_CACHED = 128  # rows
@@ -101,6 +102,20 @@ class ShapeFit(Fit):
         blocks = coordinate_blocks(cohort).zip(Blocks.of(self.units.labels, rows), self._shared)
         left = joined_like(cohort[schema.COORDINATES.name].data, blocks.map(_less, slopes, centre), rows)
         return cohort.assign(schema.COORDINATES(left))
+
+    def unmapped(self) -> "ShapeFit":
+        """A fit with the same tests, less those of single landmarks. For few units of many coordinates it is quicker.
+
+        The units are turned into as many dimensions as there are of them, which changes no distance.
+        """
+        count, width = self.model.count, self.mean.size
+        if 2 * count > width or count * width > _MOST_TURNED:
+            return self
+        means = np.zeros((count, width))
+        for offsets, rows in self._blocks:
+            np.add.at(means, rows.units, offsets * rows.weights[:, None])
+        turned = as_cohort(np.linalg.qr(means.T, mode="r").T[:, None])
+        return ShapeFit.of(turned, Units.each(np.ones(count, bool)), self.model)
 
     def batch(self, hypotheses: Sequence[Hypothesis]) -> int:
         widest = max(len(self.cross) * len(hypotheses), *(len(each.tested) for each in hypotheses))
@@ -179,4 +194,4 @@ def _permuted(block: tuple[Any, ...], slopes: Array, permutations: Permutations)
         residuals -= rows.features.take(some).matrix() @ slopes
         padded[: len(residuals), : slopes.shape[1]] = residuals * rows.weights[some, None]
         add_products(padded, permutations.of_rows(rows.units[some]), features, sums)
-    return sums.astype(float)
+    return sums.astype(float, copy=False)

@@ -60,7 +60,7 @@ class Allometry(Significance):
             formula = Formula.of(logged, by) if by else Formula.of(logged)
             formula = replace(formula, terms=(*formula.terms, (LOG_SIZE, by.name))) if by else formula
             plan = Plan.of(cohort, formula, "II", replicates, None)
-        tested = plan.run(cohort, self.permutations, self.seed)[0]
+        tested = plan.run(cohort, self.permutations, self.seed, mapped=False)[0]
         variables, terms, notes = plan.tabulated(tested)
         regression, kept = tested[LOG_SIZE,], plan.strata[0].units.labels >= 0
         common, slopes = _slopes(regression, by)

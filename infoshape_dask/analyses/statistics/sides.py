@@ -174,9 +174,8 @@ class Digitised:
                     *factors,
                 )
                 *after, last = fit.model.terms
-                f = fit.randomised(
-                    [fit.model.hypothesis(last, after)], Permutations.of(np.sort(runs), count, seed)
-                )[0].f
+                permutations = Permutations.of(np.sort(runs), count, seed)
+                f = fit.unmapped().randomised([fit.model.hypothesis(last, after)], permutations)[0].f
             return z_scores(f[0], f[1:])[0], p_values(f[0], f[1:])[0]
 
         found, (people, halves, *shape) = {}, self.means.shape

@@ -86,8 +86,12 @@ class Plan:
         seed: int,
         metric: Metric[Any] | None = None,
         also: tuple[Term, Hypothesis] | None = None,
+        mapped: bool = True,
     ) -> tuple[dict[Term, Tested], Statistics | None]:
-        """Each term's test by `count` permutations, and that of one more hypothesis in the stratum of a term."""
+        """Each term's test by `count` permutations, and that of one more hypothesis in the stratum of a term.
+
+        Unless they are to be `mapped`, single landmarks are not tested.
+        """
         tested, further = {}, None
         for stratum in self.strata:
             hypotheses = [self.hypotheses[term] for term in stratum.tested]
@@ -103,7 +107,7 @@ class Plan:
                 found = (
                     list(_under_distance(cohort, shapes, fit, metric, asked, permutations))
                     if metric
-                    else fit.randomised(asked, permutations)
+                    else (shapes if mapped else shapes.unmapped()).randomised(asked, permutations)
                 )
             further = found.pop() if extra else further
             for term, hypothesis, statistics in zip(stratum.tested, hypotheses, found, strict=True):

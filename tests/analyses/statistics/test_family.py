@@ -230,3 +230,12 @@ def test_rs_values(data):
     assert (result.correlation, result.p) == pytest.approx((0.8969371561, 0.0001), rel=1e-6)
     shares = isd.asymmetry(lizards, individuals="individual", pairs=LIZARD_PAIRS, **QUICK).r2.values
     assert_allclose([*shares[:2], shares[2:].sum()], [0.832, 0.033, 0.135], atol=0.01)
+
+
+def test_allometry_of_few_specimens_with_many_landmarks_has_the_table_of_anova():
+    cohort = isd.align(isd.simulate(24, landmarks=60, separation=2))
+    cohort = cohort.assign(animal=("specimen", np.arange(24) % 12))
+    found = isd.allometry(cohort, by="group", individuals="animal", permutations=99)
+    expected = isd.anova(cohort, "log(centroid_size) * factor(group)", individuals="animal", permutations=99)
+    for name in ("f", "z", "p"):
+        np.testing.assert_allclose(found[name], expected[name], rtol=1e-5)

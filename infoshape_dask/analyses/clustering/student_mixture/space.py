@@ -5,7 +5,6 @@ more than a global one of the same size. A small cohort cannot teach a covarianc
 over the mean shape knows it beforehand.
 """
 
-import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -26,6 +25,7 @@ from infoshape_dask.geometry.partitions import Labels
 from infoshape_dask.stats.principal_axes import principal_axes
 
 _MOST_MODES = 256
+_FEW_LANDMARKS = 48  # up to which one product for all shapes is quicker than two small ones for each
 # Variances of each landmark's own noise, relative to the field's, among which the cohort chooses.
 _NUGGETS = np.geomspace(0.02, 2000, 16)
 
@@ -79,9 +79,11 @@ class Space:
 
 
 def _damped(offsets: Array, modes: Array) -> Array:
-    return np.asarray(offsets - modes @ (modes.T @ offsets)).reshape(
-        len(offsets), math.prod(offsets.shape[1:])
-    )
+    count, landmarks, dim = offsets.shape
+    if landmarks > _FEW_LANDMARKS:
+        return np.asarray(offsets - modes @ (modes.T @ offsets)).reshape(count, landmarks * dim)
+    damping = np.kron(np.eye(landmarks) - modes @ modes.T, np.eye(dim))
+    return np.asarray(offsets.reshape(count, landmarks * dim) @ damping)
 
 
 def _damping_modes(mean: Array, offsets: Array) -> Array:
