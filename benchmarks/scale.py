@@ -76,11 +76,11 @@ def _large(title, found):
         "driver, GB",
         "worker, GB",
         "speed-up that the driver allows",
+        "without its heartbeats",
     )
-    allowed = (found.driver_seconds + found.worker_seconds) / (
-        found.driver_seconds - getattr(found, "idle_seconds", 0)
-    )
-    row(title, found.seconds, found.driver / 1e9, found.worker / 1e9, allowed)
+    total, idle = found.driver_seconds + found.worker_seconds, getattr(found, "idle_seconds", 0)
+    allowed = total / found.driver_seconds, (total - idle) / (found.driver_seconds - idle)
+    row(title, found.seconds, found.driver / 1e9, found.worker / 1e9, *allowed)
 
 
 def ten_million():

@@ -25,7 +25,7 @@ from infoshape_dask.geometry.partitions import Labels
 from infoshape_dask.stats.principal_axes import principal_axes
 
 _MOST_MODES = 256
-_FEW_LANDMARKS = 48  # up to which one product for all shapes is quicker than two small ones for each
+_FEW_LANDMARKS = 48  # up to which damping is quickest as one matrix over all coordinates
 # Variances of each landmark's own noise, relative to the field's, among which the cohort chooses.
 _NUGGETS = np.geomspace(0.02, 2000, 16)
 
@@ -79,11 +79,14 @@ class Space:
 
 
 def _damped(offsets: Array, modes: Array) -> Array:
+    """Flattened, and in one large product: one for each shape takes several times as long."""
     count, landmarks, dim = offsets.shape
-    if landmarks > _FEW_LANDMARKS:
-        return np.asarray(offsets - modes @ (modes.T @ offsets)).reshape(count, landmarks * dim)
-    damping = np.kron(np.eye(landmarks) - modes @ modes.T, np.eye(dim))
-    return np.asarray(offsets.reshape(count, landmarks * dim) @ damping)
+    if landmarks <= _FEW_LANDMARKS:
+        damping = np.kron(np.eye(landmarks) - modes @ modes.T, np.eye(dim))
+        return np.asarray(offsets.reshape(count, landmarks * dim) @ damping)
+    along = offsets.swapaxes(1, 2).reshape(count * dim, landmarks) @ modes
+    smooth = (along @ modes.T).reshape(count, dim, landmarks).swapaxes(1, 2)
+    return np.asarray(offsets - smooth).reshape(count, landmarks * dim)
 
 
 def _damping_modes(mean: Array, offsets: Array) -> Array:
@@ -111,5 +114,5 @@ def _nugget(factor: Array, mean: Array, offsets: Array) -> float:
         return float(_NUGGETS[0])
     modes, spread, _ = np.linalg.svd(factor, full_matrices=False)
     gain = 1 / (1 + spread**2 / _NUGGETS[:, None])
-    damped = total - (1 - gain) @ np.square(modes.T @ offsets).sum(axis=(0, 2))
+    damped = total - (1 - gain) @ np.square(np.tensordot(offsets, modes, (1, 0))).sum(axis=(0, 1))
     return float(_NUGGETS[(np.log(gain).sum(axis=1) - freedom * np.log(damped)).argmax()])

@@ -83,9 +83,8 @@ def _left_out(scores: Array, memberships: Array) -> list[tuple[float, Array]]:
     found = []
     for multiple in _RIDGES:
         groups = with_ridge(usual, multiple)
-        probabilities = groups.memberships(squares_without_self(groups, sums, scores, memberships, weights))[
-            shared
-        ]
+        squares = squares_without_self(groups, sums, scores, memberships, weights)
+        probabilities = groups.memberships(squares)[shared]
         temperature = fitted_temperature(probabilities, memberships[shared])
         own = tempered(probabilities, temperature)[memberships[shared] > 0]
         found.append((temperature, -np.log(own + _LEAST_PROBABILITY)))
