@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-kills test-all lint docs bench package clean
+.PHONY: demo test test-sites test-kills test-all lint docs bench package clean
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -15,7 +15,10 @@ demo: $(VENV)/installed  ## The main job, on a simulated cohort
 # Where Python may not write bytecode, each of the processes that tests start would compile the source again.
 test: $(VENV)/installed
 	$(BIN)/python -m compileall -q infoshape_dask
-	$(BIN)/pytest -m "not slow" -n 2 --dist loadfile
+	$(BIN)/pytest -m "not slow and not site" -n 2 --dist loadfile
+
+test-sites: $(VENV)/installed  ## Whole jobs on S3, Slurm, Kubernetes and several hosts
+	$(BIN)/pytest -m "site and not slow" -n 2 --dist loadfile
 
 test-kills: $(VENV)/installed  ## All 20 moments of killing a job
 	$(BIN)/pytest tests/jobs/test_resuming.py -k killed_run

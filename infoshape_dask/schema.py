@@ -255,6 +255,18 @@ def column(cohort: xr.Dataset, name: str) -> NDArray[Any]:
     return np.asarray(variable(cohort, name).values)
 
 
+def require_each(cohort: xr.Dataset, values: Any, option: str, wanted: str) -> None:
+    """Refuse an `option` that lacks a value for each specimen, in their order. `wanted` is what else it may be."""
+    count = cohort.sizes["specimen"]
+    if isinstance(values, xr.Dataset) or np.shape(values) != (count,):
+        raise InfoshapeError(f"{option} must be {wanted} for each of the {count:,} specimens")
+    ours, theirs = (getattr(item, "indexes", {}).get("specimen") for item in (cohort, values))
+    if ours is not None and theirs is not None and not ours.equals(theirs):
+        raise InfoshapeError(
+            f"{option} belongs to other specimens than the cohort's, or has them in another order"
+        )
+
+
 def named(cohort: xr.Dataset, rows: Sequence[int] | NDArray[np.intp], most: int = 5) -> str:
     """The ids of the first few `rows`, for a message."""
     ids = cohort["specimen"].variable[np.asarray(rows[:most])].values

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.io.fixtures"]
+pytest_plugins = ["tests.io.fixtures", "tests.s3"]
 
 settings.register_profile(
     "seeded",

@@ -1,4 +1,4 @@
-"""A real S3 server on loopback. Import both fixtures: `from tests.s3 import s3, s3_server`."""
+"""A real S3 server on loopback."""
 
 import os
 import socket
@@ -8,6 +8,8 @@ import time
 import uuid
 
 import pytest
+
+from infoshape_dask.io.location import Location
 
 
 def free_port():
@@ -55,3 +57,9 @@ def s3(s3_server, monkeypatch):
     bucket = f"test-{uuid.uuid4().hex}"
     boto3.Session().client("s3", endpoint_url=settings["AWS_ENDPOINT_URL"]).create_bucket(Bucket=bucket)
     return f"s3://{bucket}"
+
+
+@pytest.fixture(params=["disk", pytest.param("s3", marks=pytest.mark.site)])
+def base(request, tmp_path):
+    """An empty folder: on the disk, and then in a bucket."""
+    return Location(request.getfixturevalue("s3") if request.param == "s3" else tmp_path)

@@ -30,6 +30,13 @@ class Size:
     own_sigma: bool = False  # the specimens have covariances of their own
 
     @property
+    def held(self) -> int:
+        """The most specimens whose columns a job's driver holds, unless an analysis needs them all."""
+        from infoshape_dask.schema import INDEXED_SPECIMENS
+
+        return min(self.specimens, INDEXED_SPECIMENS)
+
+    @property
     def values(self) -> int:
         """Coordinates in the whole cohort."""
         return self.specimens * self.landmarks * self.dim

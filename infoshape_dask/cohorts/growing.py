@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from infoshape_dask import schema
-from infoshape_dask.cohorts.evening import sampling_of
 from infoshape_dask.cohorts.naming import ID, IMAGE, RECORD_ID, made_unique, repeat_notes, stacked
 from infoshape_dask.cohorts.pooling import Pool, pooled
+from infoshape_dask.cohorts.resampling import sampling_of
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io import appending
 from infoshape_dask.io.chunks import ChunkedArray

@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from infoshape_dask.cohorts.evening import evened
 from infoshape_dask.cohorts.naming import few
 from infoshape_dask.cohorts.pooling import odd_files
+from infoshape_dask.cohorts.resampling import evened
 from infoshape_dask.engine import progress
 from infoshape_dask.engine.blocks import run_in_windows
 from infoshape_dask.errors import InfoshapeError, TryAgainError
 from infoshape_dask.io import archives
-from infoshape_dask.io.formats import SEGMENTED, is_plain_archive, read_file
+from infoshape_dask.io.formats import IMAGES, MESHES, SEGMENTED, is_plain_archive, read_file
 from infoshape_dask.io.formats.base import Specimens
 from infoshape_dask.io.inputs import PIECE_BYTES, FileOptions, InputFile, NotLandmarksError
 from infoshape_dask.io.listing import is_store
@@ -120,3 +120,13 @@ def _whole(file: InputFile) -> Parsed:
 def _kept(file: InputFile) -> Specimens:
     found = read_file(file)
     return replace(found, coordinates=file.scratch.keep(found.coordinates))
+
+
+def chosen_files(listed: dict[Location, bool], options: FileOptions) -> dict[Location, bool]:
+    """Of a folder with tables and also images or meshes: those if the options ask for their kind, else the tables."""
+    if not any(listed.values()):
+        return listed
+    asked = IMAGES if options.outlines else MESHES if options.point_sets else ()
+    chosen = [place for place in listed if place.name.lower().endswith(asked)]
+    chosen = chosen or [place for place in listed if not place.name.lower().endswith(SEGMENTED)]
+    return {place: listed[place] for place in chosen}

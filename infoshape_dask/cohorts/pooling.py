@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
-from infoshape_dask.cohorts.evening import sampling_attrs
 from infoshape_dask.cohorts.keypoints import without_lost_points
 from infoshape_dask.cohorts.naming import located
 from infoshape_dask.cohorts.placeholders import Placeholders, is_blank, is_positive
+from infoshape_dask.cohorts.resampling import sampling_attrs
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.formats.base import Specimens, require_dense, require_extent
 from infoshape_dask.io.formats.table.headings import in_order

@@ -10,10 +10,9 @@ import pyarrow.compute as pc
 import xarray as xr
 
 from infoshape_dask import schema
-from infoshape_dask.cohorts.evening import chosen_files
 from infoshape_dask.cohorts.metadata import joined
 from infoshape_dask.cohorts.naming import ID, IMAGE, RECORD_ID, described, located, made_unique, repeat_notes
-from infoshape_dask.cohorts.parsing import Parser, each_file, gathered
+from infoshape_dask.cohorts.parsing import Parser, chosen_files, each_file, gathered
 from infoshape_dask.cohorts.patterns import id_parts
 from infoshape_dask.cohorts.pooling import Pool, pooled
 from infoshape_dask.cohorts.strays import without_strays

@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 
 from infoshape_dask.cohorts.arrays import from_array
-from infoshape_dask.cohorts.evening import sampling_attrs
+from infoshape_dask.cohorts.resampling import sampling_attrs
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.formats import ragged
 from infoshape_dask.io.inputs import FileOptions, Origin

@@ -206,10 +206,8 @@ class Orders:
         shares: dict[Recipe, Recipe] = {}
         keys: dict[Any, None] = {}
         for step in reversed(self._listing):
-            share, parts = (
-                step.share(wanted[step], keys),
-                tuple(shares.get(part, part) for part in step.parts),
-            )
+            share = step.share(wanted[step], keys)
+            parts = tuple(shares.get(part, part) for part in step.parts)
             shares[step] = replace(share, parts=parts) if parts else share
         order = _Order(self.name, shares.get(self.recipe, self.recipe), numbers, tuple(keys), use, args)
         return Task(None, _blocks, order, *map(TaskRef, keys))

@@ -138,10 +138,8 @@ def _chain(update: Callable[..., float]) -> Callable[..., int]:
         log: Array,
     ) -> int:
         count = len(matrix)
-        slot, seen = (
-            np.full(count, -1),
-            np.zeros(count, np.int64),
-        )  # a row's place in the pool; merges it knows
+        slot = np.full(count, -1)  # a row's place in the pool
+        seen = np.zeros(count, np.int64)  # the merges that it knows
         free, links, closed = np.arange(count), np.zeros(count, np.int64), np.zeros(count, np.bool_)
         used = made = length = start = 0
         while start < count:

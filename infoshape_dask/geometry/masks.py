@@ -87,11 +87,9 @@ def _join(runs: Indices, values: Array) -> tuple[Indices, Indices, Indices, Arra
                 parents[max(ours, theirs)] = min(ours, theirs)
             other += 1
     first = np.flatnonzero(parents == np.arange(len(runs)))
-    area, box, sums = (
-        np.zeros(len(first), np.intp),
-        np.zeros((len(first), 4), np.intp),
-        np.zeros((len(first), 2)),
-    )
+    area = np.zeros(len(first), np.intp)
+    box = np.zeros((len(first), 4), np.intp)
+    sums = np.zeros((len(first), 2))
     count = 0
     for run in range(len(runs)):
         row, start, stop, root = runs[run, 0], runs[run, 1], runs[run, 2], _root(parents, run)

@@ -143,11 +143,9 @@ def _farthest(axes: Array, count: int) -> NDArray[np.intp]:
 def _nearest(sets: Array, axes: Array, found: NDArray[np.int32], errors: Array) -> None:
     """Positive floats order as their bits do. With the index in the last bits, a vectorised minimum finds it too."""
     x, y, z, depth = axes[0], axes[1], axes[-1], np.float32(len(axes) - 2)
-    forth, back, index = (
-        np.empty(sets.shape[1], np.int32),
-        np.empty(len(x), np.int32),
-        np.int32(MOST_POINTS - 1),
-    )
+    forth = np.empty(sets.shape[1], np.int32)
+    back = np.empty(len(x), np.int32)
+    index = np.int32(MOST_POINTS - 1)
     for n in range(len(sets)):
         back[:] = far = np.int32(0x7F000000)
         for i in range(sets.shape[1]):

@@ -99,10 +99,8 @@ def _crossings(dim: int) -> Callable[..., None]:
                 strays += (squares[k] > leeway[k]) & (squares[k] > bar)
             for i in range(count if strays else 0):
                 if squares[i] > leeway[i] and squares[i] > bar and not found[row]:
-                    point, aim = (
-                        moved(point_of(points, row * count + i, dim), pose, dim),
-                        point_of(aims, i, dim),
-                    )
+                    point = moved(point_of(points, row * count + i, dim), pose, dim)
+                    aim = point_of(aims, i, dim)
                     for j in range(count):
                         apart = plus(moved(point_of(points, row * count + j, dim), pose, dim), -1.0, point)
                         found[row] |= dot(apart, plus(aim, -1.0, point_of(aims, j, dim)), dim) > bar

@@ -12,7 +12,6 @@ from pydantic import BeforeValidator
 
 from infoshape_dask import schema
 from infoshape_dask.engine import columns
-from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.partitions import Labels
 from infoshape_dask.stats import twins
 
@@ -66,7 +65,8 @@ def find_replicates(cohort: xr.Dataset, individuals: Any = AUTO) -> Replicates:
     count = cohort.sizes["specimen"]
     alone = Replicates(columns.row_numbers(count, lazy=bool(columns.room(count))))
     if not isinstance(individuals, str | bool | None):
-        return _described(_given(cohort, individuals), "as they were given")
+        schema.require_each(cohort, individuals, "individuals", "a column's name, None, or one value")
+        return _described(schema.codes(individuals)[0], "as they were given")
     if (individuals := _off(individuals)) is None:
         return alone
     if individuals != AUTO:
@@ -86,20 +86,6 @@ def find_replicates(cohort: xr.Dataset, individuals: Any = AUTO) -> Replicates:
 def _from_column(cohort: xr.Dataset, name: str) -> Replicates:
     found = _described(schema.codes(schema.column(cohort, name))[0], f"by the column {name}")
     return replace(found, column=name)
-
-
-def _given(cohort: xr.Dataset, values: Any) -> Labels:
-    if isinstance(values, xr.Dataset) or np.shape(values) != (cohort.sizes["specimen"],):
-        raise InfoshapeError(
-            f"individuals must be a column's name, None, or one value for each of the "
-            f"{cohort.sizes['specimen']:,} specimens"
-        )
-    ours, theirs = (getattr(item, "indexes", {}).get("specimen") for item in (cohort, values))
-    if ours is not None and theirs is not None and not ours.equals(theirs):
-        raise InfoshapeError(
-            "individuals belongs to other specimens than the cohort's, or has them in another order"
-        )
-    return schema.codes(values)[0]
 
 
 def _described(labels: Labels, reason: str) -> Replicates:

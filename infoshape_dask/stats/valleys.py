@@ -12,10 +12,8 @@ _HALF_WIDTHS = (0.15, 0.25)
 # A large sample makes any dip significant. So a depth is at most this much more than that below half the peak.
 _BEYOND_HALF = 2.5
 _APART, _PER_DEVIATION = 4.2, 0.6  # standard deviations between the medians, and what each one less costs
-_CREDIT, _CREDITED = (
-    0.2,
-    50,
-)  # further ones that count, among this many places: fewer often seem tight by chance
+# Further ones that count, among this many places: fewer often seem tight by chance.
+_CREDIT, _CREDITED = 0.2, 50
 _WIDE_BAND, _BAND_WORTH = 4.0, 1.5  # standard deviations that hold no place, and what they add
 
 

@@ -19,7 +19,6 @@ from infoshape_dask.analyses import ANALYSES
 from infoshape_dask.engine import progress
 from infoshape_dask.jobs.stopping import Stopped, stop_on_signals
 from tests.jobs.commands import COMMAND, contents, infoshape, job_file, wings
-from tests.s3 import s3, s3_server  # noqa: F401
 
 TRIANGLE = "LM=3\n0 0\n1 0\n0 1\nID=a\n"
 LONG = "specimen,landmark,x,y\na,1,0,0\na,2,1,0\na,3,0,1\nb,1,0,0\n"
@@ -202,7 +201,7 @@ def test_an_id_cannot_command_the_terminal(tmp_path):
     assert "a\\x1b]0;title" in infoshape("info", tmp_path / "a.tps")
 
 
-def test_a_missing_bucket_or_object_is_named(s3, tmp_path):  # noqa: F811
+def test_a_missing_bucket_or_object_is_named(s3, tmp_path):
     assert f"{s3}/a.tps" in infoshape("distances", f"{s3}/a.tps", "-o", tmp_path / "out", status=1)
     message = infoshape("distances", wings(tmp_path), "-o", f"{s3}-not/out", status=1)
     assert f"{s3}-not/out" in message

@@ -22,7 +22,6 @@ from infoshape_dask.io.location import Location
 from tests.io import samples
 from tests.io.samples import FLAT, IDS, SHAPES, binary, check, csv, long_table, notes, tps, wide_table
 from tests.jobs.commands import started
-from tests.s3 import s3, s3_server  # noqa: F401
 
 MANY = np.random.default_rng(1).uniform(1, 90, (120, 7, 2)).round(2)
 NAMES = [f"wing {number}" for number in range(120)]
@@ -87,7 +86,7 @@ def test_import_overwrites_nothing_and_leaves_nothing_if_it_fails(write, tmp_pat
     assert set(Location(tmp_path).files()) == {"a.tps", "cohort.zarr/mine.txt"}
 
 
-@pytest.fixture(params=["disk", "bucket"])
+@pytest.fixture(params=["disk", pytest.param("bucket", marks=pytest.mark.site)])
 def store(request, write, tmp_path):
     root = Location(tmp_path / "stores" if request.param == "disk" else request.getfixturevalue("s3"))
     import_landmarks(

@@ -9,7 +9,6 @@ from infoshape_dask.cohorts.selection import select
 from infoshape_dask.io.listing import listed_files
 from tests.io import samples
 from tests.io.samples import FLAT, IDS, SHAPES, check, csv, lines, long_table, notes, tps, wide_table
-from tests.s3 import s3, s3_server  # noqa: F401
 
 
 @pytest.fixture
@@ -43,7 +42,7 @@ def test_globs_and_lists(folder, write):
     check(isd.read_landmarks(write("wings [old].tps", tps())), FLAT)
 
 
-def test_object_store(folder, s3, small_pieces):  # noqa: F811
+def test_object_store(folder, s3, small_pieces):
     from infoshape_dask.io.location import Location
 
     for file in folder.iterdir():

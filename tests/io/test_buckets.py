@@ -16,7 +16,7 @@ from infoshape_dask.errors import TryAgainError
 from infoshape_dask.io import buckets
 from infoshape_dask.io.listing import listed_files
 from infoshape_dask.io.location import Location
-from tests.s3 import free_port, s3, s3_server  # noqa: F401
+from tests.s3 import free_port
 
 KMEANS = {"kmeans": {"clusters": 2}}
 
@@ -30,7 +30,7 @@ def refusal(code, status=403):
 
 
 @pytest.fixture
-def proxy(s3, s3_server, monkeypatch):  # noqa: F811
+def proxy(s3, s3_server, monkeypatch):
     """A server in front of S3. Its `alter(request, response)` gives the response, and `seen` has the requests."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -60,7 +60,7 @@ def proxy(s3, s3_server, monkeypatch):  # noqa: F811
 
 
 @pytest.fixture
-def keyless(s3, proxy, monkeypatch, tmp_path):  # noqa: F811
+def keyless(s3, proxy, monkeypatch, tmp_path):
     """A public file in the bucket, and no credentials anywhere."""
     client().put_object(Bucket=urlsplit(s3).netloc, Key="file", Body=b"content", ACL="public-read")
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_ALLOW_HTTP", "AWS_DEFAULT_REGION"):
@@ -70,7 +70,7 @@ def keyless(s3, proxy, monkeypatch, tmp_path):  # noqa: F811
     return Location(s3) / "file"
 
 
-def test_folders_made_in_the_console_are_folders(s3):  # noqa: F811
+def test_folders_made_in_the_console_are_folders(s3):
     for key in ("out/", "in/", "in/empty/", "in/2024/"):
         client().put_object(Bucket=urlsplit(s3).netloc, Key=key, Body=b"")
     isd.export(isd.simulate(20), f"{s3}/in/2024/a.tps")
@@ -81,7 +81,7 @@ def test_folders_made_in_the_console_are_folders(s3):  # noqa: F811
 
 
 @pytest.mark.parametrize("name", ["wings.tps", "wings.export"])
-def test_a_job_reads_a_file_from_a_bucket_that_it_may_not_list(s3, proxy, tmp_path, name):  # noqa: F811
+def test_a_job_reads_a_file_from_a_bucket_that_it_may_not_list(s3, proxy, tmp_path, name):
     isd.export(isd.simulate(20), tmp_path / "wings.tps")
     (Location(s3) / name).write((tmp_path / "wings.tps").read_bytes())
     proxy.alter = lambda request, response: (
@@ -93,7 +93,7 @@ def test_a_job_reads_a_file_from_a_bucket_that_it_may_not_list(s3, proxy, tmp_pa
         isd.read_landmarks(f"{s3}/*.tps")
 
 
-def test_other_refusals_never_pass_for_a_missing_file(s3, proxy):  # noqa: F811
+def test_other_refusals_never_pass_for_a_missing_file(s3, proxy):
     proxy.alter = lambda *_: refusal("InvalidAccessKeyId")
     with pytest.raises(isd.InfoshapeError, match="InvalidAccessKeyId"):
         (Location(s3) / "file").read()
@@ -104,13 +104,13 @@ def test_other_refusals_never_pass_for_a_missing_file(s3, proxy):  # noqa: F811
         (Location(s3) / "file").read()
 
 
-def test_a_put_that_succeeds_but_answers_500_counts_for_its_writer_alone(s3, proxy):  # noqa: F811
+def test_a_put_that_succeeds_but_answers_500_counts_for_its_writer_alone(s3, proxy):
     proxy.alter = lambda _, response: refusal("InternalError", 500) if len(proxy.seen) == 1 else response
     assert [(Location(s3) / "claim").create(b"the same") for _ in range(2)] == [True, False]
     assert [request.command for request in proxy.seen[:2]] == ["PUT", "PUT"]
 
 
-def test_a_store_that_fails_or_is_away_may_be_tried_again(s3, proxy, monkeypatch):  # noqa: F811
+def test_a_store_that_fails_or_is_away_may_be_tried_again(s3, proxy, monkeypatch):
     monkeypatch.setattr(buckets, "_PATIENCE", timedelta(seconds=0.2))
     proxy.alter = lambda *_: refusal("SlowDown", 503)
     with pytest.raises(TryAgainError, match="SlowDown"):
@@ -121,7 +121,7 @@ def test_a_store_that_fails_or_is_away_may_be_tried_again(s3, proxy, monkeypatch
 
 
 @pytest.mark.slow
-def test_a_transfer_may_take_longer_than_the_librarys_own_limit(s3, proxy):  # noqa: F811
+def test_a_transfer_may_take_longer_than_the_librarys_own_limit(s3, proxy):
     proxy.alter = lambda _, response: time.sleep(35) or response
     (Location(s3) / "file").write(b"content")
     assert len(proxy.seen) == 1

@@ -15,7 +15,6 @@ import infoshape_dask as isd
 from infoshape_dask.io import disk
 from infoshape_dask.io.listing import listed_files
 from infoshape_dask.io.location import Location
-from tests.s3 import s3, s3_server  # noqa: F401
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ import pytest
 
 from infoshape_dask.io.lease import Lease, LeaseHeld, LeaseLost
 from infoshape_dask.io.location import Location
-from tests.s3 import s3, s3_server  # noqa: F401
 
 HOLDER = """
 import sys

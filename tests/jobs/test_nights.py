@@ -23,7 +23,7 @@ from infoshape_dask.jobs.record import Record
 from tests.io import samples
 from tests.jobs.commands import infoshape, job_file, victim
 from tests.jobs.service.harness import until
-from tests.s3 import free_port, s3  # noqa: F401
+from tests.s3 import free_port
 
 BASE = np.random.default_rng(0).uniform(10, 90, (8, 2))
 SPECIES = BASE + np.random.default_rng(1).normal(0, 4, (4, 8, 2))
@@ -73,11 +73,6 @@ class Lab:
 
     def days(self):
         return [name[8:] for name in self.results.names() if name.startswith("2031")]
-
-
-@pytest.fixture(params=["disk", "s3"])
-def base(request, tmp_path):
-    return Location(request.getfixturevalue("s3") if request.param == "s3" else tmp_path)
 
 
 def numbers_of(result):
@@ -132,7 +127,7 @@ def test_pruning_spares_a_run_that_is_alive_or_read(tmp_path, monkeypatch):
     assert lab.days() == ["01", "02", "04"]
 
 
-def test_a_night_asks_the_bucket_only_for_what_is_new(s3, request_log, monkeypatch):  # noqa: F811
+def test_a_night_asks_the_bucket_only_for_what_is_new(s3, request_log, monkeypatch):
     lab = Lab(Location(s3), monkeypatch, analyses={})
 
     def files_asked_for(day):

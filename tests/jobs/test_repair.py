@@ -8,15 +8,14 @@ import infoshape_dask as isd
 from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.record import Record
 from tests.jobs.commands import completed, infoshape, job_file, results_in, victim, wings
-from tests.s3 import s3, s3_server  # noqa: F401
 
 pytestmark = pytest.mark.slow
 TILE = "result.zarr/distances/distance/c/0/0"
 
 
-@pytest.fixture(params=["disk", "s3"])
-def output(request, tmp_path):
-    return Location(request.getfixturevalue("s3") if request.param == "s3" else tmp_path) / "out"
+@pytest.fixture
+def output(base):
+    return base / "out"
 
 
 @pytest.fixture

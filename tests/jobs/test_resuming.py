@@ -23,7 +23,7 @@ from infoshape_dask.io.lease import Lease
 from infoshape_dask.io.location import Location
 from tests.jobs import commands
 from tests.jobs.commands import job_file, results_in, wings
-from tests.s3 import free_port, s3, s3_server  # noqa: F401
+from tests.s3 import free_port
 
 BLOCK_BYTES = 1 << 17
 ANALYSES = {
@@ -200,11 +200,12 @@ def relay(port, target):
             each.close()
 
 
+@pytest.mark.site
 def test_a_job_runs_from_s3_to_s3_on_workers_while_the_server_is_away_for_ten_seconds(
     undisturbed,
     job,
-    s3,  # noqa: F811
-    s3_server,  # noqa: F811
+    s3,
+    s3_server,
     monkeypatch,
 ):
     port, leave = free_port(), threading.Event()

@@ -11,18 +11,12 @@ import infoshape_dask as isd
 from infoshape_dask.cohorts.importing import import_landmarks
 from infoshape_dask.engine import progress
 from infoshape_dask.errors import TryAgainError
-from infoshape_dask.io.location import Location
 from infoshape_dask.jobs.identity import Identity
 from infoshape_dask.jobs.record import Record
 from infoshape_dask.jobs.spec import Job
 from infoshape_dask.jobs.stages import Stages
 from tests.jobs.commands import completed, infoshape, job_file, results_in, victim, wings
-from tests.s3 import free_port, s3, s3_server  # noqa: F401
-
-
-@pytest.fixture(params=["disk", "s3"])
-def base(request, tmp_path):
-    return Location(request.getfixturevalue("s3") if request.param == "s3" else tmp_path)
+from tests.s3 import free_port
 
 
 def after_aligning(monkeypatch, action):

@@ -58,10 +58,8 @@ def _drawn(
     rows = sampled(
         cohort, columns.derived(partial(_among_first, clusters), bool, labels), int(wanted), clusters, 0
     )
-    pool, labels = (
-        Pool.of(cohort, rows, individuals, space.size if space else None),
-        columns.take(labels, rows),
-    )
+    pool = Pool.of(cohort, rows, individuals, space.size if space else None)
+    labels = columns.take(labels, rows)
     kept = ~pool.outliers | (group_sizes(labels[~pool.outliers], clusters) < FEWEST)[labels]
     return pool.take(kept), labels[kept]
 

@@ -39,16 +39,7 @@ def lazy_grouping(cohort: xr.Dataset, labels: Any, option: str, most: int) -> Gr
         labels = schema.variable(cohort, labels)
     if isinstance(labels, xr.Dataset) and schema.LABEL.name in labels:
         labels = labels[schema.LABEL.name]
-    if isinstance(labels, xr.Dataset) or np.shape(labels) != (cohort.sizes["specimen"],):
-        raise InfoshapeError(
-            f"{option} must be a column's name, a clustering, or one label for each of the "
-            f"{cohort.sizes['specimen']:,} specimens"
-        )
-    ours, theirs = (getattr(item, "indexes", {}).get("specimen") for item in (cohort, labels))
-    if ours is not None and theirs is not None and not ours.equals(theirs):
-        raise InfoshapeError(
-            f"{option} belongs to other specimens than the cohort's, or has them in another order"
-        )
+    schema.require_each(cohort, labels, option, "a column's name, a clustering, or one label")
     complete = Subset(~columns.named(cohort, schema.INCOMPLETE.name))
     codes, names = recoded(schema.codes, complete.of(columns.given(labels)))
     if not 0 < len(names) <= most:

@@ -124,9 +124,8 @@ def _p_values(points: Array, groups: Labels, old: int) -> Array:
     """For each point after the `old`: how often shuffling old and new within groups gives it as many new neighbours."""
     squares, count = squared_distances(points, points), min(_NEIGHBOURS, len(points) - 1)
     generator = np.random.default_rng(0)
-    squares += (
-        1e-9 * (squares.max() or 1) * generator.random(squares.shape)
-    )  # among copies, order must not decide
+    # Among copies, order must not decide.
+    squares += 1e-9 * (squares.max() or 1) * generator.random(squares.shape)
     np.fill_diagonal(squares, np.inf)
     nearest = squares.argpartition(count - 1, axis=1)[:, :count]
     ranks = np.take_along_axis(squares, nearest, axis=1).argsort(axis=1).argsort(axis=1)

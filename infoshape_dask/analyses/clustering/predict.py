@@ -54,7 +54,7 @@ class Predict(Analysis):
             size.values * (1e-7 + 2e-10 * pairs),
             disk=size.specimens * 4 * (3 + model.sizes["cluster"] * (PROBABILITY.name in model)),
             worker_memory=128 << 20,
-            driver_memory=size.specimens * 48,
+            driver_memory=size.held * 48,
         )
 
     def summary(self, result: xr.Dataset) -> list[str]:

@@ -55,7 +55,7 @@ class Adjust(Analysis):
             size.values * 3e-8,
             disk=size.values * 8,
             worker_memory=96 << 20,
-            driver_memory=size.specimens * (64 + 48 * len(self.covariates)),
+            driver_memory=(size.specimens if self.within else size.held) * (64 + 48 * len(self.covariates)),
         )
 
     def summary(self, result: xr.Dataset) -> list[str]:

@@ -117,10 +117,8 @@ class Disparity(Significance):
         return self.permuting(size, 1)
 
     def summary(self, result: xr.Dataset) -> list[str]:
-        variance, names = (
-            result[VARIANCE.name].where(result[COUNT.name] >= _FEWEST).values,
-            result["group"].values,
-        )
+        variance = result[VARIANCE.name].where(result[COUNT.name] >= _FEWEST).values
+        names = result["group"].values
         least, most = np.nanargmin(variance), np.nanargmax(variance)
         return [
             f"Procrustes variance runs from {variance[least]:.3g} in {names[least]} to {variance[most]:.3g} in "

@@ -122,10 +122,8 @@ def _contest(estimate: Formula, formula: Formula, dim: int, width: int) -> Calla
                     distance = (formula(pair, dim, width) if exact else estimate(pair, dim, width)) * factor
                     label = select(best > distance, centre, label)
                     loser = select(distance > best, distance, best)
-                    best, second = (
-                        select(distance > best, best, distance),
-                        select(second > loser, loser, second),
-                    )
+                    best = select(distance > best, best, distance)
+                    second = select(second > loser, loser, second)
                 store(found, 0, label, WIDTH)
                 store(found, WIDTH, best, WIDTH)
                 store(found, 2 * WIDTH, second * (1 - ROUNDING - error) - best * (1 + error), WIDTH)

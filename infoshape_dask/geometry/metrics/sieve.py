@@ -89,17 +89,13 @@ def _sifter(formula: Callable[..., Lanes], dim: int) -> Callable[..., None]:
         row_tops = tops if diagonal else rows[3][:, 0].copy()
         passed, listed = np.empty(_ROWS_AT_ONCE, np.int64), np.zeros((_ROWS_AT_ONCE + 2) * WIDTH, np.int64)
         origin, places = np.zeros_like(panels[:1]), np.arange(WIDTH) * padded
-        gaps, panel, found = (
-            scratch(WIDTH * padded).reshape(WIDTH, padded),
-            scratch(WIDTH * padded),
-            scratch(WIDTH),
-        )
+        gaps = scratch(WIDTH * padded).reshape(WIDTH, padded)
+        panel = scratch(WIDTH * padded)
+        found = scratch(WIDTH)
         waiting = 0
         for left in range(0, width, WIDTH):
-            real, stop = (
-                (1 << min(width - left, WIDTH)) - 1,
-                min(left + WIDTH, height) if diagonal else height,
-            )
+            real = (1 << min(width - left, WIDTH)) - 1
+            stop = min(left + WIDTH, height) if diagonal else height
             for top in range(0, stop, _ROWS_AT_ONCE):
                 batch, reach = min(_ROWS_AT_ONCE, stop - top), load(tops, left)
                 for row in range(top, top + batch):

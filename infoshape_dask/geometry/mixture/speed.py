@@ -130,10 +130,8 @@ def _deposit(patch: Singles, place: int, tables: Singles, moves: Singles, a: int
     _, depth, height, width = patch.shape
     bell, offset_x = load_window(tables, 3 * a * _FIELDS), load_window(tables, 3 * a * _FIELDS + WINDOW)
     for z in range(WINDOW if dim == 3 else 1):
-        layer, along_xz = (
-            bell * tables[a, 2, z],
-            offset_x * moves[a, 0] + tables[a, 2, WINDOW + z] * moves[a, 2],
-        )
+        layer = bell * tables[a, 2, z]
+        along_xz = offset_x * moves[a, 0] + tables[a, 2, WINDOW + z] * moves[a, 2]
         for y in range(WINDOW):
             at = place + (z * height + y) * width
             rate_at = at + depth * height * width

@@ -50,10 +50,8 @@ class Relation:
 
 def relations(sample: Sample, clusters: Groups) -> list[Relation]:
     """The relation to each column that can have one, strongest first."""
-    sizes, names = (
-        Sizes.of(at(sample.cohort, sample.rows).assign(schema.COORDINATES(sample.shapes))),
-        schema.user_columns(sample.cohort),
-    )
+    sizes = Sizes.of(at(sample.cohort, sample.rows).assign(schema.COORDINATES(sample.shapes)))
+    names = schema.user_columns(sample.cohort)
     columns = {} if sizes.fault else {SIZE: np.asarray(sizes.values)}
     columns |= {
         name: sample.take(name) for name in names[:_MOST_COLUMNS] if sizes.fault or name != sizes.column

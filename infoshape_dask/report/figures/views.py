@@ -31,9 +31,7 @@ class Views:
         self.names, self.turn = schema.landmark_names(source), turn_of(source, reference.shape[1])
         self.links, self.links_note = wireframe(reference, source)
         self.is_outline = bool(source.attrs.get(schema.OUTLINE))
-        self.is_numbered = not (
-            self.is_outline or source.attrs.get(schema.POINT_SET)
-        )  # its points are landmarks
+        self.is_numbered = not (self.is_outline or source.attrs.get(schema.POINT_SET))
         low, high = (reference @ self.turn).min(axis=0), (reference @ self.turn).max(axis=0)
         self.extent = float((high - low).max()) or 1.0
         self.centre, self.sides = (low + high) / 2, high - low

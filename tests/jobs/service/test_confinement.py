@@ -157,6 +157,7 @@ def as_account(account, groups, home):
 
 
 @pytest.mark.parametrize("first", ["submitter", pytest.param("server", marks=pytest.mark.slow)])
+@pytest.mark.site
 def test_two_accounts_of_one_group_share_a_root(open_folder, first, processes):
     needs("setpriv")
     needs_namespaces("mount")

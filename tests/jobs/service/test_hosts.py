@@ -55,6 +55,7 @@ def tls_environment(folder):
 
 
 @pytest.mark.parametrize("timeouts", ["12s", pytest.param("30s", marks=pytest.mark.slow, id="default")])
+@pytest.mark.site
 def test_a_job_completes_over_tls_while_a_workers_link_is_cut(hosts, processes, tmp_path, timeouts):
     env = os.environ | tls_environment(tmp_path)
     env |= {f"DASK_DISTRIBUTED__COMM__TIMEOUTS__{kind}": timeouts for kind in ("TCP", "CONNECT")}

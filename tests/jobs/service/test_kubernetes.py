@@ -85,6 +85,7 @@ def rendered(kubectl):
     return {item["kind"]: item for item in yaml.safe_load_all(kubectl("kustomize", MANIFESTS).stdout)}
 
 
+@pytest.mark.site
 def test_the_manifests_pass_under_the_restricted_policy(kubectl):
     done = kubectl(*DRY_RUN, "-k", MANIFESTS)
     assert done.returncode == 0, done.stderr
@@ -93,6 +94,7 @@ def test_the_manifests_pass_under_the_restricted_policy(kubectl):
 
 
 @pytest.mark.parametrize("role", ["scheduler", "worker"])
+@pytest.mark.site
 def test_the_pods_that_the_operator_would_make_pass_too(kubectl, rendered, role):
     """The policy does not look inside a custom resource."""
     spec = rendered["DaskCluster"]["spec"][role]["spec"]
@@ -109,6 +111,7 @@ def test_the_pods_that_the_operator_would_make_pass_too(kubectl, rendered, role)
         ("DaskCluster", "replicas:", "replica:", "unknown field"),
     ],
 )
+@pytest.mark.site
 def test_the_dry_run_catches_a_planted_fault(kubectl, rendered, kind, right, wrong, complaint):
     done = kubectl(*DRY_RUN, "-f", "-", text=yaml.safe_dump(rendered[kind]).replace(right, wrong))
     assert done.returncode != 0

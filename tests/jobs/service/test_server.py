@@ -24,10 +24,9 @@ from tests.jobs.service.harness import (
     small_job,
     until,
 )
-from tests.s3 import s3, s3_server  # noqa: F401
 
 
-@pytest.fixture(params=["disk", "s3"])
+@pytest.fixture(params=["disk", pytest.param("s3", marks=pytest.mark.site)])
 def root(request, tmp_path):
     return f"{request.getfixturevalue('s3')}/root" if request.param == "s3" else str(tmp_path / "root")
 
@@ -128,7 +127,8 @@ def test_a_job_that_keeps_crashing_fails_and_the_next_one_runs(root, serve):
     assert following.status().state == "succeeded"
 
 
-def test_jobs_from_s3_to_s3_share_the_servers_worker_processes(s3, serve, tmp_path):  # noqa: F811
+@pytest.mark.site
+def test_jobs_from_s3_to_s3_share_the_servers_worker_processes(s3, serve, tmp_path):
     isd.save(isd.simulate(300), f"{s3}/data/cohort.zarr")
     job = {"input": f"{s3}/data/cohort.zarr", "analyses": {"distances": {}, "kmeans": {"clusters": 3}}}
     client = isd.Client(f"{s3}/root")

@@ -122,6 +122,7 @@ class Batch:
         assert "Traceback" not in self.log()
 
 
+@pytest.mark.site
 def test_a_lost_worker_is_replaced(slurm):
     execution = Execution.parse({**ON_SLURM, "workers": 1, "slurm": {"interface": "lo"}})
     with dask.config.set({"distributed.deploy.lost-worker-timeout": "1s"}), connected(execution):
@@ -136,6 +137,7 @@ def test_a_lost_worker_is_replaced(slurm):
     until(lambda: not queued(), seconds=40)
 
 
+@pytest.mark.site
 def test_the_sites_variables_yield_to_the_job_file(slurm, monkeypatch):
     for name, value in {"ACCOUNT": "site", "PARTITION": "absent", "TIMELIMIT": "7", "EXPORT": "NONE"}.items():
         monkeypatch.setenv(f"SBATCH_{name}", value)
@@ -145,6 +147,7 @@ def test_the_sites_variables_yield_to_the_job_file(slurm, monkeypatch):
         assert get_client().submit(dask.config.get, "distributed.worker.memory.pause").result() is False
 
 
+@pytest.mark.site
 def test_the_script_runs_where_no_environment_is_exported_and_requeues_only_to_try_again(slurm, tmp_path):
     job = {**small_job(), "execution": {"cluster": f"tcp://127.0.0.1:{free_port()}", "wait": 1}}
     batch = Batch(tmp_path, job, SBATCH_EXPORT="NONE", INFOSHAPE_RETRY_SECONDS="0")
@@ -187,6 +190,7 @@ def test_a_server_gives_idle_workers_back_and_gets_new_ones(slurm, tmp_path, ser
     until(lambda: server.log().count("Releasing") == 2 and not queued())
 
 
+@pytest.mark.site
 def test_so_is_one_that_is_cancelled_in_the_queue(slurm, caplog):
     held = Execution.parse({**ON_SLURM, "workers": 1, "slurm": {"interface": "lo", "flags": ["--hold"]}})
     with dask.config.set({"distributed.deploy.lost-worker-timeout": "0.5s"}), started(held):
@@ -197,6 +201,7 @@ def test_so_is_one_that_is_cancelled_in_the_queue(slurm, caplog):
     assert not queued()
 
 
+@pytest.mark.site
 def test_a_job_survives_a_cancelled_worker_and_a_requeued_driver(slurm, tmp_path):
     job = long_job()
     batch = Batch(tmp_path, {**job, "execution": ON_SLURM})
@@ -209,6 +214,7 @@ def test_a_job_survives_a_cancelled_worker_and_a_requeued_driver(slurm, tmp_path
     assert_as_undisturbed(batch.output, job, tmp_path)
 
 
+@pytest.mark.site
 def test_the_script_requeues_itself_on_the_warning_signal(slurm, tmp_path):
     batch = Batch(tmp_path, long_job())
     until(batch.has_aligned)
@@ -258,6 +264,7 @@ def test_a_server_runs_its_jobs_on_slurm(slurm, tmp_path, serve):
 
 
 @pytest.mark.parametrize("request_", [{"slurm": {"partition": "absent"}}, {"memory": "1TB"}])
+@pytest.mark.site
 def test_a_request_that_slurm_refuses_fails_at_once(slurm, request_):
     slurm_options = {"interface": "lo", **request_.get("slurm", {})}
     execution = Execution.parse({**ON_SLURM, **request_, "slurm": slurm_options})
@@ -266,6 +273,7 @@ def test_a_request_that_slurm_refuses_fails_at_once(slurm, request_):
     assert not queued()
 
 
+@pytest.mark.site
 def test_workers_that_stay_in_the_queue_fail_the_run_and_are_cancelled(slurm):
     execution = Execution.parse({**ON_SLURM, "wait": 3, "slurm": {"interface": "lo", "flags": ["--hold"]}})
     with pytest.raises(isd.InfoshapeError, match="no worker for 3 s"), connected(execution):

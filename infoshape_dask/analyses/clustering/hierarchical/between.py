@@ -73,10 +73,8 @@ class Between:
     def strips(self, shapes: Shapes, clusters: Clusters) -> Strips:
         """The `clusters` of these `shapes`, in strips of about a tile's side in specimens."""
         _, landmarks, dim = shapes.coordinates.shape
-        side, edges = (
-            tile_side(type(self.metric), landmarks, dim, _SIDE),
-            np.append(0, clusters.sizes.cumsum()),
-        )
+        side = tile_side(type(self.metric), landmarks, dim, _SIDE)
+        edges = np.append(0, clusters.sizes.cumsum())
         blocks, start = [], 0
         while start < len(clusters):
             stop = max(int(edges.searchsorted(edges[start] + side, "right")) - 1, start + 1)

@@ -93,10 +93,8 @@ class Hierarchical(MetricOptions, Clustering):
     @classmethod
     def assign(cls, model: xr.Dataset, cohort: xr.Dataset) -> Verdict:
         """Each specimen takes the label of its nearest one in the model."""
-        metric, own = (
-            MetricRecord.of(model).metric_for(model, cohort),
-            by_position(model)[schema.LABEL.name].values,
-        )
+        metric = MetricRecord.of(model).metric_for(model, cohort)
+        own = by_position(model)[schema.LABEL.name].values
         labels = np.append(own, np.int32(schema.LEFT_OUT))[nearest(cohort, model, metric, 1).column[:, 0]]
         centres = mean_shapes(model, own, model.sizes["cluster"])
         return Verdict(labels, distances_to(centres, cohort, labels, metric)[0])

@@ -171,7 +171,7 @@ class Cluster(StudentLabeller, Clustering):
             start + 10 * (size.values * 1e-8 + size.specimens * clusters * 5e-8),
             disk=size.specimens * 4 * (2 + alternatives.COUNT + clusters),
             worker_memory=128 << 20,
-            driver_memory=size.specimens,
+            driver_memory=size.held * 64,
         )
 
     @property

@@ -7,8 +7,8 @@ from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.steps import outlines, point_sets
 from infoshape_dask.analyses.preparation.steps.base import Learnt
 from infoshape_dask.analyses.preparation.steps.preparation import Preparation
-from infoshape_dask.cohorts.evening import SAMPLINGS, sampling_of
 from infoshape_dask.cohorts.frame import Frame, StepRecord, superimposition_of
+from infoshape_dask.cohorts.resampling import SAMPLINGS, sampling_of
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 

@@ -36,10 +36,8 @@ class TemplateFitting(Step):
     fit_limit: Array
 
     def apply(self, shapes: Shapes, measures: Learnt) -> Shapes:
-        mixture, found = (
-            Mixture.of(standard(self.template_shape)[0]),
-            np.full_like(shapes.coordinates, np.nan),
-        )
+        mixture = Mixture.of(standard(self.template_shape)[0])
+        found = np.full_like(shapes.coordinates, np.nan)
         residual, sigma = np.full((2, len(found)), np.nan)
         mirrored = np.zeros(len(found), bool)
         for row in np.flatnonzero(np.isfinite(shapes.coordinates).all(axis=(1, 2))):

@@ -23,10 +23,8 @@ from infoshape_dask.geometry.metrics.base import Shapes
 Measured = Blocks[tuple[Shapes, Learnt]]
 
 _SAMPLE, _SMALLEST_SAMPLE, _SAMPLE_VALUES = 2048, 32, 1 << 20
-_WINDOWS, _WINDOW = (
-    64,
-    4096,
-)  # a larger cohort is sampled in so many runs of rows, so that few blocks are read
+# A larger cohort is sampled in so many runs of rows, so that few blocks are read.
+_WINDOWS, _WINDOW = 64, 4096
 
 
 class Totals(NamedTuple):
@@ -86,10 +84,8 @@ class Survey:
 
 def sample_of(cohort: xr.Dataset, blocks: Blocks[Shapes], eligible: columns.Column | None = None) -> Array:
     """As many specimens as settle a mean and a covariance, and fit in little memory; by default, any."""
-    count, room = (
-        cohort.sizes["specimen"],
-        _SAMPLE_VALUES // (cohort.sizes["landmark"] * cohort.sizes["axis"]),
-    )
+    count = cohort.sizes["specimen"]
+    room = _SAMPLE_VALUES // (cohort.sizes["landmark"] * cohort.sizes["axis"])
     wanted = min(max(room, _SMALLEST_SAMPLE), _SAMPLE)
     if eligible is None:
         chosen = sample_rows(np.ones(min(count, _WINDOWS * _WINDOW), bool), wanted)

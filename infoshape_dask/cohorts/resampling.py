@@ -8,23 +8,12 @@ from typing import Any
 import numpy as np
 
 from infoshape_dask import schema
-from infoshape_dask.io.formats import IMAGES, MESHES, SEGMENTED, ragged
+from infoshape_dask.io.formats import ragged
 from infoshape_dask.io.formats.base import Specimens
 from infoshape_dask.io.inputs import FileOptions, Origin
-from infoshape_dask.io.location import Location
 from infoshape_dask.io.scratch import Scratch
 
 SAMPLINGS = {"closed": "closed outlines", "open": "open curves", "points": "point sets"}
-
-
-def chosen_files(listed: dict[Location, bool], options: FileOptions) -> dict[Location, bool]:
-    """Of a folder with tables and also images or meshes: those if the options ask for their kind, else the tables."""
-    if not any(listed.values()):
-        return listed
-    asked = IMAGES if options.outlines else MESHES if options.point_sets else ()
-    chosen = [place for place in listed if place.name.lower().endswith(asked)]
-    chosen = chosen or [place for place in listed if not place.name.lower().endswith(SEGMENTED)]
-    return {place: listed[place] for place in chosen}
 
 
 def evened(
