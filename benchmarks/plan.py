@@ -30,6 +30,9 @@ def compared(specimens, landmarks, dim, analyses, memory):
         isd.save(isd.simulate(specimens, landmarks=landmarks, dim=dim), cohort)
         execution = {"cluster": "local", "workers": 2, "threads": 1, "memory": memory}
         job = {"input": cohort, "output": output, "analyses": analyses, "execution": execution}
+        # The plan leaves out compiling, which only the first job on a machine does.
+        warm = {"simulate": {"n": 300, "landmarks": 8, "dim": dim}}
+        isd.run({"input": warm, "output": f"{output}-warm", "analyses": analyses})
         plan, found = make_plan(Output(Job.load(job))), measured(job)
     driver, worker = (
         max(need(stage.cost) for stage in plan.stages) for need in (plan.driver_memory, plan.worker_memory)

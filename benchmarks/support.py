@@ -11,6 +11,7 @@ from benchmarks.timing import header, row
 from infoshape_dask.analyses.clustering.labels import agreement, grouping
 
 SEEDS = range(2)
+FIRST_SEED = 300  # of the simulations: the thresholds were set on lower ones
 RUNS = {30: 20, 60: 20, 120: 12, 300: 6, 1000: 2, 20_000: 1}  # of each kind of one group, by size
 RECOVERABLE = 0.5  # the adjusted Rand index, when told the number, from which groups should be found unaided
 
@@ -70,14 +71,16 @@ def false_groups(collection, runs=RUNS):
     for n, count in runs.items():
         for at, kind in enumerate(continua.KINDS):
             for seed in range(count):
-                x = continua.one_group(sources[(seed + at + n) % len(sources)], kind, n, 100 + seed)
+                x = continua.one_group(sources[(seed + at + n) % len(sources)], kind, n, FIRST_SEED + seed)
                 found.append((n, kind, clusters(x).sizes["cluster"] > 1))
         table = pd.DataFrame(found, columns=["n", "kind", "divided"])
         row(f"{n:,}", count, *table[table.n == n].groupby("kind", sort=False).divided.sum())
     row("**all**", sum(runs.values()), *table.groupby("kind", sort=False).divided.sum())
     right = []
     for seed in range(20):
-        x, apart = continua.beside_a_group(sources[seed % len(sources)], (60, 120, 240)[seed % 3], 100 + seed)
+        x, apart = continua.beside_a_group(
+            sources[seed % len(sources)], (60, 120, 240)[seed % 3], FIRST_SEED + seed
+        )
         right.append(adjusted_rand_score(apart, clusters(x).label) > 0.9)
     print(
         f"\n{table.divided.mean():.1%} were divided. A series beside a group gave the two in {sum(right)} of 20."

@@ -84,7 +84,7 @@ def _sample_bytes(size: Size) -> int:
 
 def start_seconds(execution: Execution) -> float:
     """Of imports, and of starting worker processes. A queue's delay is not known."""
-    return 1.5 if execution.cluster == "threads" else 4.0
+    return 1.5 if execution.cluster == "threads" else 7.0
 
 
 def wall_seconds(cost: Cost, execution: Execution) -> float:

@@ -1,6 +1,7 @@
 """How plainly places on a line thin out between two groups whose medians are 0 and 1."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 
@@ -28,6 +29,14 @@ def valley_depth(places: Array) -> float:
         height = np.minimum(_stabilised(peak), _stabilised(peak / 2) + _BEYOND_HALF)
         depths.append((height - _stabilised(counts[_MIDDLE])).max())
     return float(max(depths))
+
+
+def hole_depth(places: Array) -> float:
+    """The widest empty stretch between the medians, as the standard score of its chance among evenly likely places."""
+    ordered, count = np.sort(places), len(places)
+    widest = np.diff(ordered)[(ordered[1:] > 0) & (ordered[:-1] < 1)].max() / np.ptp(ordered)
+    chance = (count - 1) * (1 - widest) ** (count - 2)
+    return -NormalDist().inv_cdf(float(np.clip(chance, 1e-300, 0.5)))
 
 
 def gap_between(first: Array, second: Array) -> float:

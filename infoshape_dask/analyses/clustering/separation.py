@@ -19,15 +19,19 @@ from infoshape_dask.analyses.clustering.student_mixture.points import (
 )
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.partitions import Labels
-from infoshape_dask.stats.valleys import gap_between, valley_depth
+from infoshape_dask.stats.principal_curve import principal_curve
+from infoshape_dask.stats.valleys import gap_between, hole_depth, valley_depth
 
 CLEAR = 2.6  # the gap that each of several distinct groups has
-DECISIVE = 3.3  # the gap that one of them must have, since the widest was sought among many
+DECISIVE = 3.0  # the gap that one of them must have, since the widest was sought among many
 FEWEST = 3  # individuals in a cluster whose gap can be measured
 BINS = np.linspace(-0.7, 1.7, 25)  # of the places that are kept for figures
 
 _TWO_NEIGHBOURS = 8  # members from which a cluster is compared with its two nearest, and not one
 _FACING_SHARE, _LEAST_FACING, _FACING_LOSS = 0.3, 40, 1.0
+# A series is so many times as long, within each side, as it is wide. Its valley must be this much deeper.
+_SERIES, _SERIES_LOSS = 1.4, 1.0
+_FEWEST_IN_SERIES, _MOST_OF_A_SIDE = 20, 500
 _ENOUGH = 300  # specimens for a covariance
 _MANY = 30  # clusters, beyond which several pairs are merged at a time
 
@@ -115,6 +119,7 @@ class Evidence:
             gap = min(
                 gap, valley_depth(np.concatenate(_places(_facing(sides, places), within[:0]))) + _FACING_LOSS
             )
+        gap = min(gap, _along_series(sides)) if gap >= CLEAR else gap
         counts = [np.histogram(each.clip(BINS[0], BINS[-1]), BINS)[0] for each in places]
         return Valley(max(gap, 0.0), np.array(counts, np.int32))
 
@@ -171,3 +176,23 @@ def _facing(sides: list[Array], places: list[Array]) -> list[Array]:
         side[np.argsort(squared_lengths(side - border))[: max(int(_FACING_SHARE * len(side)), _LEAST_FACING)]]
         for side in sides
     ]
+
+
+def _along_series(sides: list[Array]) -> float:
+    """The gap along the curve on which both sides lie; infinite unless they are a long, thin series.
+
+    Such a series can be cut anywhere, and its bends give a discriminant further directions that part the pieces.
+    """
+    if sum(map(len, sides)) < _FEWEST_IN_SERIES:
+        return np.inf
+    sides = [side[:: -(-len(side) // _MOST_OF_A_SIDE)] for side in sides]
+    curve = principal_curve(np.concatenate(sides))
+    first, second = np.split(curve.places, [len(sides[0])])
+    length, low, high = (
+        np.append(first - first.mean(), second - second.mean()).std(),
+        *map(np.median, (first, second)),
+    )
+    if length <= _SERIES * curve.width or low == high:
+        return np.inf
+    first, second = ((side - low) / (high - low) for side in (first, second))
+    return max(hole_depth(np.append(first, second)), gap_between(first, second) - _SERIES_LOSS)

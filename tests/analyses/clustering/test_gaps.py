@@ -13,6 +13,7 @@ from infoshape_dask.analyses.clustering.base import clusterings
 from infoshape_dask.analyses.clustering.separation import CLEAR, Evidence
 from infoshape_dask.engine import checkpoints
 from infoshape_dask.io.location import Location
+from infoshape_dask.stats.principal_curve import principal_curve
 from infoshape_dask.stats.valleys import valley_depth
 from tests import oracles
 from tests.report.pages import Page
@@ -44,6 +45,26 @@ def test_a_shallow_dip_is_no_gap_however_many_show_it():
     rng = np.random.default_rng(0)
     dipped, parted = (np.arange(10**5) % 2 + rng.normal(size=10**5) / apart for apart in (2.6, 4))
     assert valley_depth(dipped) < CLEAR < valley_depth(parted)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_thin_horseshoe_is_parted_only_by_an_empty_stretch(seed):
+    rng = np.random.default_rng(seed)
+    angles = np.sort(rng.uniform(-2.2, 2.2, 100))
+    points = np.column_stack([np.cos(angles), np.sin(angles), np.zeros((100, 4))]) + 0.03 * rng.normal(
+        size=(100, 6)
+    )
+    curve = principal_curve(points)
+    assert abs(np.corrcoef(curve.places, angles)[0, 1]) > 0.99
+    assert curve.width < 0.12
+
+    def groups(kept, cut):
+        labels = (angles[kept] > cut).astype(int)
+        return Evidence(points[kept], np.arange(len(labels))).gaps(labels, 2).group.max() + 1
+
+    widest = angles[10 + np.diff(angles[10:-10]).argmax()]
+    assert groups(slice(None), widest) == 1
+    assert groups(abs(angles) > 0.6, 0) == 2
 
 
 def test_a_bend_is_no_gap():

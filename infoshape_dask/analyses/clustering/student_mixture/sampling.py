@@ -11,6 +11,7 @@ from infoshape_dask.analyses.clustering.student_mixture.points import kmeans
 from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
 from infoshape_dask.cohorts.moments import coordinate_blocks
 from infoshape_dask.engine import columns
+from infoshape_dask.engine.scheduling import on_driver
 from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.metrics.base import Shapes
@@ -43,7 +44,8 @@ class Pool(NamedTuple):
         """These ascending `rows` of an aligned cohort. Replicates are sought among them alone."""
         shapes = shapes_at(cohort, rows)
         held = columns.at(cohort, rows).assign(schema.COORDINATES(shapes))
-        replicates = find_replicates(held, individuals)
+        with on_driver():  # where the shapes are
+            replicates = find_replicates(held, individuals)
         partly = len(rows) < cohort.sizes["specimen"]
         return cls(
             rows,
