@@ -194,9 +194,10 @@ class Blocks(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         return chain.from_iterable(stream(self._tasks(self._span(_MOST_RETURNED), _each), self.graph))
 
-    def listed(self) -> list[T]:
-        """All the blocks' values, which must be small. That takes fewer tasks than iterating."""
-        return list(chain.from_iterable(stream(self._tasks(self._span(_MOST_KEPT), _each), self.graph)))
+    def listed(self, share: float = 0.0) -> list[T]:
+        """All the blocks' values, each about that `share` of a block. Small ones take fewer tasks than iterating."""
+        span = self._span(math.ceil(1 / max(share, 1 / _MOST_KEPT)))
+        return list(chain.from_iterable(stream(self._tasks(span, _each), self.graph)))
 
     def tracked(self, stage: str) -> Iterator[T]:
         """The blocks' values, with progress events."""

@@ -26,6 +26,7 @@ Graph = Mapping[Any, Any]
 SAMPLE_COPIES = 8  # that the work on a sample may hold at once
 _TASKS_PER_THREAD = 16  # in one submission: enough to stay busy, few enough to spare the scheduler
 _WORKER_BASELINE = 400 << 20  # imports, compiled kernels and one task
+_SMALL_BYTES = 32 << 20  # which any worker can spare
 _SPARE_SHARE = 0.4  # of the memory beyond that, which cached blocks may fill
 
 
@@ -62,15 +63,17 @@ def _memory_limits() -> list[tuple[int, int]]:
 
 def fits_in_memory(size: int) -> bool:
     """Whether `size` bytes can stay in the workers' memory between passes."""
-    return size < 32 << 20 or size < sum(spare_memory(limit) for limit, _ in _memory_limits())
+    return size < _SMALL_BYTES or size < sum(spare_memory(limit) for limit, _ in _memory_limits())
 
 
 @contextmanager
 def working_on(sample: int) -> Iterator[None]:
     """For work on a `sample` of so many bytes that the driver holds: it stays here if it might kill a worker."""
     needed = SAMPLE_COPIES * sample
-    if not active_client() or all(
-        beyond_baseline(limit) >= needed * count for limit, count in _memory_limits()
+    if (
+        needed < _SMALL_BYTES
+        or not active_client()
+        or all(beyond_baseline(limit) >= needed * count for limit, count in _memory_limits())
     ):
         yield
         return

@@ -37,7 +37,8 @@ def _shapes(parts: tuple[NDArray[Any], ...]) -> Shapes:
 
 def gather(blocks: Blocks[Shapes], rows: int, indices: NDArray[np.intp]) -> Shapes:
     """The shapes at ascending `indices`, from `blocks` of `rows` each. Only blocks that hold some are loaded."""
-    return Shapes.joined(columns.picks(blocks, rows, indices).map(_picked).listed())
+    picked = columns.picks(blocks, rows, indices).map(_picked)
+    return Shapes.joined(picked.listed(len(indices) / (rows * max(len(picked), 1))))
 
 
 def _picked(pair: tuple[Shapes, NDArray[np.intp]]) -> Shapes:

@@ -38,7 +38,8 @@ def offered(result: xr.Dataset, cohort: xr.Dataset, space: Space, saved: Mapping
         if f"means {at}" in saved
     ]
     blocks, count = space.blocks(cohort).map(_labels, space, mixtures), cohort.sizes["specimen"]
-    found = columns.kept(blocks, rows_of(cohort), count, "other divisions") if mixtures else {}
+    with space.carried():
+        found = columns.kept(blocks, rows_of(cohort), count, "other divisions") if mixtures else {}
     labels = [columns.largest_first(column, int(number))[0] for number, column in found.items()]
     table = np.stack(labels) if labels else np.empty((0, count), np.int32)
     return result.assign(marked(LABEL(table))).assign_coords(alternative=np.array(list(found), int))

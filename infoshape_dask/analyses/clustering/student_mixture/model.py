@@ -98,9 +98,13 @@ class Model:
         """For a cohort in the model's frame. In a large job the answers stay with the workers."""
         verdicts, rows = self.space.blocks(cohort).map(self._judge_block), rows_of(cohort)
         count, groups = cohort.sizes["specimen"], len(self.groups.means)
-        if columns.room(count) or count * groups <= _MOST_HELD:
-            return Verdict(**columns.kept(verdicts, rows, count, "assigning"))
-        held = columns.kept(verdicts.map(_without_probabilities), rows, count, "assigning")
+        whole = columns.room(count) or count * groups <= _MOST_HELD
+        with self.space.carried():
+            held = columns.kept(
+                verdicts if whole else verdicts.map(_without_probabilities), rows, count, "assigning"
+            )
+        if whole:
+            return Verdict(**held)
         return Verdict(**held, probabilities=table(cohort, verdicts.map(itemgetter("probabilities")), groups))
 
 

@@ -5,6 +5,7 @@ more than a global one of the same size. A small cohort cannot teach a covarianc
 over the mean shape knows it beforehand.
 """
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,6 +20,7 @@ from infoshape_dask.analyses.clustering.student_mixture.points import (
 from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
 from infoshape_dask.cohorts.moments import coordinate_blocks
 from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.scheduling import working_on
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.partitions import Labels
@@ -66,6 +68,10 @@ class Space:
         """What `project` takes, for each block of a cohort in the space's frame."""
         sizes = [Blocks.of(self.size.sizes(cohort), rows_of(cohort))] if self.size else []
         return coordinate_blocks(cohort).zip(*sizes)
+
+    def carried(self) -> AbstractContextManager[None]:
+        """For a pass whose tasks carry the space. They hold half as many copies as work on a sample does."""
+        return working_on((self.axes.nbytes + self.modes.nbytes) // 2)
 
     def project(self, shapes: Array, sizes: Array | None = None) -> tuple[Array, Array]:
         """The scores (n, p) of `shapes`, and the squared lengths (n,) that the scores leave out."""
