@@ -114,7 +114,7 @@ class ShapeFit(Fit):
         means = np.zeros((count, width))
         for offsets, rows in self._blocks:
             np.add.at(means, rows.units, offsets * rows.weights[:, None])
-        turned = as_cohort(np.linalg.qr(means.T, mode="r").T[:, None])
+        turned = as_cohort(np.transpose(np.linalg.qr(means.T, mode="r"))[:, None])
         return ShapeFit.of(turned, Units.each(np.ones(count, bool)), self.model)
 
     def batch(self, hypotheses: Sequence[Hypothesis]) -> int:
