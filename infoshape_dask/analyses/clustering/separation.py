@@ -188,11 +188,13 @@ def _along_series(sides: list[Array]) -> float:
     sides = [side[:: -(-len(side) // _MOST_OF_A_SIDE)] for side in sides]
     curve = principal_curve(np.concatenate(sides))
     first, second = np.split(curve.places, [len(sides[0])])
-    length, low, high = (
-        np.append(first - first.mean(), second - second.mean()).std(),
-        *map(np.median, (first, second)),
+    low, high = np.median(first), np.median(second)
+    along = np.append(first - first.mean(), second - second.mean()).std()
+    # A curve may wind through a round group, so the sides must also be long in a straight line.
+    straight = np.sqrt(
+        sum(np.linalg.norm(side - side.mean(axis=0), 2) ** 2 for side in sides) / len(curve.places)
     )
-    if length <= _SERIES * curve.width or low == high:
+    if min(along, straight) <= _SERIES * curve.width or low == high:
         return np.inf
     first, second = ((side - low) / (high - low) for side in (first, second))
     return max(hole_depth(np.append(first, second)), gap_between(first, second) - _SERIES_LOSS)

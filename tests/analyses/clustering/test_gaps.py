@@ -67,6 +67,15 @@ def test_a_thin_horseshoe_is_parted_only_by_an_empty_stretch(seed):
     assert groups(abs(angles) > 0.6, 0) == 2
 
 
+@pytest.mark.parametrize("landmarks", [3, 4, 6])
+def test_round_groups_of_few_landmarks_are_no_series(landmarks):
+    for seed in range(20):
+        rng, labels = np.random.default_rng(seed), np.arange(40) % 2
+        points = rng.normal(size=(40, 2 * landmarks - 4))
+        points[:, 0] += 10 * labels
+        assert Evidence(points, np.arange(40)).gaps(labels, 2).group.max() == 1
+
+
 def test_a_bend_is_no_gap():
     rng = np.random.default_rng(0)
     angle = rng.uniform(-1.8, 1.8, 3000)
