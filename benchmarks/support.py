@@ -11,7 +11,7 @@ from benchmarks.timing import header, row
 from infoshape_dask.analyses.clustering.labels import agreement, grouping
 
 SEEDS = range(2)
-FIRST_SEED = 300  # of the simulations: the thresholds were set on lower ones
+FIRST_SEED = 700  # of the simulations: the thresholds were set on lower ones
 RUNS = {30: 20, 60: 20, 120: 12, 300: 6, 1000: 2, 20_000: 1}  # of each kind of one group, by size
 RECOVERABLE = 0.5  # the adjusted Rand index, when told the number, from which groups should be found unaided
 
