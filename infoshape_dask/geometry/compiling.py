@@ -50,7 +50,15 @@ def summing_kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """A plain Python function that kernels may also call, at no cost for the call."""
+    """A plain Python function that kernels may also call, at no cost for the call.
+
+    It counts no references, which would take an atomic operation for each array, so it must not make or return one.
+    """
+    return cast(Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
+
+
+def allocating(function: Function) -> Function:
+    """As `inline`, for a function that makes arrays."""
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 

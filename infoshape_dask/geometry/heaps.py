@@ -1,4 +1,7 @@
-"""The few least distances of each row, kept in heaps with the greatest on top. Ties go to the lower index."""
+"""The few least distances of each row, kept in heaps with the greatest on top. Ties go to the lower index.
+
+A heap that fits in one vector is kept in descending order, which is quicker than sifting it.
+"""
 
 from typing import Any
 
@@ -8,7 +11,7 @@ from numpy.typing import NDArray
 
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline, kernel, read_only
-from infoshape_dask.geometry.simd import WIDTH, bits, load, repeat
+from infoshape_dask.geometry.simd import WIDTH, WINDOW, bits, insert, load, repeat
 
 Indices = NDArray[np.int64]
 
@@ -26,7 +29,7 @@ def admit(
 
 
 def merged(first: tuple[Array, Indices], second: tuple[Array, Indices]) -> tuple[Array, Indices]:
-    """New heaps, with the least of both."""
+    """New heaps, with the least of both. A place in the second whose index is negative is empty."""
     least, index = first[0].copy(), first[1].copy()
     _merge(read_only(second[0]), read_only(second[1]), least, index)
     return least, index
@@ -60,6 +63,9 @@ def _replace_top(least: Array, index: Indices, row: Any, distance: float, number
 @inline
 def offer(least: Array, index: Indices, row: Any, distance: float, number: int) -> Any:
     """Inside a kernel: offer one entry to a row's heap. Returns the distance that is then on top."""
+    size = least.shape[1]
+    if size <= WINDOW:
+        return insert(least, index, np.intp(row) * size, size, distance, number)
     if _before(distance, number, least[row, 0], index[row, 0]):
         _replace_top(least, index, row, distance, number)
     return least[row, 0]
@@ -83,12 +89,12 @@ def _admit(
                 hopeful &= hopeful - 1
                 row, column = (np.uintp(j), i) if transposed else (np.uintp(i), j)
                 if values[i, j] < tops[row] and own[row] != others[column]:
-                    _replace_top(least, index, row, values[i, j], first + column)
-                    tops[row] = least[row, 0]
+                    tops[row] = offer(least, index, row, values[i, j], first + column)
 
 
 @kernel
 def _merge(distances: Array, numbers: Indices, least: Array, index: Indices) -> None:
-    for row in range(len(least)):
-        for entry in range(least.shape[1]):
-            offer(least, index, np.uintp(row), distances[row, entry], numbers[row, entry])
+    for entry in range(least.shape[1]):
+        for row in range(len(least)):
+            if numbers[row, entry] >= 0:
+                offer(least, index, np.uintp(row), distances[row, entry], numbers[row, entry])

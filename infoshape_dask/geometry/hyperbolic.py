@@ -6,7 +6,10 @@ from infoshape_dask.geometry.compiling import inline
 from infoshape_dask.geometry.simd import Lanes, anywhere, fma, rough_inverse, select, sqrt
 
 LIMIT = 5.0  # of t in the fits: coordinates 6.3 standard deviations apart
-ROUGH_ERROR = 6.5e-4
+ROUGH_GAIN, ROUGH_ERROR, ROUGH_LIMIT = 1.723476, 6.5e-4, 2.25
+
+# A t′ up to some limit, and the L for which asinh²(√t) = L asinh²(√t′) / t′.
+Reduced = tuple[Lanes, Lanes]
 
 
 class Fit(NamedTuple):
@@ -47,8 +50,8 @@ def _monic(t: Lanes, coefficients: tuple[float, ...]) -> Lanes:
 
 
 @inline
-def _reduced(t: Lanes, limit: float) -> tuple[Lanes, Lanes]:
-    """A t′ up to `limit`, and the L for which asinh²(√t) = L asinh²(√t′) / t′."""
+def reduced(t: Lanes, limit: float) -> Reduced:
+    """For any t ≥ 0."""
     lead = t
     # Halving the angle, asinh²(√t) = 4 asinh²(√t′) with t′ = t / (2 + 2√(1 + t)), brings any t into range.
     while anywhere(t > limit):
@@ -59,20 +62,33 @@ def _reduced(t: Lanes, limit: float) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def plus_rough_squared_asinh(total: Lanes, t: Lanes) -> Lanes:
-    """`total` + asinh²(√t), whose root is good to `ROUGH_ERROR` and the processor's estimates."""
-    t, lead = _reduced(t, 2.25)
-    return fma(lead, fma(rough_inverse(t + 2.328332), 1.723476, 0.258678), total)
+def reduced_together(
+    x: Lanes, y: Lanes, z: Lanes, dim: int, limit: float
+) -> tuple[Reduced, Reduced, Reduced]:
+    """The t of a landmark's axes, with one test for all. In the plane, z is ignored."""
+    widest = select(x > y, x, y)
+    if anywhere((select(z > widest, z, widest) if dim == 3 else widest) > limit):
+        return reduced(x, limit), reduced(y, limit), reduced(z, limit) if dim == 3 else (z, z)
+    return (x, x), (y, y), (z, z)
 
 
 @inline
-def squared_asinh(t: Lanes, fit: Fit) -> tuple[Lanes, Lanes]:
-    """A numerator and a denominator whose ratio is asinh²(√t) / gain, for any t ≥ 0.
+def plus_rough_squared_asinh(total: Lanes, angle: Reduced) -> Lanes:
+    """`total` + asinh²(√t) / ROUGH_GAIN, from a t reduced to `ROUGH_LIMIT`.
+
+    Its root is good to `ROUGH_ERROR` and the processor's estimates.
+    """
+    t, lead = angle
+    return fma(lead, rough_inverse(t + 2.328332) + 0.258678 / ROUGH_GAIN, total)
+
+
+@inline
+def squared_asinh(angle: Reduced, fit: Fit) -> tuple[Lanes, Lanes]:
+    """A numerator and a denominator whose ratio is asinh²(√t) / gain, from a t reduced to `LIMIT`.
 
     They stay apart so that a landmark's coordinates can share one division.
     """
-    t, lead = _reduced(t, LIMIT)
+    t, lead = angle
     shared = _monic(t, fit.shared)
-    return lead * fma(shared, _monic(t, fit.above), fit.above_rest), fma(
-        shared, _monic(t, fit.below), fit.below_rest
-    )
+    above, below = _monic(t, fit.above), _monic(t, fit.below)
+    return lead * fma(shared, above, fit.above_rest), fma(shared, below, fit.below_rest)

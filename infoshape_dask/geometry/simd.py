@@ -6,7 +6,6 @@ pair's value is the same in any tile. The functions here exist only inside kerne
 """
 
 import operator
-import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -17,9 +16,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 
 WIDTH = 32  # specimens in a panel
 WINDOW = 16  # the width of a shorter vector, such as the cells of a lattice around a landmark
-# The most by which a `rough_inverse` and a `rough_inverse_root` together are out: 12 bits each on x86, 8 on ARM.
-ESTIMATE_ERROR = 6e-4 if platform.machine().lower() in ("x86_64", "amd64") else 1e-2
-TINY = 1e-30  # added to a square, it keeps those finite
+TINY = 1e-30  # added to a square, it keeps a `rough_inverse_root` finite
 
 Lanes = Any  # in annotations: a vector, or a plain number standing for the same value in every lane
 
@@ -149,13 +146,20 @@ def ones_in(_context: Any, word: Any) -> Any:
 
 @_intrinsic
 def allow_estimates(_context: Any) -> Any:
-    """Let the rough functions in this kernel be the processor's raw estimates. Without it they are just slower."""
+    """Let the rough functions in this kernel be the processor's raw estimates. Without it they are just slower.
 
-    def emit(_: Any, builder: Any, _sig: Any, _values: Any) -> None:
+    Returns the most by which a `rough_inverse` and a `rough_inverse_root` together are out on this processor.
+    """
+
+    def emit(context: Any, builder: Any, _sig: Any, _values: Any) -> Any:
         # Past llvmlite's own check, which knows no attribute with a value.
         set.add(builder.function.attributes, '"reciprocal-estimates"="vec-divf:0,vec-sqrtf:0"')
+        triple, _, features = context.codegen().magic_tuple()
+        # Each has 14 bits with AVX-512, 12 on other x86 processors, and 8 on ARM.
+        on_x86 = 1e-4 if "+avx512f" in features.split(",") else 6e-4
+        return ir.DoubleType()(on_x86 if triple.startswith("x86_64") else 1e-2)
 
-    return types.void(), emit
+    return types.float64(), emit
 
 
 @_intrinsic
@@ -211,6 +215,25 @@ def prefetch(_context: Any, array: Any, offset: Any) -> Any:
     return types.void(array, types.intp), emit
 
 
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Squares of four within the vectors' quarters, and then the quarters: processors have quick shuffles for both."""
+    order, lanes = ir.VectorType(cgutils.int32_t, WINDOW), range(WINDOW)
+    zips = [order([at // 4 * 4 + at % 4 // 2 + half + at % 2 * WINDOW for at in lanes]) for half in (0, 2)]
+    unzips = [order([at // 4 * 8 + at % 4 + odd for at in lanes]) for odd in (0, 4)]
+    fours = [rows[first : first + 4] for first in range(0, WINDOW, 4)]
+    for _ in range(2):
+        fours = [
+            [builder.shuffle_vector(*four[i::2], each) for i in (0, 1) for each in zips] for four in fours
+        ]
+    fours = list(map(list, zip(*fours, strict=True)))
+    for _ in range(2):
+        fours = [
+            [builder.shuffle_vector(*four[i : i + 2], each) for each in unzips for i in (0, 2)]
+            for four in fours
+        ]
+    return [four[quarter] for quarter in range(4) for four in fours]
+
+
 @_intrinsic
 def transpose(
     _context: Any, source: Any, offset: Any, places: Any, first: Any, out: Any, target: Any, stride: Any
@@ -222,23 +245,68 @@ def transpose(
 
     def emit(context: Any, builder: Any, _sig: Any, values: Any) -> None:
         starts = builder.gep(context.make_array(places)(context, builder, values[2]).data, [values[3]])
-        rows, half = [], WINDOW // 2
+        rows = []
         for row in range(WINDOW):
             at = builder.add(values[1], builder.load(builder.gep(starts, [cgutils.int32_t(row)])))
             rows.append(builder.load(_pointer(context, builder, source, WINDOW, values[0], at), align=1))
-        order = ir.VectorType(cgutils.int32_t, WINDOW)
-        zips = [
-            order([start + lane // 2 + lane % 2 * WINDOW for lane in range(WINDOW)]) for start in (0, half)
-        ]
-        for _ in range(half.bit_length()):
-            rows = [
-                builder.shuffle_vector(rows[i], rows[i + half], each) for i in range(half) for each in zips
-            ]
-        for column, vector in enumerate(rows):
+        for column, vector in enumerate(_transposed(builder, rows)):
             at = builder.add(values[5], builder.mul(values[6], values[6].type(column)))
             builder.store(vector, _pointer(context, builder, out, WINDOW, values[4], at), align=1)
 
     return types.void(source, types.intp, places, types.intp, out, types.intp, types.intp), emit
+
+
+@_intrinsic
+def insert(_context: Any, keys: Any, numbers: Any, offset: Any, count: Any, key: Any, number: Any) -> Any:
+    """Put a key and its number among `count` (at most `WINDOW`) that descend from `offset`, and drop the greatest.
+
+    Equal keys descend by number. It takes no branch. Returns the key that is then the greatest.
+    """
+
+    def emit(context: Any, builder: Any, _sig: Any, values: Any) -> Any:
+        lanes = ir.VectorType(cgutils.int32_t, WINDOW)
+        first, following = lanes(None), lanes(list(range(1, WINDOW + 1)))
+
+        def spread(value: Any) -> Any:
+            one = builder.insert_element(ir.VectorType(value.type, 1)(None), value, cgutils.int32_t(0))
+            return builder.shuffle_vector(one, one, first)
+
+        def masked(name: str, result: Any, *args: Any) -> Any:
+            vector = args[0].type if name == "store" else result
+            function = cgutils.get_or_insert_function(
+                builder.module,
+                ir.FunctionType(result, [each.type for each in args]),
+                f"llvm.masked.{name}.v{WINDOW}{vector.element.intrinsic_name}.p0",
+            )
+            return builder.call(function, args)
+
+        used = builder.icmp_signed(
+            "<", lanes(list(range(WINDOW))), spread(builder.trunc(values[3], lanes.element))
+        )
+        new, one = list(map(spread, values[4:])), cgutils.int32_t(1)
+        places = [
+            _pointer(context, builder, kind, WINDOW, array, values[2])
+            for kind, array in zip((keys, numbers), values, strict=False)
+        ]
+        old = [
+            masked("load", each.type, place, one, used, each) for place, each in zip(places, new, strict=True)
+        ]
+        tied = builder.and_(
+            builder.fcmp_ordered("==", new[0], old[0]), builder.icmp_signed("<", new[1], old[1])
+        )
+        greater = builder.or_(builder.fcmp_ordered("<", new[0], old[0]), tied)
+        moves_up = builder.shuffle_vector(greater, greater.type(None), following)
+        rows = [
+            builder.select(
+                moves_up, builder.shuffle_vector(was, was, following), builder.select(greater, each, was)
+            )
+            for was, each in zip(old, new, strict=True)
+        ]
+        for place, row in zip(places, rows, strict=True):
+            masked("store", ir.VoidType(), row, place, one, used)
+        return builder.extract_element(rows[0], cgutils.int32_t(0))
+
+    return keys.dtype(keys, numbers, types.intp, types.intp, keys.dtype, numbers.dtype), emit
 
 
 @_intrinsic

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.compiling import inline, kernel, read_only
+from infoshape_dask.geometry.compiling import allocating, kernel, read_only
 from infoshape_dask.geometry.simd import WIDTH, fma, load, store
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.stats.design import Features
@@ -37,7 +37,7 @@ def sandwiches(values: Array, rows: Labels, columns: Labels, features: Features)
     return products
 
 
-@inline
+@allocating
 def _add(values: Array, places: Labels, index: Labels, value: Array, sums: Array) -> None:
     width = values.shape[1]
     starts, weights = np.empty(len(places), np.intp), np.empty(len(places), values.dtype)

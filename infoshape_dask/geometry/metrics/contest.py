@@ -13,11 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.compiling import inline, kernel, read_only
-from infoshape_dask.geometry.metrics.panels import PanelMetric, Panels
+from infoshape_dask.geometry.compiling import allocating, inline, kernel, read_only
+from infoshape_dask.geometry.metrics.panels import Pair, PanelMetric, Panels
 from infoshape_dask.geometry.metrics.row_major import Indices, RowMajor, scratch, to_panel
 from infoshape_dask.geometry.simd import (
-    ESTIMATE_ERROR,
     TINY,
     WIDTH,
     WINDOW,
@@ -35,6 +34,7 @@ Formula = Callable[..., Lanes]
 
 ROUNDING = np.float32(1e-4)  # of a distance, with room to spare, so that skipping never changes a label
 _USEFUL_ERROR = 2e-3  # with more, an estimate settles too few shapes
+_RUN = 24  # landmarks between two bursts of fetching; the processor drops part of a longer burst
 _NO_STANDING = np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0, np.float32)
 
 
@@ -52,11 +52,11 @@ class Contest:
     def of(cls, metric: PanelMetric, centres: Panels, losses: Array | None = None) -> Self:
         """Without `losses`, every shape is measured exactly. With them, no distance need be exact."""
         (formula, factor), (landmarks, dim) = metric.formula(), metric.setting.mean_shape.shape
-        quick = metric.estimate() if ESTIMATE_ERROR < _USEFUL_ERROR else None
-        rough = (quick.factor, quick.error + ESTIMATE_ERROR + 2e-7 * landmarks) if quick else (0.0, 0.0)
+        quick = metric.estimate()
+        rough = (quick.factor, quick.error + 2e-7 * landmarks) if quick else (0.0, 0.0)
         constants = np.array([(0.0, 0.0) if losses is None else rough, (factor, 0.0)])
         losses = _NO_STANDING[1] if losses is None else losses
-        return cls(centres, dim, (quick.formula if quick else formula, formula), constants, losses)
+        return cls(centres, dim, (quick.formula if quick else _no_estimate, formula), constants, losses)
 
     def standing(self, shapes: RowMajor, before: Standing | None) -> Standing:
         """Each shape's, where an incomplete one has -1 and NaN."""
@@ -69,6 +69,11 @@ class Contest:
 
 
 @inline
+def _no_estimate(pair: Pair, _dim: int, _landmarks: int) -> Lanes:
+    return zeros(pair[0])
+
+
+@allocating
 def _in_doubt(
     labels: NDArray[np.int32], distances: Array, leads: Array, losses: Array, after: Standing
 ) -> Indices:
@@ -98,13 +103,15 @@ def _contest(estimate: Formula, formula: Formula, dim: int, width: int) -> Calla
         leads: Array,
         after: Standing,
     ) -> None:
-        allow_estimates()
+        coarseness = allow_estimates()
         rows = _in_doubt(labels, distances, leads, losses, after)
-        size, padded = centres.shape[1] * width * WIDTH, shapes.shape[1]
+        landmarks, padded = centres.shape[1], shapes.shape[1]
+        size = landmarks * width * WIDTH
         panel, found, places = scratch(padded * WIDTH), scratch(3 * WIDTH), np.empty(WIDTH, np.intp)
-        for exact in range(0 if constants[0, 1] else 1, 2):
-            factor, error = constants[exact, 0], constants[exact, 1]
-            unclear, least, last = np.uintp(0), centres.shape[1] * TINY**0.5 * factor, len(rows) - 1
+        for exact in range(0 if constants[0, 1] and coarseness < _USEFUL_ERROR else 1, 2):
+            factor, error = constants[exact, 0], 0.0 if exact else constants[0, 1] + coarseness
+            unclear, least, last = np.uintp(0), landmarks * TINY**0.5 * factor, len(rows) - 1
+            run = landmarks if exact else _RUN
             for start in range(0, len(rows), WIDTH):
                 for lane in range(WIDTH):
                     places[lane] = rows[np.uintp(min(start + lane, last))] * padded
@@ -112,14 +119,18 @@ def _contest(estimate: Formula, formula: Formula, dim: int, width: int) -> Calla
                 best = second = zeros(panel) + np.inf
                 label, fetched = zeros(panel) - 1.0, 0
                 for centre in range(count):
-                    # The next panel's rows are fetched a few at a time, behind the arithmetic.
-                    while fetched * count < (centre + 1) * WIDTH:
-                        ahead = rows[np.uintp(min(start + WIDTH + fetched, last))] * padded
-                        for first in range(0, padded, WINDOW):
-                            prefetch(shapes, ahead + first)
-                        fetched += 1
-                    pair = centres, centre // WIDTH * size + centre % WIDTH, panel, 0
-                    distance = (formula(pair, dim, width) if exact else estimate(pair, dim, width)) * factor
+                    distance, one = zeros(panel), centre // WIDTH * size + centre % WIDTH
+                    for skipped in range(0, landmarks, run):
+                        some, skip = min(run, landmarks - skipped), skipped * width * WIDTH
+                        # The next panel's rows are fetched a few at a time, behind the arithmetic.
+                        while fetched * count * landmarks < (centre * landmarks + skipped + some) * WIDTH:
+                            ahead = rows[np.uintp(min(start + WIDTH + fetched, last))] * padded
+                            for first in range(0, padded, WINDOW):
+                                prefetch(shapes, ahead + first)
+                            fetched += 1
+                        pair = centres, one + skip, panel, skip
+                        distance += formula(pair, dim, width) if exact else estimate(pair, dim, some)
+                    distance *= factor
                     label = select(best > distance, centre, label)
                     loser = select(distance > best, distance, best)
                     best = select(distance > best, best, distance)

@@ -18,10 +18,16 @@ from infoshape_dask.geometry.covariance import matrix_power, variances
 from infoshape_dask.geometry.geodesics import fisher_rao_path
 from infoshape_dask.geometry.hyperbolic import (
     DOUBLE,
+    LIMIT,
     ROUGH_ERROR,
+    ROUGH_GAIN,
+    ROUGH_LIMIT,
     SINGLE,
     Fit,
+    Reduced,
     plus_rough_squared_asinh,
+    reduced,
+    reduced_together,
     squared_asinh,
 )
 from infoshape_dask.geometry.metrics.base import WIDEST_RATIO, Setting
@@ -36,8 +42,11 @@ from infoshape_dask.geometry.metrics.panels import (
 )
 from infoshape_dask.geometry.simd import TINY, Lanes, fma, rough_inverse_root, sqrt, zeros
 
-# asinh √s ≥ 0.9942 / √(1 / s + 0.28). A displacement along several axes counts for more, as asinh²(√t) is concave.
-_FLOOR = Floor(0.9942, 0.28)
+# A parabola under asinh r. A displacement along several axes counts for more, as asinh²(√t) is concave.
+_FLOOR = Floor(1.04, 0.1549, 0.002885)
+_FLOORED_VARIANCE = (
+    16  # of the landmarks, over σ². Beyond that the parabola is too far under to rule anything out.
+)
 
 
 class FisherRao(PanelMetric):
@@ -66,7 +75,7 @@ class FisherRao(PanelMetric):
         self.unit = math.sqrt(variances(shared).mean())
         scale = self.whitening / self.unit if setting.unequal else matrix_power(shared, -0.5) / 2
         self.whitening = scale / math.sqrt(2 * dim if form == "round" else 2)
-        if not setting.unequal:
+        if not setting.unequal and variances(setting.scatter).mean() <= _FLOORED_VARIANCE * self.unit**2:
             self.floor = _FLOOR._replace(factor=_FLOOR.factor * math.sqrt(8 * dim if form == "round" else 8))
 
     def spread(self, covariance: Array) -> Array:
@@ -92,7 +101,7 @@ class FisherRao(PanelMetric):
     def estimate(self) -> Estimate | None:
         if self.setting.model.form != "diagonal" or self.setting.unequal:
             return None
-        return Estimate(_rough_diagonal, math.sqrt(8), ROUGH_ERROR)
+        return Estimate(_rough_diagonal, math.sqrt(8 * ROUGH_GAIN), ROUGH_ERROR)
 
     @classmethod
     def path(cls, means: Array, sigmas: Array, times: Array, isotropic: bool = False) -> tuple[Array, Array]:
@@ -111,9 +120,15 @@ def _with_sigma(pair: Pair, t: Lanes, sigma: int, reciprocal: int) -> Lanes:
 
 
 @inline
-def _axis(pair: Pair, index: int, dim: int, width: int, fit: Fit) -> tuple[Lanes, Lanes]:
+def _axis(pair: Pair, index: int, dim: int, width: int) -> Lanes:
     t = squared_norm(pair, index, 1)
-    return squared_asinh(_with_sigma(pair, t, index + dim, index + 2 * dim) if width > dim else t, fit)
+    return _with_sigma(pair, t, index + dim, index + 2 * dim) if width > dim else t
+
+
+@inline
+def _axes(pair: Pair, first: int, dim: int, width: int, limit: float) -> tuple[Reduced, Reduced, Reduced]:
+    x, y = _axis(pair, first, dim, width), _axis(pair, first + 1, dim, width)
+    return reduced_together(x, y, _axis(pair, first + 2, dim, width) if dim == 3 else x, dim, limit)
 
 
 @inline
@@ -125,20 +140,22 @@ def _plus(left: tuple[Lanes, Lanes], right: tuple[Lanes, Lanes]) -> tuple[Lanes,
 def _diagonal(pair: Pair, dim: int, width: int, fit: Fit) -> Lanes:
     total = zeros(pair[0])
     for first in range(0, pair[0].shape[1] * width, width):
-        ratio = _plus(_axis(pair, first, dim, width, fit), _axis(pair, first + 1, dim, width, fit))
+        x, y, z = _axes(pair, first, dim, width, LIMIT)
+        ratio = _plus(squared_asinh(x, fit), squared_asinh(y, fit))
         if dim == 3:
-            ratio = _plus(ratio, _axis(pair, first + 2, dim, width, fit))
+            ratio = _plus(ratio, squared_asinh(z, fit))
         total += sqrt(ratio[0] / ratio[1])
     return total
 
 
 @inline
-def _rough_diagonal(pair: Pair, dim: int, width: int) -> Lanes:
+def _rough_diagonal(pair: Pair, dim: int, landmarks: int) -> Lanes:
     total = zeros(pair[0])
-    for first in range(0, pair[0].shape[1] * width, width):
-        squares = zeros(pair[0]) + TINY
-        for axis in range(dim):
-            squares = plus_rough_squared_asinh(squares, squared_norm(pair, first + axis, 1))
+    for first in range(0, landmarks * dim, dim):
+        x, y, z = _axes(pair, first, dim, dim, ROUGH_LIMIT)
+        squares = plus_rough_squared_asinh(plus_rough_squared_asinh(TINY, x), y)
+        if dim == 3:
+            squares = plus_rough_squared_asinh(squares, z)
         total = fma(squares, rough_inverse_root(squares), total)
     return total
 
@@ -148,7 +165,8 @@ def _isotropic(pair: Pair, dim: int, width: int, fit: Fit) -> Lanes:
     total = zeros(pair[0])
     for first in range(0, pair[0].shape[1] * width, width):
         t = squared_norm(pair, first, dim)
-        ratio = squared_asinh(_with_sigma(pair, t, first + dim, first + dim + 1) if width > dim else t, fit)
+        t = _with_sigma(pair, t, first + dim, first + dim + 1) if width > dim else t
+        ratio = squared_asinh(reduced(t, LIMIT), fit)
         total += sqrt(ratio[0] / ratio[1])
     return total
 

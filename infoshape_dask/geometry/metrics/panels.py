@@ -19,6 +19,7 @@ from infoshape_dask.geometry.arrays import Array, Weighed
 from infoshape_dask.geometry.compiling import inline, kernel, read_only
 from infoshape_dask.geometry.covariance import variances
 from infoshape_dask.geometry.metrics.base import Metric, Rows, Setting, Shapes
+from infoshape_dask.geometry.points import moved, point_of, pose_of
 from infoshape_dask.geometry.simd import WIDTH, Lanes, fma, load, look_up, repeat, store
 
 # One shape and one panel: the rows' features, the shape's offset in them, the columns' features, the panel's.
@@ -72,14 +73,18 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 class Floor(NamedTuple):
-    """No distance is under factor · Σ 1 / √(1 / s + bend), over the landmarks' squared displacements s in features."""
+    """No distance is under factor · Σ (r - bend · r² - offset), over the landmarks' displacements r in features."""
 
     factor: float
-    bend: float
+    bend: float = 0.0
+    offset: float = 0.0
 
 
 class Estimate(NamedTuple):
-    """A quicker formula and its factor. The relative `error` is apart from that of the processor's estimates."""
+    """A quicker `formula(pair, dim, landmarks)` for so many of the landmarks, and its factor.
+
+    The relative `error` is apart from that of the processor's estimates.
+    """
 
     formula: Callable[..., Lanes]
     factor: float
@@ -174,14 +179,11 @@ def _packer(dim: int, in_rows: bool) -> Callable[..., None]:
         size, step = mean.size, 1 if in_rows else WIDTH
         for i in range(len(x)):
             target = i * out.shape[1] if in_rows else i // WIDTH * size * WIDTH + i % WIDTH
-            for first in range(0, size, dim):
+            for k in range(len(mean)):
+                # Subtracting the mean in float64 leaves float32 all its digits for the differences.
+                point = moved(point_of(given, i * len(mean) + k, dim), pose_of(centre, scale, k, dim), dim)
                 for b in range(dim):
-                    # Subtracting the mean in float64 leaves float32 all its digits for the differences.
-                    value = 0.0
-                    for a in range(dim):
-                        offset = given[np.uintp(i * size + first + a)] - centre[np.uintp(first + a)]
-                        value += offset * scale[np.uintp((first + a) * dim + b)]
-                    flat[np.uintp(target + (first + b) * step)] = value
+                    flat[np.uintp(target + (k * dim + b) * step)] = point[b]
 
     return pack
 

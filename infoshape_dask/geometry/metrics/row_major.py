@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoshape_dask.geometry.arrays import Array, Weighed
-from infoshape_dask.geometry.compiling import inline, kernel, read_only
+from infoshape_dask.geometry.compiling import allocating, inline, kernel, read_only
 from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.geometry.metrics.panels import PanelMetric, Panels, aligned_empty
 from infoshape_dask.geometry.simd import (
@@ -68,7 +68,7 @@ def to_panel(values: Array, places: Indices, start: int, panel: Array) -> None:
             transpose(values, first, places, start + lane, panel, first * WIDTH + lane, WIDTH)
 
 
-@inline
+@allocating
 def scratch(size: int) -> Array:
     """Inside a kernel: `size` numbers that begin on a cache line."""
     memory = np.zeros(size + WINDOW, np.float32)

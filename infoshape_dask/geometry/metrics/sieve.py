@@ -1,8 +1,7 @@
 """Exact neighbours at a quarter of the cost: bound every pair of a tile, and measure only those that may be near.
 
-With s a landmark's squared displacement in features, the metric's `Floor` is a sum of 1 / √(1 / s + bend), which
-takes one of the processor's quick estimates. The pairs that pass are measured by the metric's own formula, so
-their distances are those of the tile to the last bit.
+The metric's `Floor` takes one of the processor's quick estimates for each landmark. The pairs that pass are measured
+by the metric's own formula, so their distances are those of the tile to the last bit.
 """
 
 from collections.abc import Callable
@@ -13,12 +12,11 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.compiling import inline, kernel, read_only
+from infoshape_dask.geometry.compiling import allocating, inline, kernel, read_only
 from infoshape_dask.geometry.heaps import Indices, offer
 from infoshape_dask.geometry.metrics.panels import PanelMetric, Panels
 from infoshape_dask.geometry.metrics.row_major import RowMajor, scratch, to_panel
 from infoshape_dask.geometry.simd import (
-    ESTIMATE_ERROR,
     TINY,
     WIDTH,
     WINDOW,
@@ -50,15 +48,9 @@ class Side(NamedTuple):
 
 def sift(metric: PanelMetric, rows: Side, columns: Side) -> None:
     """Offer the tile's pairs to the heaps of both sides, in place. If these are the same, each pair counts once."""
-    floor, (formula, factor), (landmarks, dim) = (
-        metric.floor,
-        metric.formula(),
-        metric.setting.mean_shape.shape,
-    )
+    floor, (formula, factor), dim = metric.floor, metric.formula(), metric.setting.mean_shape.shape[1]
     assert floor is not None
     assert rows.heaps is not None
-    # A distance of d is out of reach if the sum is above d * scale + slack.
-    scale, slack = (1 + ESTIMATE_ERROR + 1e-5 + 4e-7 * landmarks) / floor.factor, 2 * landmarks * TINY**0.5
     down = read_only(RowMajor.of(rows.features).values)
     across = down if rows is columns else read_only(RowMajor.of(columns.features).values)
     count = len(columns.features)
@@ -68,7 +60,7 @@ def sift(metric: PanelMetric, rows: Side, columns: Side) -> None:
         (across, columns.start, read_only(columns.groups, np.int64), *heaps),
         read_only(columns.features.values),
         rows is columns,
-        np.array([factor, floor.bend, scale, slack], np.float32),
+        np.array([factor, *floor], np.float32),
     )
 
 
@@ -80,13 +72,15 @@ Packed = tuple[Array, int, Indices, Array, Indices]
 def _sifter(formula: Callable[..., Lanes], dim: int) -> Callable[..., None]:
     @kernel
     def sift(rows: Packed, columns: Packed, panels: Array, diagonal: bool, constants: Array) -> None:
-        allow_estimates()
-        factor, bend, scale, slack = constants[0], constants[1], constants[2], constants[3]
+        landmarks = panels.shape[1]
+        factor, margin = constants[0], 1 + allow_estimates() + 1e-5 + 4e-7 * landmarks
+        # A distance of d is out of reach if the sum is above d * scale + slack.
+        bend, scale = np.float32(margin * constants[2]), np.float32(margin / constants[1])
+        slack = np.float32(margin * landmarks * (constants[3] + 2 * TINY**0.5))
         down, across, height, width = rows[0], columns[0], len(rows[3]), len(columns[3])
-        size, padded = panels.shape[1] * dim, down.shape[1]
-        tops = np.full(len(across), -np.inf, np.float32)
-        tops[:width] = columns[3][:, 0]
-        row_tops = tops if diagonal else rows[3][:, 0].copy()
+        size, padded = landmarks * dim, down.shape[1]
+        tops = _tops(columns)
+        row_tops = tops if diagonal else _tops(rows)
         passed, listed = np.empty(_ROWS_AT_ONCE, np.int64), np.zeros((_ROWS_AT_ONCE + 2) * WIDTH, np.int64)
         origin, places = np.zeros_like(panels[:1]), np.arange(WIDTH) * padded
         gaps = scratch(WIDTH * padded).reshape(WIDTH, padded)
@@ -98,10 +92,12 @@ def _sifter(formula: Callable[..., Lanes], dim: int) -> Callable[..., None]:
             stop = min(left + WIDTH, height) if diagonal else height
             for top in range(0, stop, _ROWS_AT_ONCE):
                 batch, reach = min(_ROWS_AT_ONCE, stop - top), load(tops, left)
-                for row in range(top, top + batch):
-                    bound = _bound(down, row * padded, panels, left * size, dim, bend)
-                    own = repeat(row_tops, row)
-                    passed[row - top] = bits(fma(select(own > reach, own, reach), scale, slack) > bound)
+                for row in range(top, top + batch, 2):
+                    bounds = _bounds(down, row * padded, panels, left * size, dim, bend)
+                    for next_row in range(2):
+                        own = repeat(row_tops, row + next_row)
+                        limit = fma(select(own > reach, own, reach), scale, slack)
+                        passed[row + next_row - top] = bits(limit > bounds[next_row])
                 for row in range(top, top + batch):
                     above = -1 << max(row - left + 1, 0) if diagonal else -1
                     waiting = _list(passed[row - top] & real & above, (row << 32) + left, listed, waiting)
@@ -118,16 +114,37 @@ def _sifter(formula: Callable[..., Lanes], dim: int) -> Callable[..., None]:
     return sift
 
 
+@allocating
+def _tops(side: Packed) -> Array:
+    """The farthest neighbour so far of each shape, and of the padding."""
+    tops = np.full(len(side[0]), -np.inf, np.float32)
+    for row in range(len(side[3])):
+        tops[row] = side[3][row, 0]
+    return tops
+
+
 @inline
-def _bound(rows: Array, row: int, panels: Array, panel: int, dim: int, bend: float) -> Lanes:
-    total = zeros(rows)
+def _bounds(rows: Array, row: int, panels: Array, panel: int, dim: int, bend: Lanes) -> tuple[Lanes, Lanes]:
+    """Of a row and the next, since one sum alone would wait on itself."""
+    upper = lower = zeros(rows)
     for first in range(0, panels.shape[1] * dim, dim):
-        s = zeros(rows) + TINY
-        for index in range(first, first + dim):
-            gap = load(panels, panel + index * WIDTH) - repeat(rows, row + index)
-            s = fma(gap, gap, s)
-        total = fma(s, rough_inverse_root(s * fma(s, bend, 1.0)), total)
-    return total
+        many = panel + first * WIDTH
+        upper = _plus_floor(upper, rows, row + first, panels, many, dim, bend)
+        lower = _plus_floor(lower, rows, row + rows.shape[1] + first, panels, many, dim, bend)
+    return upper, lower
+
+
+@inline
+def _plus_floor(
+    total: Lanes, rows: Array, one: int, panels: Array, many: int, dim: int, bend: Lanes
+) -> Lanes:
+    # Spelt out, since LLVM does not unroll a loop whose length it learns only by inlining.
+    x, y = load(panels, many) - repeat(rows, one), load(panels, many + WIDTH) - repeat(rows, one + 1)
+    square = fma(y, y, fma(x, x, TINY))
+    if dim == 3:
+        z = load(panels, many + 2 * WIDTH) - repeat(rows, one + 2)
+        square = fma(z, z, square)
+    return fma(square, rough_inverse_root(square) - bend, total)
 
 
 @inline

@@ -26,7 +26,7 @@ class Wasserstein(PanelMetric):
         # The best rotation takes eighth powers of σ, which overflow float32 unless a typical σ is the unit.
         self.unit = (self.rotates and math.sqrt(variances(setting.scatter).mean())) or 1.0
         self.whitening = self.whitening / self.unit
-        self.floor = None if setting.unequal else Floor(1.0, 0.0)
+        self.floor = None if setting.unequal else Floor(1.0)
 
     def spread(self, covariance: Array) -> Array:
         if self.rotates:

@@ -13,6 +13,7 @@ import infoshape_dask as isd
 from infoshape_dask.analyses.clustering.kmeans import assignment
 from infoshape_dask.analyses.distances.distances import Distances
 from infoshape_dask.engine import checkpoints, progress
+from infoshape_dask.geometry.compiling import inline
 from infoshape_dask.geometry.metrics.base import Shapes
 from infoshape_dask.geometry.metrics.contest import Contest
 from infoshape_dask.geometry.partitions import adjusted_rand_index
@@ -238,5 +239,11 @@ def test_the_estimate_keeps_to_its_stated_error(monkeypatch):
     metric = Distances().measure(isd.from_array([[[-1, -1]], [[1, 1]]], aligned=True))
     features, estimate = metric.features(Shapes(x)), metric.estimate()
     exact = metric.tile(features.take(slice(1)), features)[0]
-    monkeypatch.setattr(metric, "formula", lambda: estimate[:2])
+    formula = estimate.formula
+
+    @inline
+    def of_one_landmark(pair, dim, _width):
+        return formula(pair, dim, 1)
+
+    monkeypatch.setattr(metric, "formula", lambda: (of_one_landmark, estimate.factor))
     assert_allclose(metric.tile(features.take(slice(1)), features)[0], exact, estimate.error, 1e-14)

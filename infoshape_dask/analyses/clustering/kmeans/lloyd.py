@@ -19,7 +19,7 @@ from infoshape_dask.geometry.metrics.base import Shapes
 T = TypeVar("T")
 Labelled = tuple[Members, Any]
 
-_FULL_STEPS = 3
+_FULL_STEPS, _UNSETTLED = 3, 0.05  # the share of labels that move in a run that is not about to end
 
 
 class Cohort(Protocol):
@@ -85,7 +85,8 @@ class Lloyd:
         while not self.total.counts.all():
             self.total = self.total.after(cohort.relabel(_reseeding(cohort, geometry, self.total)))
         # A run that ends on a skipping step needs one more for its distances, which a short run would not repay.
-        may_skip = geometry.prunes and _FULL_STEPS <= self.iterations < max_iter - 1
+        long = self.iterations >= _FULL_STEPS or self.total.moved > _UNSETTLED * self.total.counts.sum()
+        may_skip = geometry.prunes and long and self.iterations < max_iter - 1
         earlier, self.centres = self.centres if may_skip else None, geometry.centres(self.total)
         rule = geometry.nearest_since(earlier, self.centres) if earlier else geometry.rule(self.centres)
         self.total = self.total.after(cohort.relabel(rule))
