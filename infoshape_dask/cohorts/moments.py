@@ -20,6 +20,7 @@ from infoshape_dask.geometry.tallies import tally
 from infoshape_dask.io import seals
 
 _ROUNDING = 1e-12  # of the coordinates' size: a smaller spread is the arithmetic's, not the specimens'
+_SWAMPING = 100
 _AS_GIVEN: dict[str, Any] = {"alignment": None, schema.STEPS: []}
 
 
@@ -55,6 +56,14 @@ class Moments:
         return type(self)(
             count, self.mean + gap * (other.count / count), self.products + other.products + between
         )
+
+    def without(self, shapes: Array) -> Self | None:
+        """Less some of the `shapes`, unless these swamp the others, whose digits the subtraction would then lose."""
+        part = self.of(shapes, np.ones(len(shapes), bool))
+        with np.errstate(all="ignore"):
+            rest = self.merge(type(self)(-part.count, part.mean, -part.products))
+        whole, left = (np.einsum("kaa->ka", each.products) for each in (self, rest))
+        return rest if (whole < _SWAMPING * left).all() else None
 
     @property
     def covariance(self) -> Array:
@@ -126,13 +135,9 @@ def coordinate_blocks(cohort: xr.Dataset) -> Blocks[Array]:
 def joined_like(original: Any, parts: Blocks[Any], rows: int) -> Any:
     """Blocks of `rows` as an array to replace `original`: lazy if that is, and otherwise in memory."""
     dtype = np.float32 if original.dtype == np.float32 else np.float64
-    parts = parts.map(np.asarray, dtype)
     if isinstance(original, da.Array):
-        return parts.to_dask(rows, original.shape, dtype)
-    whole = np.empty(original.shape, dtype)
-    for start, part in zip(range(0, len(whole), rows), parts.few_at_a_time("placing specimens"), strict=True):
-        whole[start : start + rows] = part
-    return whole
+        return parts.map(np.asarray, dtype).to_dask(rows, original.shape, dtype)
+    return parts.to_numpy(rows, original.shape, dtype, "placing specimens")
 
 
 def _moments(block: tuple[Any, ...]) -> Moments:

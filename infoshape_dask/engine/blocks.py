@@ -28,7 +28,15 @@ from infoshape_dask.engine.recipes import (
     Selected,
     Spliced,
 )
-from infoshape_dask.engine.scheduling import Graph, fits_in_memory, hold, hold_and_report, stream, threads
+from infoshape_dask.engine.scheduling import (
+    Graph,
+    active_client,
+    fits_in_memory,
+    hold,
+    hold_and_report,
+    stream,
+    threads,
+)
 from infoshape_dask.io.chunks import ChunkedArray
 from infoshape_dask.io.lazy import lazy_array, origin_of
 
@@ -221,6 +229,17 @@ class Blocks(Generic[T]):
         """A lazy array of `shape` from blocks that are arrays of `rows` rows."""
         return lazy_array(self.node, self.graph, (rows, *shape[1:]), shape, dtype, _Origin(self, rows))
 
+    def to_numpy(self, rows: int, shape: Sequence[int], dtype: DTypeLike, stage: str) -> NDArray[Any]:
+        """Likewise, but in memory. Threads put their blocks in place themselves."""
+        whole = np.empty(shape, dtype)
+        numbered = self.zip(Blocks.numbers(self.count))
+        if active_client():
+            for block in numbered.few_at_a_time(stage):
+                _put(block, whole, rows)
+        else:
+            numbered.map(_put, whole, rows).perform(stage)
+        return whole
+
 
 def run(calls: Iterable[Callable[[], T]]) -> Iterator[T]:
     """The results of independent calls, in order, each from a task of its own."""
@@ -277,6 +296,11 @@ def _reported(branches: Iterable[Branch[T]], stage: str, count: int) -> Iterator
 
 def _range(number: int, count: int, rows: int) -> range:
     return range(number * rows, min((number + 1) * rows, count))
+
+
+def _put(block: tuple[Any, ...], whole: NDArray[Any], rows: int) -> None:
+    values, number = block
+    whole[number * rows : (number + 1) * rows] = values
 
 
 def _together(*values: Any) -> tuple[Any, ...]:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline, kernel, read_only, summing_kernel
@@ -54,7 +54,7 @@ def products(coordinates: NDArray[Any], target: Array) -> Products:
     count, _, dim = coordinates.shape
     found = Products(np.empty((count, dim)), np.empty(count), np.empty((count, dim, dim)))
     direction = np.ascontiguousarray(target / np.linalg.norm(target), np.float64)
-    _kernels(dim).moments(read_only(coordinates, np.float64), direction, *found)
+    _kernels(dim).moments(read_only(coordinates, np.float64), direction, 1 / len(target), *found)
     return found
 
 
@@ -74,9 +74,16 @@ def centroid_sizes(coordinates: NDArray[Any]) -> Array:
 
 def place(coordinates: NDArray[Any], centroid: Array, linear: Array) -> Array:
     """Specimens centred and then multiplied by their matrices `linear` (n, d, d)."""
-    placed = np.empty(coordinates.shape)
-    _kernels(coordinates.shape[2]).transform(read_only(coordinates, np.float64), centroid, linear, placed)
-    return placed
+    return offsets(coordinates, centroid, linear, np.zeros(coordinates.shape[1:]), np.float64)
+
+
+def offsets(
+    coordinates: NDArray[Any], centroid: Array, linear: Array, origin: Array, dtype: DTypeLike
+) -> NDArray[Any]:
+    """What `place` gives, less a shape at the `origin`."""
+    found, given = np.empty(coordinates.shape, dtype), read_only(coordinates, np.float64)
+    _kernels(coordinates.shape[2]).transform(given, centroid, linear, read_only(origin, np.float64), found)
+    return found
 
 
 def at_unit_size(coordinates: NDArray[Any], fit: Fit) -> Array:
@@ -150,7 +157,7 @@ def _kernels(dim: int) -> _Kernels:
     """Compiled for one dimension, so that the loops over axes unroll and the sums stay in registers."""
 
     @summing_kernel
-    def moments(x: Array, target: Array, centroid: Array, size: Array, cross: Array) -> None:
+    def moments(x: Array, target: Array, share: float, centroid: Array, size: Array, cross: Array) -> None:
         landmarks, points, aims = x.shape[1], x.ravel(), target.ravel()
         for i in range(len(x)):
             # Offsets from the first landmark keep the digits of a small shape far from the origin.
@@ -162,23 +169,29 @@ def _kernels(dim: int) -> _Kernels:
                 square = square[0] + offset[0] ** 2, square[1] + offset[1] ** 2, square[2] + offset[2] ** 2
             squares = 0.0
             for a in range(dim):
-                centroid[i, a] = origin[a] + total[a] / landmarks
-                squares += square[a] - total[a] * total[a] / landmarks
-            size[i] = math.sqrt(squares)
-            inverse = 1 / size[i]
-            for a in range(dim):
+                centroid[i, a] = origin[a] + total[a] * share
+                squares += square[a] - total[a] * total[a] * share
                 for b in range(dim):
-                    cross[i, a, b] = along[a][b] * inverse
+                    cross[i, a, b] = along[a][b]
+            size[i] = squares
+        # Apart, so that one specimen's root and division do not hold up the next one's sums.
+        terms = cross.ravel()
+        for i in range(len(x)):
+            size[i] = root = math.sqrt(size[i])
+            for j in range(dim * dim):
+                terms[np.uintp(i * dim * dim + j)] /= root
 
     @kernel
-    def transform(x: Array, centroid: Array, linear: Array, out: Array) -> None:
+    def transform(x: Array, centroid: Array, linear: Array, origin: Array, out: Array) -> None:
+        landmarks, less = x.shape[1], origin.ravel()
         points, placed, centroids, matrices = x.ravel(), out.ravel(), centroid.ravel(), linear.ravel()
         for i in range(len(x)):
             pose = pose_of(centroids, matrices, i, dim)
-            for k in range(i * x.shape[1], (i + 1) * x.shape[1]):
-                point = moved(point_of(points, k, dim), pose, dim)
+            for k in range(landmarks):
+                at = i * landmarks + k
+                point = plus(moved(point_of(points, at, dim), pose, dim), -1.0, point_of(less, k, dim))
                 for b in range(dim):
-                    placed[np.uintp(k * dim + b)] = point[b]
+                    placed[np.uintp(at * dim + b)] = point[b]
 
     @kernel
     def add(x: Array, centroid: Array, linear: Array, origin: Array, sums: Array, squares: Array) -> None:

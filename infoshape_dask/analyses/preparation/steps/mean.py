@@ -65,17 +65,17 @@ def sample_mean(sample: Array, either_hand: bool) -> Array:
 
 
 def procrustes_moments(
-    blocks: Blocks[tuple[Any, ...]], start: Array, extent: float, scale: bool
+    blocks: Blocks[tuple[Any, ...]], start: Array, extent: float, scale: bool, first: Moments | None
 ) -> tuple[Array, Moments]:
     """The mean shape on its principal axes, and the moments of the specimens on it, by power iteration.
 
     `blocks` hold shapes, their mirror images and their outliers. Each pass measures the variances too, since it may
-    be the last. `extent` is roughly the mean's size.
+    be the last. `extent` is roughly the mean's size. The `first` pass, on the `start`, may have been made already.
     """
     mean = superimposition.unit(start)
     for _ in range(_MOST_PASSES):
-        moments = blocks.map(_moments, mean * extent, scale).fold(Moments.merge, "aligning")
-        mean, previous = superimposition.unit(moments.mean), mean
+        moments = first or blocks.map(_moments, mean * extent, scale).fold(Moments.merge, "aligning")
+        mean, previous, first = superimposition.unit(moments.mean), mean, None
         if np.linalg.norm(mean - previous) < (_ENOUGH if moments.count > _LARGE else _EXACT):
             break
     axes = superimposition.principal_axes(mean)
@@ -87,7 +87,10 @@ def _moments(block: tuple[Any, ...], target: Array, scale: bool) -> Moments:
     fit = superimposition.fit(shapes.coordinates, target, mirrored)
     linear = fit.linear(scale)
     linear[outlier] = np.nan
+    return moments_on(target, shapes.coordinates, fit.centroid, linear)
+
+
+def moments_on(target: Array, coordinates: Array, centroid: Array, linear: Array) -> Moments:
+    """Those of the specimens whose matrix is not NaN, when they are placed on the `target`."""
     count = int(np.count_nonzero(~np.isnan(linear[:, 0, 0])))
-    return Moments.about(
-        target, count, *superimposition.scatter(shapes.coordinates, fit.centroid, linear, target)
-    )
+    return Moments.about(target, count, *superimposition.scatter(coordinates, centroid, linear, target))

@@ -1,35 +1,35 @@
 """Finding isolated specimens. Being far from the mean is not enough: so is every member of a small real group."""
 
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.analyses.preparation.steps.mean import Flags, placed
+from infoshape_dask.analyses.preparation.steps.mean import Flags, moments_on, placed
+from infoshape_dask.cohorts.moments import Moments
 from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.engine.tiles import tiles_along
+from infoshape_dask.geometry import superimposition
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.compiling import kernel
-from infoshape_dask.geometry.covariance import CovarianceModel
-from infoshape_dask.geometry.metrics.base import Rows, Setting, Shapes
-from infoshape_dask.geometry.metrics.euclidean import Euclidean
+from infoshape_dask.geometry.metrics.base import Shapes
+from infoshape_dask.geometry.simd import WIDTH
+from infoshape_dask.geometry.spacing import NEIGHBOURS, Floats, Spacing
 
-_NEIGHBOUR = 3  # an outlier's third-nearest other shape ...
-_TIMES_USUAL = 3.0  # ... is over this many times as far as the median specimen's
+_TIMES_USUAL = (
+    3.0  # an outlier's third-nearest other shape is over this many times as far as the median specimen's
+)
 _MOST_SHARE = 0.1  # more isolated specimens than this are a diffuse group, not mistakes
 _PAIRS = 1 << 20  # every specimen is tested while that takes no more pairs
 _FEWEST_TESTED, _MOST_TESTED = 64, 4096
 _TESTED_VALUES = 1 << 20  # coordinates that go to every task of one pass
-_CACHED_VALUES = 1 << 17  # coordinates that stay in the processor's cache from being placed to being measured
+_CACHED_VALUES = 1 << 17  # numbers that stay in the processor's cache from being made to being used
 
-# For each tested shape: the distances to its nearest distinct shapes, and how many copies of it there are.
-Nearest = tuple[NDArray[np.float32], NDArray[np.int64]]
+# The tested shapes' spacing within some blocks and, if they were asked for, those blocks' moments.
+Met = tuple[Spacing, Moments | None]
 
 
 class Remotest(NamedTuple):
-    """The specimens that are farthest from the mean, from the farthest down."""
+    """The specimens that are farthest from the mean, in the order of their rows."""
 
     rows: NDArray[np.intp]
     remoteness: Array
@@ -37,11 +37,17 @@ class Remotest(NamedTuple):
     @classmethod
     def of(cls, rows: NDArray[np.intp], remoteness: Array) -> Self:
         """Those among `rows` that are complete."""
-        last = min(_MOST_TESTED, len(rows)) - 1
-        least = np.partition(-remoteness, last)[last] if len(rows) else np.nan
-        kept = np.flatnonzero(~(-remoteness > least) & ~np.isnan(remoteness))
-        kept = kept[np.argsort(-remoteness[kept], kind="stable")[:_MOST_TESTED]]
-        return cls(rows[kept], remoteness[kept])
+        kept = ~np.isnan(remoteness)
+        if np.count_nonzero(kept) > _MOST_TESTED:
+            least = -np.partition(-remoteness, _MOST_TESTED - 1)[_MOST_TESTED - 1]
+            kept = remoteness > least
+            kept[np.flatnonzero(remoteness == least)[: _MOST_TESTED - np.count_nonzero(kept)]] = True
+        places = np.flatnonzero(kept)
+        return cls(rows[places], remoteness[places])
+
+    def ranked(self) -> NDArray[np.intp]:
+        """The rows, from the farthest down."""
+        return self.rows[np.argsort(-self.remoteness, kind="stable")]
 
     def merge(self, other: Self) -> Self:
         return self.of(np.append(self.rows, other.rows), np.append(self.remoteness, other.remoteness))
@@ -55,28 +61,38 @@ def find_outliers(
     scale: bool,
     sample: Array,
     ranked: NDArray[np.intp],
-) -> NDArray[np.intp]:
+) -> tuple[NDArray[np.intp], Moments | None]:
     """The rows of the isolated ones among `count` complete specimens, in `blocks` of `rows` with their hands.
 
     In a large cohort only the `ranked` remotest are tested, and the usual spacing is that of specimens at even
-    ranks of remoteness in a `sample`, which lies on the `mean`.
+    ranks of remoteness in a `sample`, which lies on the `mean`. The same reading gives the other specimens' moments
+    on that mean, unless the outliers swamp them.
     """
-    metric = Euclidean(Setting(mean, np.empty(0), CovarianceModel(), np.dtype(np.float32)))
-    offsets = (sample - mean).reshape(len(sample), -1)
+    offsets, extent = (sample - mean).reshape(len(sample), -1), np.linalg.norm(mean)
     remoteness = np.sqrt(np.vecdot(offsets, offsets))
-    tolerance = np.float32(max(1e-5 * np.median(remoteness), 1e-10 * np.linalg.norm(mean)))
+    tolerance = max(1e-5 * np.median(remoteness) / extent, 1e-10)
+    moments: Moments | None = None
 
-    def spacing(tested: NDArray[np.intp], probes: Array = sample[:0]) -> tuple[NDArray[np.float32], Flags]:
-        parts, room = [], max(_TESTED_VALUES // mean.size // 32, 1) * 32  # whole panels
+    def laid(chosen: NDArray[np.intp]) -> Array:
+        distinct, position = np.unique(chosen, return_inverse=True)
+        return np.concatenate(columns.picks(blocks, rows, distinct).map(_picked, mean, scale).listed())[
+            position
+        ]
+
+    def spacing(tested: NDArray[np.intp], probes: Array = sample[:0]) -> tuple[Floats, Flags]:
+        nonlocal moments
+        thirds, copies, room = [], [], max(_TESTED_VALUES // mean.size // WIDTH, 1) * WIDTH
         for start in range(0, len(tested), room):
-            distinct, position = np.unique(tested[start : start + room], return_inverse=True)
-            picked = columns.picks(blocks, rows, distinct).map(_picked, mean, scale)
-            shapes = np.concatenate(picked.listed())[position]
-            features = metric.features(Shapes(shapes if start else np.concatenate([probes, shapes])))
-            nearest = blocks.map(_nearest, features, metric, scale, tolerance)
-            parts.append(nearest.fold(partial(_merged, tolerance=tolerance), "finding outliers"))
-        distances, copies = map(np.concatenate, zip(*parts, strict=True))
-        return distances[:, -1], copies <= _NEIGHBOUR
+            shapes = np.concatenate([probes[:0] if start else probes, laid(tested[start : start + room])])
+            padded = np.resize(shapes, (-(-len(shapes) // WIDTH) * WIDTH, mean.size))
+            with np.errstate(over="ignore"):
+                few = ((padded - mean.ravel()) / extent).astype(np.float32)
+            met = blocks.map(_met, few, mean, scale, tolerance, moments is None)
+            found, measured = met.fold(_merged, "finding outliers")
+            moments = moments or measured
+            thirds.append(found.nearest[: len(shapes), -1])
+            copies.append(found.copies[: len(shapes)])
+        return np.concatenate(thirds), np.concatenate(copies) <= NEIGHBOURS
 
     tested = min(max(_PAIRS // count, _FEWEST_TESTED), count)
     probes = min(tested, len(sample)) * (tested < count)
@@ -88,10 +104,14 @@ def find_outliers(
         third, alone = spacing(ranked[tested : 2 * tested])
         latest = (third > bar) & alone
         isolated, tested = np.concatenate([isolated, latest]), 2 * tested
-    return np.sort(ranked[: len(isolated)][isolated])
+    outliers = np.sort(ranked[: len(isolated)][isolated])
+    assert moments is not None
+    if len(outliers) * mean.size > _TESTED_VALUES:
+        return outliers, None
+    return outliers, moments.without(laid(outliers)) if len(outliers) else moments
 
 
-def _bar(third: NDArray[np.float32], count: int) -> float:
+def _bar(third: Floats, count: int) -> float:
     """The spacing above which a specimen is isolated. It is infinite where there are too few distinct shapes."""
     beyond = third
     while True:
@@ -101,48 +121,30 @@ def _bar(third: NDArray[np.float32], count: int) -> float:
             return bar
 
 
-def _laid(block: tuple[Any, ...], rows: Rows, mean: Array, scale: bool) -> Shapes:
-    return placed(Shapes(block[0].coordinates[rows]), block[1][rows], mean, scale)
+def _picked(pick: tuple[tuple[Any, ...], NDArray[np.intp]], mean: Array, scale: bool) -> Array:
+    (shapes, mirrored), rows = pick
+    return placed(Shapes(shapes.coordinates[rows]), mirrored[rows], mean, scale).coordinates
 
 
-def _picked(pick: tuple[tuple[Any, ...], Rows], mean: Array, scale: bool) -> Array:
-    return _laid(*pick, mean, scale).coordinates
+def _met(
+    block: tuple[Any, ...], tested: Floats, mean: Array, scale: bool, tolerance: float, measuring: bool
+) -> Met:
+    coordinates, extent = block[0].coordinates, np.linalg.norm(mean)
+    fit = superimposition.fit(coordinates, mean, block[1])
+    linear, spacing = fit.linear(scale), Spacing.unknown(len(tested), tolerance)
+    # At unit size, squares stay within float32 whatever the unit of length.
+    shrunk, origin, step = (
+        linear / extent,
+        mean / extent,
+        max(_CACHED_VALUES // (mean.size + len(tested)), 256),
+    )
+    for some in (slice(start, start + step) for start in range(0, len(coordinates), step)):
+        offsets = superimposition.offsets(
+            coordinates[some], fit.centroid[some], shrunk[some], origin, np.float32
+        )
+        spacing.meet(tested, offsets.reshape(len(offsets), -1))
+    return spacing, moments_on(mean, coordinates, fit.centroid, linear) if measuring else None
 
 
-def _nearest(
-    block: tuple[Any, ...], tested: Any, metric: Euclidean, scale: bool, tolerance: np.float32
-) -> Nearest:
-    nearest, copies = np.full((len(tested), _NEIGHBOUR), np.inf, np.float32), np.zeros(len(tested), np.int64)
-    mean = metric.setting.mean_shape
-    step = max(_CACHED_VALUES // mean.size, 256)
-    for start in range(0, len(block[0]), step):
-        features = metric.features(_laid(block, slice(start, start + step), mean, scale))
-        for tile in tiles_along(metric, tested, features):
-            _admit(tile.distances, tolerance, nearest, copies)
-    return nearest, copies
-
-
-def _merged(first: Nearest, second: Nearest, tolerance: np.float32) -> Nearest:
-    nearest, copies = first[0].copy(), first[1] + second[1]
-    _admit(second[0].copy(), tolerance, nearest, copies)
-    return nearest, copies
-
-
-@kernel
-def _admit(distances: Array, tolerance: np.float32, nearest: Array, copies: NDArray[np.int64]) -> None:
-    """Equal distances count once, so that duplicates do not shrink the usual spacing."""
-    for row in range(len(distances)):
-        first, second, third = nearest[row, 0], nearest[row, 1], nearest[row, 2]
-        for column in range(distances.shape[1]):
-            distance = distances[row, column]
-            if not distance < third:
-                continue
-            if distance <= tolerance:
-                copies[row] += 1
-            elif min(abs(distance - first), abs(distance - second), third - distance) > tolerance:
-                first, second, third = (
-                    min(first, distance),
-                    max(first, min(second, distance)),
-                    max(second, distance),
-                )
-        nearest[row, 0], nearest[row, 1], nearest[row, 2] = first, second, third
+def _merged(first: Met, second: Met) -> Met:
+    return first[0].merge(second[0]), first[1] and second[1] and first[1].merge(second[1])

@@ -96,16 +96,16 @@ class Procrustes(Options):
         """The frame and the outliers of `blocks` of `rows`, given their survey and a complete `sample`."""
         extent = float(np.linalg.norm(survey.reference))
         start, handed = superimposition.unit(totals.shape) * extent, blocks.zip(Blocks.of(mirrored, rows))
-        isolated = np.empty(0, np.intp)
+        isolated, first = np.empty(0, np.intp), None
         if self.outliers == "flag":
             hand = (handedness(Shapes(sample), survey.reference) < 0) & survey.reflect
             sample = placed(Shapes(sample), hand, start, self.scale).coordinates
-            isolated = find_outliers(
-                handed, rows, totals.complete, start, self.scale, sample, totals.remotest.rows
+            isolated, first = find_outliers(
+                handed, rows, totals.complete, start, self.scale, sample, totals.remotest.ranked()
             )
         outlier = columns.scattered(len(mirrored), isolated, True, False)
         flagged = blocks.zip(Blocks.of(mirrored, rows), Blocks.of(outlier, rows))
-        mean, moments = procrustes_moments(flagged, start, extent, self.scale)
+        mean, moments = procrustes_moments(flagged, start, extent, self.scale, first)
         return {
             schema.MEAN_SHAPE.name: mean,
             schema.LANDMARK_COVARIANCE.name: moments.covariance,
