@@ -18,7 +18,7 @@ MOST_SEARCHED = 50_000  # specimens; the sample of a larger cohort that a test s
 
 _NEIGHBOURS = 8
 _PROBES = 100  # specimens whose neighbours say whether everyone's are worth finding
-_DIMENSIONS = 128  # of a random projection, which keeps distances to about 6%
+_DIMENSIONS = 128  # sums of coordinates with random signs, which keep distances to about 6%
 _LEAST_INDIVIDUALS = 8  # fewer tight sets are groups, such as one animal's poses
 _STEP = 0.6  # a twin is within this share of the distance to the next specimen
 _NOISY_STEP = 0.85  # the same, where sets of one size cover the cohort
@@ -105,8 +105,9 @@ def _points(shapes: Array, mean: Array) -> Array:
     points = (shapes - mean).reshape(len(shapes), mean.size) / (np.linalg.norm(mean - mean.mean(axis=0)) or 1)
     if mean.size <= _DIMENSIONS:
         return np.asarray(points)
-    directions = np.random.default_rng(0).standard_normal((mean.size, _DIMENSIONS))
-    return np.asarray(points @ directions / np.sqrt(_DIMENSIONS))
+    signed = points * np.random.default_rng(0).choice([-1.0, 1.0], mean.size)
+    padded = np.pad(signed, [(0, 0), (0, -mean.size % _DIMENSIONS)])
+    return np.asarray(padded.reshape(len(points), -1, _DIMENSIONS).sum(axis=1))
 
 
 def _steps(distances: Array) -> Array:

@@ -36,6 +36,7 @@ def calibrated_cut(
 ) -> float:
     """The cut for a `model` of which `shapes` are ordinary members."""
     fold, distances = folds_of(labels, units, _FOLDS, seed), np.full(len(labels), np.nan)
+    shapes = model.space.damped(shapes)  # once for all folds
     given = (shapes,) if sizes is None else (shapes, sizes)
     for number in range(_FOLDS):
         kept = fold != number
@@ -48,13 +49,13 @@ def calibrated_cut(
 
 
 def _refitted(model: Model, labels: Labels, shapes: Array, sizes: Array | None = None) -> Model:
-    """With the axes, centres and scatter of `shapes`, but with the ridge and the total variance of `model`.
+    """With the axes, centres and scatter of damped `shapes`, but with the ridge and the total variance of `model`.
 
     Those two set the unit of distance. Learnt again from fewer specimens they would make it longer, and the
     model's own distances would then exceed the cut far too often.
     """
     size = model.space.size
-    space = Space.with_damping(shapes, model.space.modes, len(model.space.axes) - bool(size)).with_size(size)
+    space = Space.undamped(shapes, len(model.space.axes) - bool(size)).with_size(size)
     scores, own = space.project(shapes, sizes)[0], np.unique_inverse(labels).inverse_indices
     memberships, ridge = indicators(own, own.max() + 1), model.groups.ridge
     means = centres(scores, memberships)

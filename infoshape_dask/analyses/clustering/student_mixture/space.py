@@ -24,7 +24,7 @@ from infoshape_dask.engine.scheduling import working_on
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.partitions import Labels
-from infoshape_dask.stats.principal_axes import principal_axes
+from infoshape_dask.stats.principal_axes import axes_from, principal_axes
 
 _MOST_MODES = 256
 _FEW_LANDMARKS = 48  # up to which damping is quickest as one matrix over all coordinates
@@ -46,17 +46,25 @@ class Space:
     def learn(cls, shapes: Array, labels: Labels, components: int) -> Self:
         """From complete aligned `shapes` (n, K, d) in rough groups, with at most this many `components`."""
         within = residuals(shapes.reshape(len(shapes), -1), labels).reshape(shapes.shape)
-        return cls.with_damping(shapes, _damping_modes(shapes.mean(axis=0), within), components)
+        return cls._with_damping(shapes, _damping_modes(shapes.mean(axis=0), within), components)
 
     @classmethod
-    def with_damping(cls, shapes: Array, modes: Array, components: int) -> Self:
-        """As `learn`, when the damping is settled."""
+    def undamped(cls, shapes: Array, components: int) -> Self:
+        """Plain principal components."""
+        return cls._with_damping(shapes, np.zeros((shapes.shape[1], 1)), components)
+
+    @classmethod
+    def _with_damping(cls, shapes: Array, modes: Array, components: int) -> Self:
         origin = shapes.mean(axis=0)
         flat = _damped(shapes - origin, modes)
         axes = principal_axes(flat, components)
-        omitted = np.square(flat).sum() - np.square(flat @ axes.T).sum()
+        omitted = np.vdot(flat, flat) - np.square(flat @ axes.T).sum()
         leftover = max(omitted, 0.0) / len(flat) / max(min(flat.shape) - len(axes), 1)
         return cls(origin, modes, axes.reshape(-1, *origin.shape), float(leftover))
+
+    def damped(self, shapes: Array) -> Array:
+        """Offsets that a space without damping takes as this one takes `shapes`."""
+        return _damped(shapes - self.origin, self.modes).reshape(shapes.shape)
 
     def with_size(self, size: SizeAxis | None) -> Self:
         """With one more score, if there is a `size`."""
@@ -87,12 +95,24 @@ class Space:
 def _damped(offsets: Array, modes: Array) -> Array:
     """Flattened, and in one large product: one for each shape takes several times as long."""
     count, landmarks, dim = offsets.shape
+    if not modes.any():
+        return offsets.reshape(count, landmarks * dim)
     if landmarks <= _FEW_LANDMARKS:
         damping = np.kron(np.eye(landmarks) - modes @ modes.T, np.eye(dim))
         return np.asarray(offsets.reshape(count, landmarks * dim) @ damping)
-    along = offsets.swapaxes(1, 2).reshape(count * dim, landmarks) @ modes
-    smooth = (along @ modes.T).reshape(count, dim, landmarks).swapaxes(1, 2)
+    smooth = (_fields(offsets) @ modes @ modes.T).reshape(count, dim, landmarks).swapaxes(1, 2)
     return np.asarray(offsets - smooth).reshape(count, landmarks * dim)
+
+
+def _fields(offsets: Array) -> Array:
+    """A row over the landmarks for each specimen and axis."""
+    return offsets.swapaxes(1, 2).reshape(-1, offsets.shape[1])
+
+
+def _modes_of(factor: Array) -> tuple[Array, Array]:
+    """The variances and the modes (m, K) of a field whose covariance is `factor` times its transpose."""
+    variances, modes = axes_from(factor.T @ factor, lambda weights: weights @ factor.T, None, 1e-12)
+    return variances, modes.reshape(len(variances), len(factor))
 
 
 def _damping_modes(mean: Array, offsets: Array) -> Array:
@@ -107,18 +127,19 @@ def _damping_modes(mean: Array, offsets: Array) -> Array:
     values, vectors = np.linalg.eigh(correlation[anchors])
     distinct = values > 1e-6 * values[-1]
     factor = correlation @ (vectors[:, distinct] / np.sqrt(values[distinct]))
-    modes, spread, _ = np.linalg.svd(factor, full_matrices=False)
-    return np.asarray(modes * np.sqrt(1 - (1 + spread**2 / _nugget(factor, centred, offsets)) ** -0.5))
+    variances, modes = _modes_of(factor)
+    shares = np.sqrt(1 - (1 + variances / _nugget(factor, centred, _fields(offsets))) ** -0.5)
+    return np.ascontiguousarray(modes.T * shares)
 
 
-def _nugget(factor: Array, mean: Array, offsets: Array) -> float:
+def _nugget(factor: Array, mean: Array, fields: Array) -> float:
     """By restricted maximum likelihood, without the affine changes, of which alignment has removed a part."""
     affine = np.linalg.qr(np.column_stack([np.ones(len(mean)), mean])).Q
-    factor, offsets = (values - affine @ (affine.T @ values) for values in (factor, offsets))
-    freedom, total = len(mean) - affine.shape[1], np.square(offsets).sum()
+    fields = fields - fields @ affine @ affine.T
+    freedom, total = len(mean) - affine.shape[1], np.vdot(fields, fields)
     if freedom < 2 or not total:
         return float(_NUGGETS[0])
-    modes, spread, _ = np.linalg.svd(factor, full_matrices=False)
-    gain = 1 / (1 + spread**2 / _NUGGETS[:, None])
-    damped = total - (1 - gain) @ np.square(np.tensordot(offsets, modes, (1, 0))).sum(axis=(0, 1))
+    variances, modes = _modes_of(factor - affine @ (affine.T @ factor))
+    gain = 1 / (1 + variances / _NUGGETS[:, None])
+    damped = total - (1 - gain) @ np.square(fields @ modes.T).sum(axis=0)
     return float(_NUGGETS[(np.log(gain).sum(axis=1) - freedom * np.log(damped)).argmax()])

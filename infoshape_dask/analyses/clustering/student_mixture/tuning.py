@@ -42,7 +42,7 @@ def tuned(shapes: Array, sizes: Array | None, size: SizeAxis | None, labels: Lab
     single = np.unique(units * np.int64(len(memberships.T)) + labels, return_index=True)[1]
     damped = Space.learn(shapes, labels, _COMPONENTS)
     choices, losses = [], []
-    for space in (damped, Space.with_damping(shapes, np.zeros((shapes.shape[1], 1)), _COMPONENTS)):
+    for space in (damped, Space.undamped(shapes, _COMPONENTS)):
         if size and sizes is not None:
             deviation = np.sqrt(
                 _SIZE_VARIANCE * np.square(residuals(space.project(shapes)[0], labels)).mean()
