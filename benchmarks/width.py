@@ -113,7 +113,7 @@ def kernel():
     )
 
 
-@mock.patch.object(lloyd, "_FULL_STEPS", np.inf)  # Type 1 skips no distances
+@mock.patch.multiple(lloyd, _FULL_STEPS=np.inf, _UNSETTLED=np.inf)  # Type 1 skips no distances
 def types():
     header("ms for an iteration, 500,000 specimens", "Type 1", "Type 2", "ratio")
     cohort = Case(500_000).aligned()

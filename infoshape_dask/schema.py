@@ -211,14 +211,6 @@ def model(kind: str, variables: Mapping[str, Any], cohort: xr.Dataset, **attrs: 
     return dataset(kind, {**frame_variables(cohort), **variables}, cohort, **(learnt | attrs))
 
 
-def fitted(cohort: xr.Dataset, clusters: int = 1) -> NDArray[np.bool_]:
-    """The specimens of an aligned cohort that shape a fit. Outliers do only if `clusters` need them."""
-    complete = ~column(cohort, INCOMPLETE.name)
-    require_specimens(int(complete.sum()), clusters)
-    usual = complete & ~column(cohort, OUTLIER.name)
-    return usual if usual.sum() >= clusters else complete
-
-
 def require_specimens(count: int, clusters: int) -> None:
     if clusters > count:
         raise InfoshapeError(

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.options import Options
@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 class OneGroupError(InfoshapeError):
     """An analysis that needs two groups was given one. A job whose clustering found one skips it."""
+
+
+# By the endings of their names: each file's content, or the columns of a CSV that may be long.
+Files = Mapping[str, str | bytes | Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,6 @@ class Analysis(Options):
         """Columns for `specimens.csv`, by suffix; the one under "" takes the analysis's own name."""
         return {"": result["label"]} if "label" in result else {}
 
-    def files(self, result: "xr.Dataset") -> dict[str, str | bytes]:
+    def files(self, result: "xr.Dataset") -> Files:
         """Files for the output folder, by ending: `{".nwk": ...}` follows the analysis's name."""
         return {}

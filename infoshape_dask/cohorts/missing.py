@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, summaries, taking
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
@@ -32,7 +32,7 @@ def gap_patterns(coordinates: Array) -> tuple[Flags, list[NDArray[np.intp]]]:
 
 
 def require_complete(cohort: xr.Dataset, incomplete: columns.Column) -> None:
-    if columns.count(incomplete) == len(incomplete):
+    if summaries.count(incomplete) == len(incomplete):
         raise InfoshapeError(
             " ".join(
                 [
@@ -45,7 +45,7 @@ def require_complete(cohort: xr.Dataset, incomplete: columns.Column) -> None:
 
 def what_to_drop(cohort: xr.Dataset, incomplete: columns.Column) -> list[str]:
     """Sentences on the landmarks whose removal would keep `incomplete` specimens: the best few, and the most."""
-    found = columns.marked(incomplete)[0]
+    found = taking.marked(incomplete)[0]
     if not len(found):
         return []
     rows, landmarks = rows_of(cohort), cohort.sizes["landmark"]

@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
-from infoshape_dask.cohorts.flags import INFINITE, MISSING, flagged, require_sound
+from infoshape_dask.cohorts.flags import INFINITE, MISSING, fitted_flags, flagged, require_sound
 from infoshape_dask.cohorts.missing import require_complete, what_to_drop
 from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
@@ -124,7 +124,7 @@ def take_as_aligned(cohort: xr.Dataset, frame: dict[str, xr.Variable] | None = N
 
 def fitted_moments(cohort: xr.Dataset) -> Moments:
     """Those of an aligned cohort's specimens, less the incomplete ones and the outliers."""
-    blocks = coordinate_blocks(cohort).zip(Blocks.of(columns.fitted(cohort), rows_of(cohort)))
+    blocks = coordinate_blocks(cohort).zip(Blocks.of(fitted_flags(cohort), rows_of(cohort)))
     return blocks.map(_moments).fold(Moments.merge, "measuring variances")
 
 

@@ -2,11 +2,14 @@
 
 import time
 from collections.abc import Iterable
+from operator import itemgetter
 
 import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
+from infoshape_dask.engine import columns
+from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.errors import InfoshapeError
 
 _SECONDS, _SECONDS_PER_ID = 2, 1e-4
@@ -28,7 +31,7 @@ def id_parts(ids: Iterable[object], pattern: str, unnamed: str | None = None) ->
         raise InfoshapeError(
             f"the pattern {pattern!r} names no column: write (?P<individual>...) around a part"
         )
-    columns: dict[str, list[str]] = {name: [] for name in groups}
+    found: dict[str, list[str]] = {name: [] for name in groups}
     start = time.process_time()
     for count, text in enumerate(ids):
         left = _SECONDS + count * _SECONDS_PER_ID - (time.process_time() - start)
@@ -41,15 +44,23 @@ def id_parts(ids: Iterable[object], pattern: str, unnamed: str | None = None) ->
         if not match:
             raise InfoshapeError(f"specimen {text}: the id does not match the pattern {pattern!r}")
         for name, group in groups.items():
-            columns[name].append(match[group] or "")
-    return columns
+            found[name].append(match[group] or "")
+    return found
 
 
 def with_id_columns(cohort: xr.Dataset, pattern: str, unnamed: str | None = None) -> xr.Dataset:
     """`cohort` with a text column for each of the `id_parts` of its ids as they were read."""
-    ids = schema.column(cohort, schema.ORIGINAL_ID.name if schema.ORIGINAL_ID.name in cohort else "specimen")
-    for name, values in id_parts(ids, pattern, unnamed).items():
+    ids = columns.named(cohort, schema.ORIGINAL_ID.name if schema.ORIGINAL_ID.name in cohort else "specimen")
+    if columns.is_lazy(ids):
+        parts = Blocks.of(ids, columns.ROWS).map(id_parts, pattern, unnamed)
+        found: dict[str, columns.Column] = {
+            name: parts.map(itemgetter(name)).map(np.array, object).to_dask(columns.ROWS, ids.shape, object)
+            for name in id_parts([], pattern, unnamed)
+        }
+    else:
+        found = {name: np.array(values, object) for name, values in id_parts(ids, pattern, unnamed).items()}
+    for name, values in found.items():
         if name in schema.user_columns(cohort):
             cohort = cohort.rename_vars({name: schema.input_name(name, cohort.variables)})
-        cohort = cohort.assign({schema.input_name(name): ("specimen", np.array(values, object))})
+        cohort = cohort.assign({schema.input_name(name): ("specimen", values)})
     return cohort

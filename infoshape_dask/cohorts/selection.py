@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from infoshape_dask import schema
 from infoshape_dask.cohorts.correspondence import curves_of
 from infoshape_dask.cohorts.naming import few
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, summaries
 from infoshape_dask.engine.levels import distinct
 from infoshape_dask.engine.subsets import Subset
 from infoshape_dask.errors import InfoshapeError
@@ -54,7 +54,7 @@ def _matches(cohort: xr.Dataset, name: str, wanted: Any) -> columns.Column:
         for key in keys + [(bool, item)] * isinstance(item, bool):
             asked.setdefault(key, []).append(number)
     column = columns.of(cohort, name)
-    if lacking := set(range(len(items))) - columns.folded(partial(_present, asked), or_, column):
+    if lacking := set(range(len(items))) - summaries.folded(partial(_present, asked), or_, column):
         raise InfoshapeError(
             f"select: no specimen has {name} = {items[min(lacking)]!r}; its values are: "
             f"{few(distinct(column).tolist(), 10)}"

@@ -1,11 +1,6 @@
-"""Finding equal values anywhere in columns that no process holds whole.
+"""Finding equal values anywhere in columns. In a large job, workers compare their 64-bit digests."""
 
-Workers deal their rows into heaps by a 64-bit digest, through the job's work folder, and then each searches one heap.
-"""
-
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -16,104 +11,123 @@ from infoshape_dask import schema
 from infoshape_dask.engine import columns
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.columns import Column, Rows
-from infoshape_dask.engine.spills import packed, unpacked
+from infoshape_dask.engine.shuffles import Heap, Inquiry, Part, dealt, run_rows
 from infoshape_dask.io.location import Location
 
-_HEAP = 1 << 20  # rows, as a rule
-Pairs = tuple[NDArray[Any], NDArray[Any]]  # of keys and values
+Digests = NDArray[np.uint64]
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def repeats(digests: Column) -> tuple[Rows, Rows]:
     """The rows whose 64-bit digest an earlier row has, and for each the first such row. 0 counts as no digest."""
-    room, stage = columns.room(len(digests)), "looking for duplicates"
+    room, count, stage = columns.room(len(digests)), len(digests), "looking for duplicates"
     if not (room and columns.is_lazy(digests)):
-        return _repeats((np.asarray(digests), np.arange(len(digests))))
-    runs = _runs(digests, columns.row_numbers(len(digests), True)).map(_without_zeros)
-    with _dealt(runs, len(runs), room, stage) as heaps:
-        copies, firsts = map(np.concatenate, zip(*heaps.map(_repeats).tracked(stage), strict=True))
+        return _repeats(np.asarray(digests), np.arange(count))
+    heaps = _dealt(digests, columns.row_numbers(count, True), count, room, stage)
+    copies, firsts = map(np.concatenate, zip(*heaps.map(_repeats_in).tracked(stage), strict=True))
     order = copies.argsort()
     return copies[order], firsts[order]
 
 
 def looked_up(ids: Column, known: Column, labels: Column) -> Column:
     """For each of `ids`, the label of the same one among the `known`; -1 unless that has it exactly once."""
-    room, stage = columns.room(max(len(ids), len(known))), "matching specimens"
-    if not room:
-        return _labels(np.asarray(ids), (np.asarray(known), np.asarray(labels)))
-    asking = _runs(_digests(ids), columns.row_numbers(len(ids), True))
-    knowing = _runs(_digests(known), labels)
-    count = max(len(asking), len(knowing))
-    with (
-        _dealt(asking, count, room, stage) as asked,
-        _dealt(knowing, count, room, stage) as answers,
-        _dealt(asked.zip(answers).map(_answered), len(asking), room, stage, _HEAP) as found,
-    ):
-        in_order = found.map(_in_order).to_dask(_HEAP, (len(ids),), np.int32)
-        return columns.stored(in_order)
+    count, stage = max(len(ids), len(known)), "matching specimens"
+    if not (room := columns.room(count)):
+        return _labels(np.asarray(ids), np.asarray(known), np.asarray(labels))
+    inquiry = Inquiry.of(digests_of(ids), _cuts(count), room, stage)
+    answers = inquiry.distinct().zip(_dealt(digests_of(known), labels, count, room, stage)).map(_labels_in)
+    return inquiry.answered(answers, np.int32)
 
 
-def _digests(ids: Column) -> Column:
-    return columns.derived(_hashed, np.uint64, ids)
+def first_rows(*given: Column) -> Column:
+    """For each row the first that has the same values; -1 if one is blank, as `schema.codes` has it."""
+    count = len(given[0])
+    if room := columns.is_lazy(*given) and columns.room(count):
+        inquiry = Inquiry.of(digests_of(*given), _cuts(count), room, "finding equal values")
+        return inquiry.answered(inquiry.distinct().map(_first_rows), np.int32)
+    keys = reduce(_paired, (_numbered(np.asarray(column)) for column in given))
+    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+    return np.where(keys < 0, schema.LEFT_OUT, firsts[which]).astype(np.int32)
 
 
-def _hashed(ids: NDArray[Any]) -> NDArray[np.uint64]:
-    return pd.util.hash_array(ids.astype(object, copy=False), categorize=False)
+def digests_of(*given: Column) -> Column:
+    """64 bits for each row's values, which are 0 if one is blank."""
+    return columns.stored(columns.derived(_digests, np.uint64, *given))
 
 
-def _runs(keys: Column, values: Column) -> Blocks[Any]:
-    return Blocks.of(keys, _HEAP).zip(Blocks.of(values, _HEAP))
+def _comparable(values: NDArray[Any]) -> NDArray[Any]:
+    """Text as pandas takes it, and -0.0 as 0.0."""
+    if values.dtype.kind == "f":
+        return np.asarray(values + 0)
+    return values.astype(object) if values.dtype.kind in "SUT" else values
 
 
-@contextmanager
-def _dealt(
-    runs: Blocks[Pairs], heaps: int, room: Location, stage: str, step: int = 1
-) -> Iterator[Blocks[Pairs]]:
-    """The same pairs in so many `heaps`, which take turns at each `step` of the keys. A heap keeps their order."""
-    folder = room / uuid.uuid4().hex
-    runs.zip(Blocks.numbers(len(runs))).map(_deal, folder, heaps, step).perform(stage)
-    yield Blocks.numbers(heaps).map(_heap, folder, len(runs))
-    folder.delete()
+def _blank(values: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray(pd.isna(values) | pd.Series(values, dtype=values.dtype).isin(["", schema.LEFT_OUT]))
 
 
-def _deal(run: tuple[Pairs, int], folder: Location, heaps: int, step: int) -> None:
-    (keys, values), source = run
-    heap = (keys // step % heaps).astype(np.uint16)
-    ends = np.bincount(heap, minlength=heaps).cumsum()
-    for number, part in enumerate(np.split(heap.argsort(kind="stable"), ends[:-1])):
-        (folder / f"{number}/{source}").write(packed({"keys": keys[part], "values": values[part]}))
+def _numbered(values: NDArray[Any]) -> NDArray[np.intp]:
+    values = _comparable(values)
+    return np.where(_blank(values), schema.LEFT_OUT, pd.factorize(values)[0])
 
 
-def _heap(number: int, folder: Location, sources: int) -> Pairs:
-    parts = [unpacked(folder / f"{number}/{source}") for source in range(sources)]
-    keys, values = (np.concatenate([part[name] for part in parts]) for name in ("keys", "values"))
-    return keys, values
+def _paired(first: NDArray[np.intp], second: NDArray[np.intp]) -> NDArray[np.intp]:
+    return _numbered(np.where((first < 0) | (second < 0), schema.LEFT_OUT, first * len(first) + second))
 
 
-def _without_zeros(run: Pairs) -> Pairs:
-    return run[0][run[0] != 0], run[1][run[0] != 0]
+def _digests(*given: NDArray[Any]) -> Digests:
+    total, blank = np.zeros(len(given[0]), np.uint64), np.zeros(len(given[0]), bool)
+    for column in given:
+        values = _comparable(column)
+        total = (
+            (total ^ (total >> np.uint64(29))) * _ODD + pd.util.hash_array(values, categorize=False) + _ODD
+        )
+        blank |= _blank(values)
+    return np.where(blank, np.uint64(0), total)
 
 
-def _repeats(heap: Pairs) -> tuple[Rows, Rows]:
-    digests, rows = heap
+def _cuts(count: int) -> Digests:
+    heaps = -(-count // run_rows())
+    return np.array([(number << 64) // heaps for number in range(1, heaps)], np.uint64)
+
+
+def _dealt(digests: Column, values: Column, count: int, room: Location, stage: str) -> Blocks[Heap]:
+    """The rows that have a digest, in as many heaps as suit a column of `count`."""
+    runs = Blocks.of(digests, run_rows()).zip(Blocks.of(values, run_rows()))
+    return dealt(runs.map(_sorted), _cuts(count), room, stage)
+
+
+def _sorted(run: tuple[Any, ...]) -> list[Part]:
+    order = run[0].argsort()[np.count_nonzero(run[0] == 0) :]
+    return [(run[0][order], run[1][order])]
+
+
+def _repeats_in(heap: Heap) -> tuple[Rows, Rows]:
+    return _repeats(*heap.joined(np.empty(0, np.uint64), np.empty(0, np.intp)))
+
+
+def _repeats(digests: Digests, rows: Rows) -> tuple[Rows, Rows]:
     ordered = np.sort(digests)
     twice = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] != 0)]
     among = np.flatnonzero(np.isin(digests, twice))
+    among = among[rows[among].argsort()]
     _, first, which = np.unique(digests[among], return_index=True, return_inverse=True)
     later = first[which] != np.arange(len(among))
     return rows[among[later]], rows[among[first[which[later]]]]
 
 
-def _labels(keys: NDArray[Any], known: Pairs) -> NDArray[np.int32]:
-    index = pd.Index(known[0], dtype=known[0].dtype)
+def _labels(keys: NDArray[Any], known: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.int32]:
+    index = pd.Index(known, dtype=known.dtype)
     once = ~index.duplicated(keep=False)
     places = index[once].get_indexer(pd.Index(keys, dtype=keys.dtype))
-    return np.asarray(np.append(known[1][once], schema.LEFT_OUT)[places], np.int32)
+    return np.asarray(np.append(labels[once], schema.LEFT_OUT)[places], np.int32)
 
 
-def _answered(heaps: tuple[Pairs, Pairs]) -> Pairs:
-    (keys, rows), known = heaps
-    return rows, _labels(keys, known)
+def _labels_in(heaps: tuple[Any, ...]) -> NDArray[np.int32]:
+    (keys, _), known = heaps
+    return _labels(keys, *known.joined(np.empty(0, np.uint64), np.empty(0, np.int32)))
 
 
-def _in_order(heap: Pairs) -> NDArray[Any]:
-    return heap[1][heap[0].argsort()]
+def _first_rows(distinct: tuple[Digests, Rows]) -> NDArray[np.int32]:
+    return np.where(distinct[0] == 0, schema.LEFT_OUT, distinct[1]).astype(np.int32)

@@ -8,44 +8,73 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from infoshape_dask.engine import columns
+from infoshape_dask import schema
+from infoshape_dask.engine import columns, grouped, summaries, taking
+from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.columns import Column
+from infoshape_dask.engine.joins import first_rows
+from infoshape_dask.engine.shuffles import Inquiry, most_shared, run_rows
 from infoshape_dask.engine.subsets import Subset
 
 T = TypeVar("T")
 
-# Every task gets the list of levels. With more, as of individuals, it is cheaper to bring the column here.
-_MOST_SHARED = 1 << 16
+_SAMPLED = 64  # values for each heap, by which the heaps are made about equal
 
 
-def distinct(column: Column, most: int = _MOST_SHARED) -> NDArray[Any]:
+def distinct(column: Column, most: int | None = None) -> NDArray[Any]:
     """Its values in order of appearance, each once. Of over `most`, only one more is given."""
-    return columns.folded(partial(_united, most), partial(_united, most), column)
+    united = partial(_united, most or most_shared())
+    return summaries.folded(united, united, column)
 
 
 def recoded(code: Callable[[NDArray[Any]], tuple[NDArray[Any], T]], column: Column) -> tuple[Column, T]:
-    """What `code` makes of the whole column: a code for each row, and anything else.
+    """What `code` makes of the whole column: a code for each row, and anything else, such as the levels' names.
 
-    It may be given each value just once, so neither their order nor their repeats may matter to it.
+    It may be given each value just once, so neither their order nor their repeats may matter to it. Where there
+    may be too many levels to name them all, as of individuals, use `in_order` or `ranks`.
     """
-    if not columns.is_lazy(column) or len(values := distinct(column)) > _MOST_SHARED:
+    if not columns.is_lazy(column) or len(values := distinct(column)) > most_shared():
         return code(np.asarray(column))
     codes, found = code(values)
-    return columns.stored(columns.derived(partial(_looked_up, values, codes), codes.dtype, column)), found
+    return _coded(column, values, codes), found
 
 
-def ranks(column: Column) -> tuple[Column, NDArray[Any]]:
-    """Each row's place among the distinct values, and those in ascending order. NaN has -1."""
-    return recoded(partial(pd.factorize, sort=True), column)
+def ranks(column: Column) -> tuple[Column, int]:
+    """Each row's place among the distinct numbers in ascending order, or -1 for NaN; and how many those are."""
+    room = columns.is_lazy(column) and columns.room(len(column))
+    if not room or len(values := distinct(column)) <= most_shared():
+        codes, found = pd.factorize(values if room else np.asarray(column), sort=True)
+        return _coded(column, values, codes) if room else codes, len(found)
+    heaps = -(-len(column) // run_rows())
+    sample = np.sort(
+        taking.take(column, np.random.default_rng(0).integers(len(column), size=heaps * _SAMPLED))
+    )
+    inquiry = Inquiry.of(column, np.unique(sample[_SAMPLED::_SAMPLED]), room, "numbering")
+    starts = np.cumsum([0, *inquiry.distinct().map(_known).listed()])
+    places = inquiry.distinct().zip(Blocks.holding(starts[:-1])).map(_places)
+    return inquiry.answered(places, np.int64), int(starts[-1])
+
+
+def in_order(*given: Column, blanks: bool = False) -> tuple[Column, Subset]:
+    """The rows' combinations of values, numbered in order of appearance, and the first row of each.
+
+    A row with a blank has -1 or, with `blanks`, is a combination of its own.
+    """
+    firsts = first_rows(*given)
+    rows = columns.row_numbers(len(firsts), columns.is_lazy(firsts))
+    firsts = np.where(firsts < 0, rows, firsts) if blanks else firsts
+    heads = Subset(columns.stored(firsts == rows))
+    return grouped.spread(heads.numbers(), firsts), heads
 
 
 def combinations(first: Column, *others: Column) -> Column:
-    """The rows' combinations of values, numbered from 0 in sorted order."""
-    codes = ranks(first)[0]
+    """The rows' combinations of numbers, numbered from 0 in sorted order."""
+    codes, count = _narrowed(first) if others else (first, 0)
     for column in others:
-        own, values = ranks(column)
-        codes = ranks(codes * len(values) + own)[0]
-    return codes.astype(np.int32)
+        own, values = _narrowed(column)
+        codes, count = ranks(codes) if count * values >= 1 << 62 else (codes, count)
+        codes, count = codes * values + own, count * values
+    return ranks(codes)[0].astype(np.int32)
 
 
 def combined(kept: Column, *given: Column) -> Column:
@@ -53,7 +82,31 @@ def combined(kept: Column, *given: Column) -> Column:
     if not given:
         return kept.astype(np.int32) - 1
     subset = Subset(kept)
-    return subset.spread(combinations(*map(subset.of, given)))
+    if not subset.count:
+        return combined(kept)
+    return columns.stored(subset.spread(combinations(*map(subset.of, given))))
+
+
+def _narrowed(column: Column) -> tuple[Column, int]:
+    """Whole numbers from 0 in the column's order, and a bound on them."""
+    if column.dtype.kind == "i":
+        least, greatest = map(int, summaries.extent(column))
+        if greatest - least < schema.MAX_SPECIMENS:
+            return column.astype(np.int64) - least, greatest - least + 1
+    return ranks(column)
+
+
+def _known(distinct: tuple[NDArray[Any], Any]) -> int:
+    return int(np.count_nonzero(~np.isnan(distinct[0])))
+
+
+def _places(heap: tuple[Any, ...]) -> NDArray[np.int64]:
+    (values, _), start = heap
+    return np.where(np.isnan(values), schema.LEFT_OUT, start + np.arange(len(values)))
+
+
+def _coded(column: Column, values: NDArray[Any], codes: NDArray[Any]) -> Column:
+    return columns.stored(columns.derived(partial(_looked_up, values, codes), codes.dtype, column))
 
 
 def _united(most: int, *parts: NDArray[Any]) -> NDArray[Any]:

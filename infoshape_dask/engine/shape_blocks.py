@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, taking
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.geometry.metrics.base import Shapes
 
@@ -37,7 +37,7 @@ def _shapes(parts: tuple[NDArray[Any], ...]) -> Shapes:
 
 def gather(blocks: Blocks[Shapes], rows: int, indices: NDArray[np.intp]) -> Shapes:
     """The shapes at ascending `indices`, from `blocks` of `rows` each. Only blocks that hold some are loaded."""
-    picked = columns.picks(blocks, rows, indices).map(_picked)
+    picked = taking.picks(blocks, rows, indices).map(_picked)
     return Shapes.joined(picked.listed(len(indices) / (rows * max(len(picked), 1))))
 
 
@@ -53,4 +53,4 @@ def sample_rows(eligible: columns.Column, count: int, seed: int = 0) -> NDArray[
             return np.arange(among)
         return np.sort(np.random.default_rng(seed).choice(among, count, replace=False, shuffle=False))
 
-    return columns.ranked(eligible, choose)
+    return taking.ranked(eligible, choose)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.io.chunks import DamagedStoreError, checksum
+from infoshape_dask.io.chunks import DamagedStoreError, checksum, is_intact
 from infoshape_dask.io.location import Location
 
 Arrays = dict[str, NDArray[Any]]
@@ -33,10 +33,11 @@ def unpacked(file: Location) -> Arrays:
         with np.load(io.BytesIO(file.read() or b""), allow_pickle=False) as archive:
             return dict(archive)
     except (zipfile.BadZipFile, ValueError, EOFError, OSError):
-        raise _damaged(file) from None
+        raise damaged(file) from None
 
 
-def _damaged(file: Location) -> DamagedStoreError:
+def damaged(file: Location) -> DamagedStoreError:
+    """The error for a file of the work folder."""
     return DamagedStoreError(f"{file} is missing or damaged; run the job again to make it anew")
 
 
@@ -99,8 +100,8 @@ class Spill:
             name: rows * empty.itemsize * math.prod(empty.shape[1:]) for name, empty in self.empty.items()
         }
         content = np.frombuffer(file.read() or b"", np.uint8)
-        if len(content) != sum(sizes.values()) + 4 or checksum(content[:-4]) != content[-4:].tobytes():
-            raise _damaged(file)
+        if len(content) != sum(sizes.values()) + 4 or not is_intact(content):
+            raise damaged(file)
         start, empty = sum(size for name, size in sizes.items() if name < wanted), self.empty[wanted]
         return content[start : start + sizes[wanted]].copy().view(empty.dtype).reshape(rows, *empty.shape[1:])
 

@@ -174,7 +174,7 @@ class ChunkedArray:
     def _checked(self, index: Index) -> NDArray[np.uint8]:
         """A chunk's file, with its checksum."""
         content = _content(self.location / self.key(index))
-        if checksum(content[:-4]) != content[-4:].tobytes():
+        if not is_intact(content):
             raise ValueError
         return content
 
@@ -260,6 +260,11 @@ def _content(file: Location) -> NDArray[np.uint8]:
 def checksum(body: Any) -> bytes:
     """The CRC-32C that follows a chunk."""
     return int(google_crc32c.value(body)).to_bytes(4, "little")
+
+
+def is_intact(content: NDArray[np.uint8]) -> bool:
+    """Whether a file ends with the `checksum` of the rest."""
+    return checksum(content[:-4]) == content[-4:].tobytes()
 
 
 def _are_empty(texts: NDArray[np.object_]) -> bool:

@@ -12,7 +12,8 @@ from infoshape_dask.io.numerals import NUMBER, as_text
 
 # An apostrophe before such a cell makes it text. Cells that look guarded already get one more,
 # so that taking one away always gives the original.
-_FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
+_SIGNS = "=+-@"
+_FORMULA = rf"'*(?:\s*[{re.escape(_SIGNS)}]|[\t\r])"
 # Semicolons and tabs too: where they are the delimiter, a formula could follow one.
 _QUOTED = '"\n\r;\t'
 
@@ -49,7 +50,7 @@ def _are_plain(text: pa.Array, delimiter: str) -> bool:
     content = bytes(data[starts[0] : starts[-1]]) if data else b""
     firsts = np.frombuffer(content + b"\0", np.uint8)[starts - starts[0]].tobytes()
     return not any(mark in content for mark in (_QUOTED + delimiter).encode()) and not any(
-        mark in firsts for mark in b"' \f=+-@"
+        mark in firsts for mark in f"' \f{_SIGNS}".encode()
     )
 
 

@@ -33,7 +33,7 @@ from infoshape_dask.jobs.inputs import Inputs, describe
 from infoshape_dask.jobs.output import Claim, Output
 from infoshape_dask.jobs.plan import Plan, in_time
 from infoshape_dask.jobs.record import versions
-from infoshape_dask.jobs.table import spread, with_columns, write_table
+from infoshape_dask.jobs.table import spread, with_columns, write_rows, write_table
 from infoshape_dask.schema import log
 
 _HELD_BYTES = 4 << 20  # a dataset this small is read once, not by every pass
@@ -58,7 +58,8 @@ class Stages:
         for name, analysis in self.job.analyses.items():
             self.results[name] = self._stored(name, name, partial(self._result, name, analysis, cohort))
             if not why_skipped(self.results[name]):
-                cohort = self._handed_on(name, analysis, cohort)
+                with checkpoints.kept_in(self.claim.work("table")):
+                    cohort = self._handed_on(name, analysis, cohort)
         with self._stage("table"):
             write_table(first, self.columns, self.claim.folder / TABLE)
             self._write_findings()
@@ -134,7 +135,7 @@ class Stages:
             return align_to(self._model, raw)
         if not options.model_fields_set and raw.attrs.get("aligned"):
             return aligned(raw)
-        return options.apply(raw, "alignment")
+        return options.apply(raw, "alignment", mistakes=True)
 
     def _result(self, name: str, analysis: Analysis, cohort: xr.Dataset) -> xr.Dataset:
         def compute(part: Part) -> xr.Dataset:
@@ -194,9 +195,11 @@ class Stages:
                 if name + ending not in self.record.files:
                     self.record.files.append(name + ending)
                     self.claim.save()  # first, so that `overwrite` knows the file as ours
-                (self.claim.folder / (name + ending)).write(
-                    content.encode() if isinstance(content, str) else content
-                )
+                file = self.claim.folder / (name + ending)
+                if isinstance(content, str | bytes):
+                    file.write(content.encode() if isinstance(content, str) else content)
+                else:
+                    write_rows(content, file)
         self.record.versions = versions()
         commit_group(self.claim.folder / RESULT)
 

@@ -11,6 +11,7 @@ import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.engine import columns as lazy_columns
+from infoshape_dask.engine import grouped
 from infoshape_dask.engine.blocks import Blocks, run
 from infoshape_dask.engine.progress import track
 from infoshape_dask.engine.scheduling import on_driver
@@ -33,44 +34,46 @@ def with_columns(cohort: xr.Dataset, columns: Mapping[str, xr.Variable]) -> xr.D
 
 def spread(column: xr.Variable, member_of: lazy_columns.Column) -> xr.Variable:
     """A column of an averaged cohort, for the specimens that went into it. Row -1 is a blank."""
-    values = column.to_numpy()
-    blank = {"f": np.nan, "i": schema.LEFT_OUT, "u": 0, "b": False}.get(values.dtype.kind, "")
-    return xr.Variable(
-        "specimen", lazy_columns.by_label(np.append(values, np.array(blank, values.dtype)), member_of)
-    )
+    return xr.Variable("specimen", grouped.spread(column.data, member_of, lazy_columns.blank_of(column)))
 
 
 def write_table(cohort: xr.Dataset, findings: Mapping[str, xr.Variable], file: Location) -> None:
-    """The CSV of the ids, the user's columns, the analyses' `findings` and the cohort's measures and flags.
-
-    In a large job workers write its parts, and then one of them joins these.
-    """
-    room = lazy_columns.room(cohort.sizes["specimen"])
-    if room is None:
-        with on_driver():
-            file.write(table_pieces(cohort, findings))
-        return
-    header, blocks = _columns(cohort, findings)
-    blocks.zip(Blocks.numbers(len(blocks))).map(_write_part, room).perform(_STAGE)
-    list(track(run([partial(_join, header, room, len(blocks), file)]), "joining the table", 1))
+    """The CSV of the ids, the user's columns, the analyses' `findings` and the cohort's measures and flags."""
+    write_rows(_columns(cohort, findings), file)
 
 
 def table_pieces(cohort: xr.Dataset, findings: Mapping[str, xr.Variable]) -> Iterator[bytes]:
     """That CSV, a block at a time."""
-    header, blocks = _columns(cohort, findings)
-    yield header
-    yield from blocks.map(_lines).map(b"".join).few_at_a_time(_STAGE)
+    return _pieces(*_blocks(_columns(cohort, findings)))
 
 
-def _columns(
-    cohort: xr.Dataset, findings: Mapping[str, xr.Variable]
-) -> tuple[bytes, Blocks[tuple[Any, ...]]]:
+def write_rows(table: Mapping[str, lazy_columns.Column], file: Location) -> None:
+    """The CSV of some columns. In a large job workers write its parts, and then one of them joins these."""
+    room, (header, blocks) = lazy_columns.room(max(map(len, table.values()))), _blocks(table)
+    if room is None:
+        with on_driver():
+            file.write(_pieces(header, blocks))
+        return
+    blocks.zip(Blocks.numbers(len(blocks))).map(_write_part, room).perform(_STAGE)
+    list(track(run([partial(_join, header, room, len(blocks), file)]), "joining the table", 1))
+
+
+def _columns(cohort: xr.Dataset, findings: Mapping[str, xr.Variable]) -> dict[str, lazy_columns.Column]:
     # The check values mean nothing outside memory, and would take a pass over the coordinates.
     cohort = with_columns(cohort.drop_vars(schema.FRAME_CHECK.name, errors="ignore"), findings)
     columns = [str(name) for name, item in cohort.data_vars.items() if item.dims == ("specimen",)]
     names = ["specimen", *sorted(columns, key=lambda name: (name in schema.RESERVED, name in findings))]
-    first, *others = (lazy_columns.cheapest(cohort.variables[name].data, _ROWS) for name in names)
-    return csv_bytes({name: np.empty(0) for name in names}), first.zip(*others)
+    return {name: cohort.variables[name].data for name in names}
+
+
+def _blocks(table: Mapping[str, lazy_columns.Column]) -> tuple[bytes, Blocks[tuple[Any, ...]]]:
+    first, *others = (lazy_columns.cheapest(column, _ROWS) for column in table.values())
+    return csv_bytes({name: np.empty(0) for name in table}), first.zip(*others)
+
+
+def _pieces(header: bytes, blocks: Blocks[tuple[Any, ...]]) -> Iterator[bytes]:
+    yield header
+    yield from blocks.map(_lines).map(b"".join).few_at_a_time(_STAGE)
 
 
 def _lines(columns: tuple[Any, ...]) -> Iterator[bytes]:

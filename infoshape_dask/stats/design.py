@@ -12,8 +12,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.engine.columns import Column, extent, firsts, side_by_side, standardised, stored, take
+from infoshape_dask.engine.columns import Column, side_by_side, stored
+from infoshape_dask.engine.grouped import firsts
 from infoshape_dask.engine.levels import combinations
+from infoshape_dask.engine.summaries import extent, standardised
+from infoshape_dask.engine.taking import take
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array, Weighed
 from infoshape_dask.geometry.tallies import Labels

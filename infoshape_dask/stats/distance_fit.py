@@ -4,7 +4,7 @@ Minus half the squared distances stand in for the shapes' inner products. Every 
 one sweep fits the model, and a second takes each tile through all the permutations.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -21,7 +21,7 @@ from infoshape_dask.stats.design import Features
 from infoshape_dask.stats.linear_model import Hypothesis, LinearModel, averaging
 from infoshape_dask.stats.permutations import Permutations
 from infoshape_dask.stats.principal_axes import principal_axes
-from infoshape_dask.stats.randomisation import Fit, gathered
+from infoshape_dask.stats.randomisation import ALL, Fit, gathered
 from infoshape_dask.stats.units import Units
 
 _BATCH_BYTES = 4 << 20
@@ -48,10 +48,11 @@ class DistanceFit(Fit):
         """The fit to an aligned cohort."""
         kept = units.labels >= 0
         own, cohort = units.labels[kept], cohort if kept.all() else cohort.isel(specimen=np.flatnonzero(kept))
-        features, roots = model.design.features.matrix(), np.sqrt(model.sizes)[:, None]
-        basis = features @ model.basis.T - (model.means @ model.basis.T)[model.groups]
+        features, sizes = model.design.features.matrix(), group_sizes(model.groups)
+        means, roots = (averaging(model.groups) @ features).toarray(), np.sqrt(sizes)[:, None]
+        basis = features @ model.basis.T - (means @ model.basis.T)[model.groups]
         # Permutations keep the groups, so taking out the features' group means is as good as taking out all groups.
-        means = np.column_stack([model.means.toarray(), np.ones(len(roots))]) * roots
+        means = np.column_stack([means, np.ones(len(roots))]) * roots
         vectors = np.hstack([basis, (principal_axes(means.T, means.shape[1]).T / roots)[model.groups]])
         weights = 1 / group_sizes(own)[own]
         state = np.column_stack([own, model.groups[own], weights, vectors[own]])
@@ -59,7 +60,7 @@ class DistanceFit(Fit):
         (sums,), flagged = accumulate(rows, None, metric, _Products(state.shape[1]), "fitting the model")
         sums = averaging(own) @ sums
         trace, products = sums[:, _UNIT].sum(), sums[:, _VECTORS:]
-        total = np.array([trace - sums[:, _GROUP] @ (1 / model.sizes[model.groups])])
+        total = np.array([trace - sums[:, _GROUP] @ (1 / sizes[model.groups])])
         whole = float(trace - sums[:, _WEIGHT].mean())
         return cls(
             model, units, total, whole, flagged, cohort, metric, state, vectors, products, features.T @ basis
@@ -73,7 +74,9 @@ class DistanceFit(Fit):
     def batch(self, hypotheses: Sequence[Hypothesis]) -> int:
         return 1 << 30  # the sweep keeps its own checkpoints
 
-    def permuted_squares(self, hypotheses: Sequence[Hypothesis], permutations: Permutations) -> list[Array]:
+    def permuted_squares(
+        self, hypotheses: Sequence[Hypothesis], permutations: Permutations
+    ) -> Iterator[tuple[slice, list[Array]]]:
         inner, count, tests = self._vectors.T @ self._products, len(self.model.basis), []
         for each in hypotheses:
             projection, reduced = np.eye(len(inner)), each.reduced @ self._coordinates
@@ -85,7 +88,7 @@ class DistanceFit(Fit):
         reducer = _Permuted(self.model.design.features, permutations, tests)
         rows = strips(self._cohort, self._metric, state=state)
         parts = accumulate(rows, None, self._metric, reducer, "permuting")[0]
-        return [part.sum(axis=0) for part in parts]
+        yield ALL, [part.sum(axis=0) for part in parts]
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ import numpy as np
 import xarray as xr
 
 from infoshape_dask import schema
-from infoshape_dask.cohorts.flags import FEW, refuse, told
-from infoshape_dask.engine import columns
+from infoshape_dask.cohorts.flags import FEW, fitted_flags, refuse, told
+from infoshape_dask.engine import columns, summaries
 from infoshape_dask.engine.columns import Column
 from infoshape_dask.engine.levels import distinct
 from infoshape_dask.errors import InfoshapeError
@@ -97,13 +97,13 @@ class Formula:
 
     def complete(self, cohort: xr.Dataset) -> tuple[Column, list[str]]:
         """The specimens that the model is fitted to, and notes on those that it is not, and on the predictors."""
-        kept, notes = columns.given(columns.fitted(cohort)), list[str]()
+        kept, notes = columns.given(fitted_flags(cohort)), list[str]()
         for each in self.predictors.values():
             notes += each.notes
             blank = np.isnan(each.values)
             if lines := told(cohort, kept & blank, f"left out for a blank in {each.name}", most=FEW):
                 kept, notes = kept & ~blank, notes + lines
-                if not columns.count(kept):
+                if not summaries.count(kept):
                     raise InfoshapeError(f"no specimen is left that has a value of {each.name}")
         return kept, notes
 
@@ -122,7 +122,7 @@ def term_name(term: Term) -> str:
 
 
 def _looks_like_codes(predictor: Predictor) -> bool:
-    if columns.count(np.isfinite(predictor.values) & (predictor.values != np.rint(predictor.values))):
+    if summaries.count(np.isfinite(predictor.values) & (predictor.values != np.rint(predictor.values))):
         return False
     if _CODE.search(predictor.name):
         return True
@@ -220,7 +220,7 @@ class _Reader:
         values = self._numbers(tree, name, parts)
         if not parts:
             raise InfoshapeError(f"formula: {name} names no column")
-        given = reduce(and_, (~np.isnan(part.values) for part in parts), columns.fitted(self.cohort))
+        given = reduce(and_, (~np.isnan(part.values) for part in parts), fitted_flags(self.cohort))
         refuse(self.cohort, given & ~np.isfinite(values), f"{name} is not a finite number")
         notes = tuple(note for part in parts for note in part.notes)
         return Predictor(name, values, inputs=tuple(part.column for part in parts), notes=notes)
@@ -244,7 +244,7 @@ class _Reader:
                 return _applied(_OPERATORS[type(operator)], *sides)
             case ast.Call(ast.Name("scale"), [argument], []):
                 with np.errstate(all="ignore"):
-                    offsets, _, deviation = columns.standardised(
+                    offsets, _, deviation = summaries.standardised(
                         np.atleast_1d(self._numbers(argument, name, parts)), 1
                     )
                 return _applied(np.divide, offsets, deviation)

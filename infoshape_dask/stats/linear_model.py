@@ -7,17 +7,19 @@ sum of squares along one of unit length is the square of its product with the sh
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import add
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import summaries
 from infoshape_dask.engine.columns import Column
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.stats.design import Design, Features
 from infoshape_dask.stats.formula import Term
+from infoshape_dask.stats.group_sums import GroupSums
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -44,11 +46,11 @@ class LinearModel:
         self.design, features = design, design.features
         self.count = len(features.index)  # of the units
         self.groups = np.zeros_like(features.index, np.int32, shape=self.count) if groups is None else groups
-        self.sizes = np.array([self.count]) if groups is None else columns.sizes(groups)
-        products = partial(_products, features.width, len(self.sizes))
-        gram, sums = columns.folded(products, _added, features.index, features.value, self.groups)
-        self.means = (sums * (1 / self.sizes)[:, None]).tocsr()  # (groups, features)
-        self.between: Array = (self.means.T @ (self.means * self.sizes[:, None])).toarray()
+        self.group_count = 1 if groups is None else int(summaries.extent(groups)[1]) + 1
+        self.sums = GroupSums.of(features, self.groups, self.group_count)
+        gram = summaries.folded(partial(_products, features.width), add, features.index, features.value)
+        moments = self.sums.total(_between)
+        self.between, self.centre = moments[:-1], moments[-1] / self.count  # the latter is the features' mean
         scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
         values, vectors = np.linalg.eigh((gram - self.between) / scale / scale[:, None])
         lengths, vectors = np.sqrt(values[values > _COLLINEAR, None]), vectors.T[values > _COLLINEAR]
@@ -60,7 +62,7 @@ class LinearModel:
             self._lengths[term] = np.where(length > 0, length, 1.0)
             self._columns[term] = (lengths * vectors * scale) @ coding.columns / self._lengths[term]
         self.basis = self._span(self.terms) @ self._axes
-        self.residual_df = self.count - len(self.sizes) - len(self.basis)
+        self.residual_df = self.count - self.group_count - len(self.basis)
 
     @property
     def terms(self) -> tuple[Term, ...]:
@@ -106,16 +108,14 @@ class LinearModel:
         return np.asarray(left.T[values > _ALIASED])
 
 
-def _products(width: int, count: int, index: Labels, value: Array, groups: Labels) -> tuple[Array, Any]:
-    """Some units' features times themselves, and their sums in each of `count` groups, which is sparse."""
-    from scipy.sparse import csc_array
-
-    features, cells = Features(index, value, width).matrix(), (groups.repeat(index.shape[1]), index.ravel())
-    return (features.T @ features).toarray(), csc_array((value.ravel(), cells), (count, width))
+def _products(width: int, index: Labels, value: Array) -> Array:
+    features = Features(index, value, width).matrix()
+    return np.asarray((features.T @ features).toarray())
 
 
-def _added(first: tuple[Array, Any], second: tuple[Array, Any]) -> tuple[Array, Any]:
-    return first[0] + second[0], first[1] + second[1]
+def _between(sums: "csr_array", sizes: Array) -> Array:
+    """The part of the features' products that lies between some groups, above the features' sums."""
+    return np.vstack([(sums.T @ (sums * (1 / sizes))).toarray(), sums.sum(axis=0)])
 
 
 def difference(row: Mapping[Term, Array], other: Mapping[Term, Array]) -> dict[Term, Array]:

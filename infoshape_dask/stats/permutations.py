@@ -11,6 +11,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.columns import Column, is_lazy
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.compiling import inline, kernel, read_only
 from infoshape_dask.geometry.tallies import Labels
@@ -25,20 +27,23 @@ _EVENNESS = 1e3  # two rows land on any two places with the right chance, to one
 class Permutations:
     """Random permutations of some rows, each of which stays in its own run of consecutive rows."""
 
-    starts: NDArray[np.intp]  # of the runs, and the end of the last
+    # Of the runs, and the end of the last. Lazy runs leave these with a worker, as one block.
+    starts: Any
     keys: Words  # (permutations, turns)
 
     @classmethod
-    def of(cls, runs: NDArray[Any] | int, count: int, seed: int) -> Self:
+    def of(cls, runs: Column, count: int, seed: int) -> Self:
         """`runs` has a number for each row, in ascending order; for a single run, it may be the number of rows."""
-        ends = [runs] if isinstance(runs, int) else np.append(np.flatnonzero(np.diff(runs)) + 1, len(runs))
-        starts = np.append(0, ends)
-        columns = _grid(np.diff(starts))[1]
-        # Each turn after the first brings pairs of rows closer to even by a factor of the grid's side.
-        turns = 1 + math.ceil(math.log(_EVENNESS, columns[columns > 1].min(initial=int(_EVENNESS))))
+        starts: Any = Blocks.of(runs, len(runs)).map(_starts).cache() if is_lazy(runs) else _starts(runs)
+        (turns,) = starts.map(_turns) if is_lazy(runs) else [_turns(starts)]
         return cls(
             starts, np.random.default_rng(seed).integers(1 << 32, size=(count, turns, 2), dtype=np.uint32)
         )
+
+    def for_blocks(self, count: int) -> "Blocks[Permutations]":
+        """Itself, for each of so many blocks."""
+        starts = self.starts if isinstance(self.starts, Blocks) else Blocks.holding([self.starts])
+        return starts.select([0] * count).map(Permutations, self.keys)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -56,6 +61,18 @@ class Permutations:
         table = np.array([*np.divmod(rows - start, wide), high, wide, salt, size, start], np.uint32)
         _permute(table, read_only(self.keys), places)
         return places
+
+
+def _starts(runs: NDArray[Any] | int) -> NDArray[np.intp]:
+    return np.append(
+        0, [runs] if isinstance(runs, int) else np.append(np.flatnonzero(np.diff(runs)) + 1, len(runs))
+    )
+
+
+def _turns(starts: NDArray[np.intp]) -> int:
+    """Each turn after the first brings pairs of rows closer to even by a factor of the grid's side."""
+    columns = _grid(np.unique(np.diff(starts)))[1]
+    return 1 + math.ceil(math.log(_EVENNESS, columns[columns > 1].min(initial=int(_EVENNESS))))
 
 
 def _grid(sizes: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

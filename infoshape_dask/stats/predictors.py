@@ -1,7 +1,7 @@
 """The columns of a cohort as the predictors of a linear model: numbers, or the levels of a factor."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +10,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, summaries
 from infoshape_dask.engine.columns import Column
-from infoshape_dask.engine.levels import ranks, recoded
+from infoshape_dask.engine.levels import in_order, ranks, recoded
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.stats.circular import found_in_shapes
 from infoshape_dask.stats.sizes import MEASURED, usable_sizes
@@ -44,10 +44,18 @@ class Predictor:
         return cls(column, np.where(codes < 0, np.nan, codes), tuple(map(str, levels)), column, circular)
 
     @classmethod
-    def factor(cls, name: str, codes: NDArray[Any]) -> Self:
+    def factor(cls, name: str, codes: Column) -> Self:
         """A factor whose levels are some numbers."""
-        numbers, values = np.unique(codes, return_inverse=True)
-        return cls(name, values.astype(float), tuple(map(str, numbers)))
+        values, levels = recoded(levels_of, codes)
+        return cls(name, values.astype(float), tuple(levels))
+
+    @classmethod
+    def blocks(cls, cohort: xr.Dataset, column: str) -> Self:
+        """A factor that is no term, and may have so many levels that they are given no names."""
+        values = columns.named(cohort, column)
+        plain = values.dtype.kind in "iuf" and not found_in_shapes(cohort, column)
+        codes = ranks(values)[0] if plain else in_order(values)[0]
+        return cls(column, np.where(codes < 0, np.nan, codes), (), column)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -61,14 +69,14 @@ class Predictor:
 
     @cached_property
     def mean(self) -> float:
-        return columns.mean(self.values)[0]
+        return summaries.mean(self.values)[0]
 
     def on(self, units: Units) -> Self:
         """Its mean in each of the `units`, in which a factor is constant. Levels that none has are dropped."""
         means = units.means(self.values)
         if self.levels is None:
             return replace(self, values=means)
-        codes, present = ranks(means)
+        codes, present = recoded(partial(pd.factorize, sort=True), means)
         return replace(self, values=codes.astype(float), levels=tuple(self.levels[int(at)] for at in present))
 
 

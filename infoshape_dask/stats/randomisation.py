@@ -4,8 +4,9 @@ A permutation keeps the residuals' total, so every sum of squares follows from t
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.stats.linear_model import Hypothesis, LinearModel
 from infoshape_dask.stats.permutations import Permutations
 from infoshape_dask.stats.units import Units
+
+ALL = slice(None)  # landmarks
 
 _ROUNDING = 1e-13  # of the total sum of squares
 _FEW_ROWS = 2000
@@ -45,10 +48,13 @@ class Fit(ABC):
         """The sums of squares (directions, landmarks) along each."""
 
     @abstractmethod
-    def permuted_squares(self, hypotheses: Sequence[Hypothesis], permutations: Permutations) -> list[Array]:
-        """For each hypothesis the `squares` (permutations, directions, landmarks) of its permuted residuals.
+    def permuted_squares(
+        self, hypotheses: Sequence[Hypothesis], permutations: Permutations
+    ) -> Iterator[tuple[slice, list[Array]]]:
+        """Runs of landmarks, each with the `squares` of every hypothesis's permuted residuals there.
 
-        The directions are the tested ones and the model's basis, `gathered`.
+        Those are (permutations, directions, landmarks). The directions are the tested ones and the model's basis,
+        `gathered`.
         """
 
     @abstractmethod
@@ -75,7 +81,7 @@ class Fit(ABC):
     def randomised(self, hypotheses: Sequence[Hypothesis], permutations: Permutations) -> list[Statistics]:
         """The statistics of each hypothesis. A job keeps them as they come."""
         parts = [
-            self._statistics(each, gathered(each, self.squares(self.directions(each))[None]), self.total)
+            self._statistics(each, gathered(each, self.squares(self.directions(each))[None]), self.total, ALL)
             for each in hypotheses
         ]
         left = [self.total - self.squares(each.reduced).sum(axis=0) for each in hypotheses]
@@ -83,22 +89,31 @@ class Fit(ABC):
         if state := checkpoint.load():
             parts = [state[str(at)] for at in range(len(parts))]
         for start in range(len(parts[0]) - 1, len(permutations), step):
-            found = self.permuted_squares(hypotheses, permutations[start : start + step])
-            new = map(self._statistics, hypotheses, found, left)
-            parts = [np.vstack(pair) for pair in zip(parts, new, strict=True)]
+            runs = [
+                list(map(self._statistics, hypotheses, found, left, [some] * len(left)))
+                for some, found in self.permuted_squares(hypotheses, permutations[start : start + step])
+            ]
+            parts = [np.vstack([old, _united(new)]) for old, *new in zip(parts, *runs, strict=True)]
             checkpoint.offer(lambda parts=parts: {str(at): part for at, part in enumerate(parts)})  # type: ignore[misc]
         return [Statistics(part[:, 2:], part[:, 2:] / part[:, :1], part[:, 1]) for part in parts]
 
-    @property
+    @cached_property
     def _varies(self) -> Array:
         return np.asarray(self.residual > _ROUNDING * self.whole)
 
-    def _statistics(self, hypothesis: Hypothesis, squares: Array, total: Array) -> Array:
-        """For each permutation: what a sum of squares is divided by to give F, the peak, and the sums."""
+    def _statistics(self, hypothesis: Hypothesis, squares: Array, total: Array, some: slice) -> Array:
+        """For each permutation, over `some` landmarks: the divisor that gives F, the peak, and the sums of squares."""
         df = 1 if hypothesis.separately else len(hypothesis.tested)
-        error = (total - squares[:, -1]).clip(_ROUNDING * self.whole) * df / self.model.residual_df
-        peak = (squares[:, 0] / error).max(axis=1, where=self._varies, initial=0.0)
+        error = (total[some] - squares[:, -1]).clip(_ROUNDING * self.whole) * df / self.model.residual_df
+        peak = (squares[:, 0] / error).max(axis=1, where=self._varies[some], initial=0.0)
         return np.column_stack([error.sum(axis=1), peak, squares[:, :-1].sum(axis=2)])
+
+
+def _united(runs: list[Array]) -> Array:
+    """The statistics of all landmarks from those of some."""
+    whole: Array = np.sum(runs, axis=0)
+    whole[:, 1] = np.max([run[:, 1] for run in runs], axis=0)
+    return whole
 
 
 def precision(count: int) -> type[np.floating[Any]]:

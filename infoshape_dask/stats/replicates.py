@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +12,10 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
 from infoshape_dask import schema
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, taking
+from infoshape_dask.engine.columns import Column
+from infoshape_dask.engine.levels import in_order
+from infoshape_dask.engine.subsets import Subset
 from infoshape_dask.geometry.partitions import Labels
 from infoshape_dask.stats import twins
 
@@ -39,16 +43,11 @@ _GLANCE = 10_000  # ids at each end of a cohort, which say whether the rest are 
 class Replicates:
     """The individuals of a cohort."""
 
-    # Each specimen's individual, from 0 in order of appearance; never -1. It is lazy only if all are alone.
-    codes: columns.Column
+    codes: Column  # each specimen's individual, from 0 in order of appearance; never -1
+    count: int
     how: str = ""  # a sentence for the summary; blank if every specimen is an individual of its own
     inferred: bool = False  # from the shapes, in which a few specimens of each of many species can look alike
     column: str | None = None  # the one that names them, if one does
-
-    @property
-    def count(self) -> int:
-        """How many individuals there are."""
-        return int(self.codes.max()) + 1
 
 
 def recorded(individuals: Any) -> str | None:
@@ -63,10 +62,10 @@ def find_replicates(cohort: xr.Dataset, individuals: Any = AUTO) -> Replicates:
     ending such as `_rep2`, and those that the shapes show to be twins. A blank is an individual of its own.
     """
     count = cohort.sizes["specimen"]
-    alone = Replicates(columns.row_numbers(count, lazy=bool(columns.room(count))))
+    alone = Replicates(columns.row_numbers(count, lazy=bool(columns.room(count))), count)
     if not isinstance(individuals, str | bool | None):
         schema.require_each(cohort, individuals, "individuals", "a column's name, None, or one value")
-        return _described(schema.codes(individuals)[0], "as they were given")
+        return _described(columns.given(individuals), "as they were given")
     if (individuals := _off(individuals)) is None:
         return alone
     if individuals != AUTO:
@@ -84,43 +83,48 @@ def find_replicates(cohort: xr.Dataset, individuals: Any = AUTO) -> Replicates:
 
 
 def _from_column(cohort: xr.Dataset, name: str) -> Replicates:
-    found = _described(schema.codes(schema.column(cohort, name))[0], f"by the column {name}")
+    found = _described(columns.named(cohort, name), f"by the column {name}")
     return replace(found, column=name)
 
 
-def _described(labels: Labels, reason: str) -> Replicates:
-    codes = pd.factorize(np.where(labels < 0, -1 - np.arange(len(labels)), labels))[0].astype(np.int32)
-    count = int(codes.max()) + 1
-    sentence = f"The {len(codes):,} specimens come from {schema.counted(count, 'individual')}, {reason}."
-    return Replicates(codes, sentence if count < len(codes) else "")
+def _described(labels: Column, reason: str) -> Replicates:
+    codes, heads = in_order(labels, blanks=True)
+    sentence = (
+        f"The {len(codes):,} specimens come from {schema.counted(heads.count, 'individual')}, {reason}."
+    )
+    return Replicates(codes, heads.count, sentence if heads.count < len(codes) else "")
 
 
-def _ids(cohort: xr.Dataset, rows: slice = slice(None)) -> list[str]:
-    return [str(item) for item in cohort["specimen"].variable[rows].values]
+def _without(ending: re.Pattern[str], ids: NDArray[Any]) -> NDArray[np.object_]:
+    """With a space in front, so that no stem is blank."""
+    return np.array([" " + ending.sub("", str(item)) for item in ids], object)
 
 
-def _stems(ids: list[str], ending: re.Pattern[str]) -> NDArray[np.intp]:
-    return np.asarray(pd.factorize(np.array([ending.sub("", item) for item in ids], object))[0])
+def _stems(cohort: xr.Dataset, ending: re.Pattern[str]) -> tuple[Column, Subset]:
+    return in_order(columns.derived(partial(_without, ending), object, columns.named(cohort, "specimen")))
 
 
-def _by_marks(cohort: xr.Dataset) -> tuple[Labels, str] | None:
-    if not any(map(_MARKS.search, _ids(cohort, slice(_GLANCE)) + _ids(cohort, slice(-_GLANCE, None)))):
+def _by_marks(cohort: xr.Dataset) -> tuple[Column, str] | None:
+    ids, count = cohort.variables["specimen"].data, cohort.sizes["specimen"]
+    ends = taking.take(ids, np.r_[: min(_GLANCE, count), max(count - _GLANCE, _GLANCE) : count])
+    if not any(_MARKS.search(str(item)) for item in ends):
         return None
-    ids = _ids(cohort)
-    stems = _stems(ids, _MARKS)
-    count = stems.max() + 1
+    stems, heads = _stems(cohort, _MARKS)
     # Among plots A to T, L and R are no sides.
-    if not 1 < count < len(ids) or count - (_stems(ids, _ANY_LETTER).max() + 1) > len(ids) - count:
+    if (
+        not 1 < heads.count < count
+        or heads.count - _stems(cohort, _ANY_LETTER)[1].count > count - heads.count
+    ):
         return None
-    first, second = np.flatnonzero(stems == np.bincount(stems).argmax())[:2]
-    return stems, f"by ids such as {ids[first]} and {ids[second]}"
+    (stem,) = taking.take(stems, taking.marked(~heads.flags, 1)[0])
+    first, second = taking.take(ids, taking.marked(stems == stem, 2)[0])
+    return stems, f"by ids such as {first} and {second}"
 
 
 def _by_shapes(cohort: xr.Dataset) -> tuple[Labels, str] | None:
     if (shapes := twins.Search.of(cohort)) is None:
         return None
-    ids = _ids(cohort)
-    guesses = {"by ids that differ only in their endings": _stems(ids, _COUNTER)}
+    guesses = {"by ids that differ only in their endings": np.asarray(_stems(cohort, _COUNTER)[0])}
     if schema.ORIGINAL_ID.name in cohort:
         guesses["by ids that repeat"] = pd.factorize(schema.column(cohort, schema.ORIGINAL_ID.name))[0]
     for reason, stems in guesses.items():
@@ -132,9 +136,9 @@ def _by_shapes(cohort: xr.Dataset) -> tuple[Labels, str] | None:
     )
 
 
-def _joined(divisions: tuple[Labels, ...]) -> Labels:
+def _joined(divisions: tuple[Column, ...]) -> Column:
     """Specimens are together if any of the divisions has them so."""
     if len(divisions) == 1:
         return divisions[0]
-    firsts = [np.unique(labels, return_index=True, return_inverse=True) for labels in divisions]
+    firsts = [np.unique(np.asarray(labels), return_index=True, return_inverse=True) for labels in divisions]
     return twins.linked(np.column_stack([first[inverse] for _, first, inverse in firsts]))

@@ -1,6 +1,6 @@
 """A linear model of the aligned coordinates, fitted and randomised block by block."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import add
@@ -11,7 +11,7 @@ import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.cohorts.moments import coordinate_blocks, joined_like
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import summaries
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.columns import Column
 from infoshape_dask.engine.shape_blocks import rows_of
@@ -20,14 +20,16 @@ from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.stats.cell_sums import add_products, aligned_zeros, lanes_for
 from infoshape_dask.stats.design import Features
 from infoshape_dask.stats.group_means import GroupMeans
-from infoshape_dask.stats.linear_model import Hypothesis, LinearModel, averaging
+from infoshape_dask.stats.linear_model import Hypothesis, LinearModel
 from infoshape_dask.stats.permutations import Permutations
-from infoshape_dask.stats.randomisation import Fit, gathered, precision
+from infoshape_dask.stats.randomisation import ALL, Fit, gathered, precision
 from infoshape_dask.stats.units import Units
 
 _MOST_TURNED = 1 << 24  # coordinates
 _BATCH_BYTES = 16 << 20  # of the sums that one block gives
 _MOST_IN_BATCH = 250  # permutations: the work that a killed job can lose
+_STRIP_VALUES = 1 << 12  # residuals of a specimen in one pass
+_PIECE_VALUES = 256  # and in one call of the kernel
 _CACHED_BYTES = 256 << 10  # of the residuals, which stay in the processor's cache for all permutations
 _FEWEST_CACHED = 128  # rows
 
@@ -47,7 +49,9 @@ class ShapeFit(Fit):
     mean: Array  # (K, d) of the units
     cross: Array  # (features, K d) the products of the centred features with the coordinates
     _between: Array  # what centring took from those
-    _blocks: Blocks[tuple[Array, _Rows]]
+    _blocks: Blocks[tuple[Any, ...]]  # what `_offsets` takes
+    _block_rows: int
+    _origin: Array
 
     @classmethod
     def of(cls, cohort: xr.Dataset, units: Units, model: LinearModel) -> Self:
@@ -55,34 +59,41 @@ class ShapeFit(Fit):
         origin, features = cohort[schema.MEAN_SHAPE.name].values, model.design.features
         given = units.labels, units.weights(), units.spread(features.index), units.spread(features.value)
         blocks = coordinate_blocks(cohort).zip(*(Blocks.of(each, rows_of(cohort)) for each in given))
-        offsets = blocks.map(_offsets, origin, features.width)
-        moments = offsets.map(_moments).fold(add, "fitting the model")
+        moments = (
+            blocks.map(_offsets, origin, features.width, ALL).map(_moments).fold(add, "fitting the model")
+        )
         products, (sums,), (squares,) = np.split(moments, [-2, -1])
 
-        def mean_offsets(groups: Column) -> Array:
-            return np.asarray(mean_shapes(cohort, groups) - origin).reshape(-1, origin.size)
-
-        means = mean_offsets(units.labels) if units.are_means else None
-        if means is not None:
-            squares = np.einsum("uc,uc->c", means, means)
-        if len(model.sizes) == 1:
-            means = sums[None] / units.count
+        shapes, own = of_units(cohort, units)
+        if units.are_means:
+            squares = coordinate_blocks(shapes).map(_squares, origin).fold(add)
+        if model.group_count == 1:
+            means = sums.reshape(1, *origin.shape) / units.count
         else:
-            means = (
-                mean_offsets(units.spread(model.groups)) if means is None else averaging(model.groups) @ means
-            )
-        between = (model.means * model.sizes[:, None]).T @ means
-        total = (squares - np.einsum("g,gc,gc->c", model.sizes, means, means)).reshape(origin.shape)
+            means = mean_shapes(shapes, own.spread(model.groups)) - origin
+        between, (explained,) = np.split(model.sums.total(_between, means), [-1])
+        total = (squares - explained).reshape(origin.shape)
         whole = float(squares.sum() - sums @ sums / units.count)
         mean = origin + sums.reshape(origin.shape) / units.count
-        return cls(model, units, total.sum(axis=1), whole, mean, products - between, between, offsets)
+        return cls(
+            model,
+            units,
+            total.sum(axis=1),
+            whole,
+            mean,
+            products - between,
+            between,
+            blocks,
+            rows_of(cohort),
+            origin,
+        )
 
     @cached_property
     def _shared(self) -> Blocks[Features]:
         """Any block may need any row of the permuted design, so each worker gets it once."""
         features = self.model.design.features
         index, value = (Blocks.of(each, self.model.count) for each in (features.index, features.value))
-        return index.zip(value).map(_features, features.width).cache().select([0] * len(self._blocks))
+        return index.zip(value).map(_features, features.width).cache()
 
     def changes(self, directions: Array) -> Array:
         """The changes of shape (directions, K, d) that the model's `estimators` give."""
@@ -98,8 +109,9 @@ class ShapeFit(Fit):
     def without(self, cohort: xr.Dataset, directions: Array) -> xr.Dataset:
         """The fitted `cohort`, less the effect of that model."""
         model, slopes, rows = self.model, self.slopes(directions), rows_of(cohort)
-        centre = model.sizes @ model.means / model.count @ slopes
-        blocks = coordinate_blocks(cohort).zip(Blocks.of(self.units.labels, rows), self._shared)
+        centre = model.centre @ slopes
+        shared = self._shared.select([0] * len(self._blocks))
+        blocks = coordinate_blocks(cohort).zip(Blocks.of(self.units.labels, rows), shared)
         left = joined_like(cohort[schema.COORDINATES.name].data, blocks.map(_less, slopes, centre), rows)
         return cohort.assign(schema.COORDINATES(left))
 
@@ -112,58 +124,80 @@ class ShapeFit(Fit):
         if 2 * count > width or count * width > _MOST_TURNED:
             return self
         means = np.zeros((count, width))
-        for offsets, rows in self._blocks:
+        for offsets, rows in self._blocks.map(_offsets, self._origin, len(self.cross), ALL):
             np.add.at(means, rows.units, offsets * rows.weights[:, None])
         turned = as_cohort(np.transpose(np.linalg.qr(means.T, mode="r"))[:, None])
-        return ShapeFit.of(turned, Units.each(np.ones(count, bool)), self.model)
+        return ShapeFit.of(turned, Units.rows_of(means), self.model)
+
+    def _strip(self, hypotheses: Sequence[Hypothesis]) -> int:
+        """The landmarks of one pass."""
+        return min(max(_STRIP_VALUES // len(hypotheses) // self.mean.shape[1], 1), len(self.mean))
 
     def batch(self, hypotheses: Sequence[Hypothesis]) -> int:
         widest = max(len(self.cross) * len(hypotheses), *(len(each.tested) for each in hypotheses))
-        return int(np.clip(_BATCH_BYTES // (8 * widest * self.mean.size), 1, _MOST_IN_BATCH))
+        values = widest * self._strip(hypotheses) * self.mean.shape[1]
+        return int(np.clip(_BATCH_BYTES // (8 * values), 1, _MOST_IN_BATCH))
 
-    def permuted_squares(self, hypotheses: Sequence[Hypothesis], permutations: Permutations) -> list[Array]:
-        slopes = np.hstack([self.slopes(each.reduced) for each in hypotheses])
-        sums = self._blocks.zip(self._shared).map(_permuted, slopes, permutations).fold(add, "permuting")
-        # The blocks left the groups' means in the residuals. Permutations keep the groups, so those add a constant.
-        sums = sums[..., : slopes.shape[1]] - (
-            np.tile(self._between, len(hypotheses)) - self.model.between @ slopes
-        )
-        found = []
-        for each, part in zip(hypotheses, np.split(sums, len(hypotheses), axis=2), strict=True):
-            squares = np.square(self.directions(each) @ part).reshape(len(part), -1, *self.mean.shape)
-            found.append(gathered(each, squares @ np.ones(self.mean.shape[1])))
-        return found
+    def permuted_squares(
+        self, hypotheses: Sequence[Hypothesis], permutations: Permutations
+    ) -> Iterator[tuple[slice, list[Array]]]:
+        """Wide blocks have too few rows to be worth their sums. So a pass takes a strip of several at a time."""
+        strip, dim = self._strip(hypotheses), self.mean.shape[1]
+        every_slope = [self.slopes(each.reduced) for each in hypotheses]
+        together = max(_FEWEST_CACHED // self._block_rows, 1)
+        for start in range(0, len(self.mean), strip):
+            some = slice(start * dim, (start + strip) * dim)
+            slopes = np.hstack([each[:, some] for each in every_slope])
+            blocks = self._blocks.map(_offsets, self._origin, len(self.cross), slice(start, start + strip))
+            blocks = blocks.regrouped(len(blocks), 1, together, _stacked) if together > 1 else blocks
+            given = self._shared.select([0] * len(blocks)), permutations.for_blocks(len(blocks))
+            sums = blocks.zip(*given).map(_permuted, slopes).fold(add, "permuting")
+            # The blocks left the groups' means in the residuals. Permutations keep the groups, so those add a constant.
+            sums = np.concatenate(sums, axis=2)[..., : slopes.shape[1]]
+            sums -= np.tile(self._between[:, some], len(hypotheses)) - self.model.between @ slopes
+            found = []
+            for each, part in zip(hypotheses, np.split(sums, len(hypotheses), axis=2), strict=True):
+                squares = np.square(self.directions(each) @ part).reshape(-1, dim) @ np.ones(dim)
+                found.append(gathered(each, squares.reshape(len(part), -1, part.shape[2] // dim)))
+            yield slice(start, start + strip), found
 
 
 def as_cohort(values: Column) -> xr.Dataset:
     """Shapes or other values (n, K, d) with as much of a cohort as a fit reads."""
-    mean = columns.folded(partial(np.sum, axis=0), add, values) / len(values)
+    mean = summaries.folded(partial(np.sum, axis=0, dtype=float), add, values) / len(values)
     return xr.Dataset(schema.COORDINATES(values) | schema.MEAN_SHAPE(mean))
 
 
-def mean_shapes(cohort: xr.Dataset, groups: Column) -> Array:
+def mean_shapes(cohort: xr.Dataset, groups: Column) -> Column:
     """The mean shape of each of the `groups`."""
     plain = cohort.drop_vars(schema.COVARIANCE.name, errors="ignore")
-    return GroupMeans.of(plain, groups, int(columns.extent(groups)[1]) + 1, False).coordinates
+    return GroupMeans.of(plain, groups, int(summaries.extent(groups)[1]) + 1, False).coordinates
 
 
 def of_units(cohort: xr.Dataset, units: Units) -> tuple[xr.Dataset, Units]:
     """A cohort with one specimen for each of the `units`, and its own units. Without replicates, it itself."""
     if not units.are_means:
         return cohort, units
-    return as_cohort(mean_shapes(cohort, units.labels)), Units.each(np.ones(units.count, bool))
+    means = mean_shapes(cohort, units.labels)
+    return as_cohort(means), Units.rows_of(means)
 
 
 def _features(block: tuple[Any, ...], width: int) -> Features:
     return Features(block[0], block[1], width)
 
 
-def _offsets(block: tuple[Any, ...], origin: Array, width: int) -> tuple[Array, _Rows]:
-    kept = block[1] >= 0
+def _offsets(block: tuple[Any, ...], origin: Array, width: int, landmarks: slice) -> tuple[Array, _Rows]:
+    kept, block = block[1] >= 0, (block[0][:, landmarks], *block[1:])
     coordinates, units, weights, index, value = block if kept.all() else (each[kept] for each in block)
-    return (coordinates - origin).reshape(-1, origin.size), _Rows(
-        units, weights, Features(index, value, width)
-    )
+    offsets = (coordinates - origin[landmarks]).reshape(-1, origin[landmarks].size)
+    return offsets, _Rows(units, weights, Features(index, value, width))
+
+
+def _stacked(_: slice, blocks: Iterable[tuple[Array, _Rows]]) -> tuple[Array, _Rows]:
+    offsets, rows = zip(*blocks, strict=True)
+    parts = ((each.units, each.weights, each.features.index, each.features.value) for each in rows)
+    units, weights, index, value = map(np.concatenate, zip(*parts, strict=True))
+    return np.concatenate(offsets), _Rows(units, weights, Features(index, value, rows[0].features.width))
 
 
 def _less(block: tuple[Any, ...], slopes: Array, centre: Array) -> Array:
@@ -171,6 +205,17 @@ def _less(block: tuple[Any, ...], slopes: Array, centre: Array) -> Array:
     return np.asarray(
         coordinates - (features.take(units).matrix() @ slopes - centre).reshape(coordinates.shape)
     )
+
+
+def _squares(shapes: Array, origin: Array) -> Array:
+    offsets = (shapes - origin).reshape(len(shapes), -1)
+    return np.asarray(np.einsum("uc,uc->c", offsets, offsets))
+
+
+def _between(sums: Any, sizes: Array, means: Array) -> Array:
+    """What some groups' mean offsets account for: of the products with the features, and below that of the squares."""
+    means = means.reshape(len(means), -1)
+    return np.vstack([sums.T @ means, np.einsum("g,gc,gc->c", sizes[:, 0], means, means)])
 
 
 def _moments(block: tuple[Array, _Rows]) -> Array:
@@ -182,16 +227,24 @@ def _moments(block: tuple[Array, _Rows]) -> Array:
     )
 
 
-def _permuted(block: tuple[Any, ...], slopes: Array, permutations: Permutations) -> Array:
-    """The permuted features' products with the residuals of several models, whose `slopes` lie side by side."""
-    (offsets, rows), features = block
-    width, dtype = lanes_for(slopes.shape[1]), precision(len(features.index))
+def _permuted(block: tuple[Any, ...], slopes: Array) -> Array:
+    """The permuted features' products with the residuals of several models, whose `slopes` lie side by side.
+
+    They are (pieces, permutations, features, a piece's columns).
+    """
+    (offsets, rows), features, permutations = block
+    pieces, dtype = -(-slopes.shape[1] // _PIECE_VALUES), precision(len(features.index))
+    width = lanes_for(-(-slopes.shape[1] // pieces))
     step = max(_CACHED_BYTES // (np.dtype(dtype).itemsize * width), _FEWEST_CACHED)
-    sums = aligned_zeros((len(permutations), features.width, width), dtype)
+    sums = aligned_zeros((pieces, len(permutations), features.width, width), dtype)
     padded = aligned_zeros((min(step, len(offsets)), width), dtype)
     for some in (slice(start, start + step) for start in range(0, len(offsets), step)):
         residuals = np.tile(offsets[some], slopes.shape[1] // offsets.shape[1])
         residuals -= rows.features.take(some).matrix() @ slopes
-        padded[: len(residuals), : slopes.shape[1]] = residuals * rows.weights[some, None]
-        add_products(padded, permutations.of_rows(rows.units[some]), features, sums)
+        residuals *= rows.weights[some, None]
+        places = permutations.of_rows(rows.units[some])
+        for piece in range(pieces):
+            part = residuals[:, piece * width : (piece + 1) * width]
+            padded[: len(part), : part.shape[1]] = part
+            add_products(padded, places, features, sums[piece])
     return sums.astype(float, copy=False)

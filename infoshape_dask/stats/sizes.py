@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.cohorts.flags import FEW, named
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, taking
 from infoshape_dask.engine.columns import Column
 from infoshape_dask.engine.shape_blocks import gather, rows_of, shape_blocks
 from infoshape_dask.errors import InfoshapeError
@@ -101,9 +101,9 @@ def comparable_sizes(
     for column in sorted(names, key=lambda name: name != first):
         values = sizes_in(cohort, column)
         far = (np.log(values / greatest) > _JUMP) | (np.log(least / values) > _JUMP)
-        if not len(row := columns.marked(far, 1)[0]):
+        if not len(row := taking.marked(far, 1)[0]):
             return values
-        ids, size = named(cohort, far, FEW)[0], columns.take(values, row)[0]
+        ids, size = named(cohort, far, FEW)[0], taking.take(values, row)[0]
         cause = (
             f"specimen {ids} has a size such as {size:.3g}, and those that were "
             f"fitted lie between {least:.3g} and {greatest:.3g}. Give all in one unit, at their own size"
@@ -142,7 +142,7 @@ def _fault(cohort: xr.Dataset, column: str) -> tuple[str, tuple[int, ...]]:
         if count <= _MOST_JUDGED
         else np.unique(np.random.default_rng(0).integers(count, size=_MOST_JUDGED))
     )
-    logs = _logs(column, *columns.take_all(given, rows))
+    logs = _logs(column, *taking.take_all(given, rows))
     known = np.sort(logs[np.isfinite(logs)])
     if not len(known):
         return "no specimen has a size", ()
@@ -151,7 +151,7 @@ def _fault(cohort: xr.Dataset, column: str) -> tuple[str, tuple[int, ...]]:
         sides = rows[logs <= small[-1]], rows[logs >= large[0]]
         if large[0] - small[-1] > _JUMP or (_two_sets(small, large) and _alike(cohort, *sides)):
             sign, border = 1 if len(large) < len(small) else -1, (small[-1] + large[0]) / 2
-            odd = columns.marked(columns.derived(partial(_beyond, column, border, sign), bool, *given))[0]
+            odd = taking.marked(columns.derived(partial(_beyond, column, border, sign), bool, *given))[0]
             return (
                 f"{schema.counted(len(odd), 'specimen')} may be in another unit, being "
                 f"{np.exp(np.median(large) - np.median(small)):,.1f} times {'larger' if sign > 0 else 'smaller'} "

@@ -10,16 +10,15 @@ from typing import Literal
 
 import numpy as np
 
+from infoshape_dask.engine import columns, summaries
 from infoshape_dask.engine.columns import Column
-from infoshape_dask.engine.levels import combined
-from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.tallies import Labels
+from infoshape_dask.engine.levels import combined, ranks
 from infoshape_dask.stats.design import Design
 from infoshape_dask.stats.formula import Formula, Term
 from infoshape_dask.stats.linear_model import LinearModel
 from infoshape_dask.stats.predictors import Predictor
 from infoshape_dask.stats.replicates import Replicates
-from infoshape_dask.stats.units import Units, is_constant, members
+from infoshape_dask.stats.units import Units
 
 _MOST_SHARES = 20  # levels of a factor whose shares in each individual are adjusted for
 
@@ -31,28 +30,27 @@ class Stratum:
     kind: Literal["between", "within", "specimens"]  # the first two are of individuals
     tested: tuple[Term, ...]
     units: Units
-    runs: Labels | int  # in which the units are exchanged, as `Permutations` takes them
+    runs: Column  # in which the units are exchanged, as `Permutations` takes them
     model: LinearModel
 
 
 def strata(formula: Formula, kept: Column, replicates: Replicates, blocks: Predictor | None) -> list[Stratum]:
-    """The strata that have terms to test, the coarsest first. Permutations stay within `blocks`.
-
-    With those or with replicates, no column may be lazy.
-    """
+    """The strata that have terms to test, the coarsest first. Permutations stay within `blocks`."""
     if not (blocks or replicates.how):
         units = Units.each(kept)
         return [Stratum("specimens", formula.terms, units, units.count, LinearModel(_design(formula, units)))]
-    block, rows = combined(kept, *([blocks.values] if blocks else [])), np.arange(len(kept))
-    individuals = combined(kept, np.asarray(replicates.codes))
-    named = {replicates.column, blocks and blocks.column}
-    replicated = individuals.max() + 1 < kept.sum()
+    block = Units.of(combined(kept, *([blocks.values] if blocks else [])))
+    rows = columns.row_numbers(len(kept), columns.is_lazy(kept))
+    individuals = Units.of(combined(kept, replicates.codes)) if replicates.how else Units.each(kept)
+    named, replicated = {replicates.column, blocks and blocks.column}, individuals.are_means
     if blocks and not replicated:
         others = (each for each in formula.predictors.values() if each.column not in named)
         # What is constant within blocks can only be tested between them.
-        individuals = block if any(is_constant(each.values, block) for each in others) else individuals
-    if individuals.max() + 1 == kept.sum():
-        return [_stratum("specimens", formula, formula.terms, combined(kept, block, rows), block)]
+        individuals = block if any(block.agree_in(each.values) for each in others) else individuals
+    if not individuals.are_means:
+        return [
+            _stratum("specimens", formula, formula.terms, combined(kept, block.labels, rows), block.labels)
+        ]
     # Otherwise a factor with one individual at each level would be tested on the replicates.
     own = {
         name
@@ -65,39 +63,42 @@ def strata(formula: Formula, kept: Column, replicates: Replicates, blocks: Predi
     outer = plain.only(term for term in plain.terms if term not in inner)
     found = []
     if outer.terms:
-        nested = is_constant(block, individuals) and block.max() < individuals.max()
-        runs = block if nested else np.zeros_like(block)
-        units = combined(kept, runs, individuals, *_factor_values(outer))
+        nested = block.count < individuals.count and individuals.agree_in(block.labels)
+        runs = block.labels if nested else np.zeros_like(block.labels)
+        units = combined(kept, runs, individuals.labels, *_factor_values(outer))
         nuisance = Formula.of(*(share for each in varying for share in _shares(each)))
         model = Formula(nuisance.terms + outer.terms, nuisance.predictors | outer.predictors)
         found.append(_stratum("between", model, outer.terms, units, runs))
     if inner:
-        runs = combined(kept, individuals, block)
+        runs = combined(kept, individuals.labels, block.labels)
         apart = [*_factor_values(plain), *(each.values for each in varying)] if replicated else [rows]
-        found.append(_stratum("within", plain, inner, combined(kept, runs, *apart), runs, individuals))
+        found.append(_stratum("within", plain, inner, combined(kept, runs, *apart), runs, individuals.labels))
     if own:
         tested = tuple(term for term in formula.terms if term not in plain.terms)
-        found.append(_stratum("specimens", formula, tested, combined(kept, block, rows), block))
+        found.append(_stratum("specimens", formula, tested, combined(kept, block.labels, rows), block.labels))
     return found
 
 
-def varies_within(predictor: Predictor, individuals: Labels) -> bool:
+def varies_within(predictor: Predictor, individuals: Units) -> bool:
     """Whether a predictor varies more within individuals than between them, as a side does and a size does not."""
-    values, own = predictor.values[individuals >= 0], individuals[individuals >= 0]
-    if predictor.levels is None:
-        return bool(np.var(values - predictor.on(Units.of(individuals)).values[own]) > np.var(values) / 2)
-    mixed = np.bincount(own, values != values[members(own)][own]) > 0
-    return bool(mixed[own].mean() > 0.5)
+    if predictor.levels is not None:
+        mixed = summaries.mean(individuals.sizes * individuals.mixed(predictor.values))[0]
+        return mixed * individuals.count > individuals.specimens / 2
+    offsets, _, deviation = summaries.standardised(
+        np.where(individuals.labels >= 0, predictor.values, np.nan)
+    )
+    between = summaries.mean(individuals.sizes * np.square(individuals.means(offsets)))[0] * individuals.count
+    return between < individuals.specimens * deviation**2 / 2
 
 
-def _is_partition(predictor: Predictor, groups: Labels) -> bool:
+def _is_partition(predictor: Predictor, groups: Units) -> bool:
     """Whether it is a factor whose levels are the `groups`."""
-    if predictor.levels is None or not is_constant(predictor.values, groups):
+    if len(predictor.levels or ()) < groups.count or not groups.agree_in(predictor.values):
         return False
-    return len(np.unique(predictor.values[members(groups)])) == int(groups.max()) + 1
+    return ranks(groups.shared(predictor.values))[1] == groups.count
 
 
-def _factor_values(formula: Formula) -> list[Array]:
+def _factor_values(formula: Formula) -> list[Column]:
     return [each.values for each in formula.predictors.values() if each.levels is not None]
 
 
@@ -115,13 +116,13 @@ def _stratum(
     kind: Literal["between", "within", "specimens"],
     formula: Formula,
     tested: tuple[Term, ...],
-    units: Labels,
-    runs: Labels,
-    groups: Labels | None = None,
+    units: Column,
+    runs: Column,
+    groups: Column = None,
 ) -> Stratum:
-    rows, own = members(units), Units.of(units)
-    model = LinearModel(_design(formula, own), None if groups is None else groups[rows])
-    return Stratum(kind, tested, own, runs[rows], model)
+    own = Units.of(units)
+    model = LinearModel(_design(formula, own), None if groups is None else own.shared(groups))
+    return Stratum(kind, tested, own, own.shared(runs), model)
 
 
 def _design(formula: Formula, units: Units) -> Design:

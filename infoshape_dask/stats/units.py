@@ -1,30 +1,28 @@
 """What a linear model counts as one observation: a specimen, or the mean of several."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, grouped, summaries
 from infoshape_dask.engine.columns import Column
 from infoshape_dask.engine.subsets import Subset
-from infoshape_dask.geometry.partitions import group_sizes
-from infoshape_dask.geometry.tallies import Labels
 
 
 @dataclass(frozen=True)
 class Units:
-    """A cohort's units. Only those that are single specimens in their own order can be lazy."""
+    """A cohort's units. In a large job, the values of very many are lazy like those of the specimens."""
 
     labels: Column  # each specimen's unit from 0, or -1
     count: int
-    single: Subset | None = None
+    single: Subset | None = None  # where they are single specimens in their own order
 
     @classmethod
-    def of(cls, labels: Labels) -> Self:
+    def of(cls, labels: Column) -> Self:
         """From `labels` that leave no unit empty."""
-        return cls(labels, int(labels.max()) + 1)
+        return cls(labels, int(summaries.extent(labels)[1]) + 1)
 
     @classmethod
     def each(cls, kept: Column) -> Self:
@@ -32,40 +30,54 @@ class Units:
         single = Subset(kept)
         return cls(single.numbers(), single.count, single)
 
+    @classmethod
+    def rows_of(cls, values: Column) -> Self:
+        """One for each row of some `values`."""
+        return cls.each(columns.row_numbers(len(values), columns.is_lazy(values)) >= 0)
+
+    @cached_property
+    def specimens(self) -> int:
+        """How many are in the units."""
+        return self.count if self.single else summaries.count(self.labels >= 0)
+
     @property
     def are_means(self) -> bool:
         """Whether any has several specimens."""
-        return not self.single and bool(np.count_nonzero(self.labels >= 0) > self.count)
+        return self.specimens > self.count
+
+    @cached_property
+    def sizes(self) -> Column:
+        """Each unit's specimens."""
+        return grouped.sizes(self.labels, self.count)
 
     def weights(self) -> Column:
         """Each specimen's in the mean of its unit."""
-        return np.ones_like(self.labels, float) if self.single else self.spread(1 / group_sizes(self.labels))
+        return self.spread(1 / self.sizes) if self.are_means else np.ones_like(self.labels, float)
 
     def means(self, values: Column) -> Column:
-        """Each unit's mean of its specimens' numbers."""
+        """Each unit's mean of its specimens' numbers, or rows of them."""
         if self.single:
             return self.single.of(values)
-        return group_sizes(self.labels, weights=values) / group_sizes(self.labels)
+        sums = grouped.reduced(np.add, self.labels, self.count, values.astype(float))
+        return sums / (self.sizes[:, None] if values.ndim > 1 else self.sizes)
 
     def shared(self, values: Column) -> Column:
-        """Each unit's value, of a column in which its specimens agree."""
-        return self.single.of(values) if self.single else columns.take(values, members(self.labels))
+        """Each unit's value, of numbers or codes in which its specimens agree."""
+        return (
+            self.single.of(values)
+            if self.single
+            else grouped.reduced(np.fmax, self.labels, self.count, values)
+        )
+
+    def mixed(self, values: Column) -> Column:
+        """Whether each unit has two different numbers among its `values`."""
+        ends = self.shared(columns.side_by_side(float, values, -values))
+        return ends[:, 0] != -ends[:, 1]
+
+    def agree_in(self, values: Column) -> bool:
+        """Whether no unit is `mixed`."""
+        return not summaries.count(self.mixed(values))
 
     def spread(self, values: Column) -> Column:
         """Each specimen's value, from its unit's; -1 if it has no unit."""
-        if self.single:
-            return self.single.spread(values)
-        return np.concatenate([values, np.full_like(values[:1], -1)])[self.labels]
-
-
-def members(groups: Labels) -> NDArray[np.intp]:
-    """One row of each of the `groups`, of which none is empty."""
-    rows, found = np.flatnonzero(groups >= 0), np.empty(groups.max() + 1, np.intp)
-    found[groups[rows]] = rows
-    return found
-
-
-def is_constant(values: NDArray[np.generic], groups: Labels) -> bool:
-    """Whether no group has two different `values`."""
-    kept = groups >= 0
-    return bool(np.array_equal(values[kept], values[members(groups)][groups[kept]]))
+        return self.single.spread(values) if self.single else grouped.spread(values, self.labels)

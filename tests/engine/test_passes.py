@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import infoshape_dask as isd
-from infoshape_dask.engine import checkpoints, columns, joins
+from infoshape_dask.engine import checkpoints, columns, grouped, joins, summaries, taking
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import sample_rows
 from infoshape_dask.engine.tiles import Strip
@@ -115,14 +115,14 @@ def test_stored_text_is_taken_copied_and_tabulated_without_being_decoded(tmp_pat
         isd.save(isd.load(tmp_path / "first"), tmp_path / "copy")
     column = isd.load(tmp_path / "copy").note.data
     assert_array_equal(column, texts)
-    assert_array_equal(columns.take(column, [33, 3, 1]), texts[[33, 3, 1]])
-    assert_array_equal(columns.marked(column)[0], np.flatnonzero(texts != ""))
+    assert_array_equal(taking.take(column, [33, 3, 1]), texts[[33, 3, 1]])
+    assert_array_equal(taking.marked(column)[0], np.flatnonzero(texts != ""))
     written = [cell for block in columns.cheapest(column, 8) for cell in cells(block[1:]).to_pylist()]
     guarded = {"=1": "'=1", 'a,"b': '"a,""b"'}
     assert written == [guarded.get(text, text) for row, text in enumerate(texts) if row % 8]
     (tmp_path / "copy/note/c/1").write_bytes(b"rotten")
     for use in (
-        lambda: columns.marked(column),
+        lambda: taking.marked(column),
         lambda: isd.save(isd.load(tmp_path / "copy"), tmp_path / "third"),
     ):
         with pytest.raises(isd.InfoshapeError, match="chunk c/1 fails its checksum"):
@@ -149,12 +149,12 @@ def test_lazy_columns_answer_as_arrays_do(labels, rows, most):
     flags = columns.derived(np.signbit, bool, column)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(columns, "ROWS", 4)
-        assert columns.count(flags) == (labels < 0).sum()
-        assert_array_equal(columns.sizes(column), np.bincount(labels[labels >= 0]))
+        assert summaries.count(flags) == (labels < 0).sum()
+        assert_array_equal(grouped.sizes(column), np.bincount(labels[labels >= 0]))
         assert_array_equal(sample_rows(flags, most), sample_rows(labels < 0, most))
-    assert_array_equal(columns.take(column, picked), labels[picked])
-    assert_array_equal(columns.marked(flags, most)[0], np.flatnonzero(labels < 0)[:most])
-    listed, (renumbered, order) = [*labels.tolist(), *range(6)], columns.largest_first(column, 6)
+    assert_array_equal(taking.take(column, picked), labels[picked])
+    assert_array_equal(taking.marked(flags, most)[0], np.flatnonzero(labels < 0)[:most])
+    listed, (renumbered, order) = [*labels.tolist(), *range(6)], grouped.largest_first(column, 6)
     assert order.tolist() == sorted(range(6), key=lambda old: (-listed.count(old), listed.index(old)))
     assert_array_equal(np.append(order, -1)[renumbered], labels)
 
@@ -164,9 +164,8 @@ def _measured(rows):
 
 
 def test_a_large_job_keeps_its_columns_with_the_workers(tmp_path, workers, monkeypatch):
-    monkeypatch.setattr(joins, "_HEAP", 16)
     monkeypatch.setattr(columns, "ROWS", 16)
-    with large_job(tmp_path):
+    with large_job(tmp_path), dask.config.set({"infoshape.shared-groups": 2}):
         found, total = columns.kept_and_folded(Blocks.ranges(50, 8).map(_measured), add, 8, 50, "measuring")
         copies, firsts = joins.repeats(found["digest"])
         text = columns.scattered(50, [3, 40], ["a", "b"], "")
@@ -174,8 +173,8 @@ def test_a_large_job_keeps_its_columns_with_the_workers(tmp_path, workers, monke
     assert all(isinstance(column, da.Array) for column in (*found.values(), text))
     assert_array_equal(found["square"], np.arange(50) ** 2)
     assert (copies.tolist(), firsts.tolist()) == (list(range(38, 50)), list(range(1, 13)))
-    assert columns.marked(text)[0].tolist() == [3, 40]
-    assert columns.take(text, [40, 4]).tolist() == ["b", ""]
+    assert taking.marked(text)[0].tolist() == [3, 40]
+    assert taking.take(text, [40, 4]).tolist() == ["b", ""]
 
 
 def test_a_checkpoint_keeps_lazy_arrays_and_notices_their_damage(tmp_path):

@@ -4,6 +4,7 @@ import dask.array
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import infoshape_dask as isd
 from infoshape_dask.cohorts.selection import select
@@ -88,9 +89,60 @@ def test_every_linear_analysis_gives_the_same_from_lazy_columns(tmp_path, monkey
     assert (tmp_path / "lazy/specimens.csv").read_bytes() == (tmp_path / "held/specimens.csv").read_bytes()
 
 
+FEW = {"permutations": 19}
+REPLICATED = {
+    "classify": {"labels": "site", "folds": 2},
+    "anova": {"formula": "site * side + age", **FEW},
+    "paired": {"analysis": "anova", "formula": "side", "within": "wing", "individuals": None, **FEW},
+    "allometry": {"by": "site", **FEW},
+    "disparity": {"by": "side", **FEW},
+    "pls": {"columns": ["age"], **FEW},
+    "asymmetry": {"individuals": "wing", "side": "side", **FEW},
+    "object": {"analysis": "asymmetry", "individuals": "auto", "pairs": [[1, 2], [3, 4]], **FEW},
+    "adjust": {"covariates": ["age"], "within": "wing"},
+    "average": {"by": ["fly", "side"], "pattern": "(?P<fly>.+)_[LR]", "variances": True},
+    "kmeans": {"clusters": 2},
+}
+
+
+def replicated_study(folder, count):
+    """Individuals with two sides, of which some are missing and most were digitised twice, in no order."""
+    rng = np.random.default_rng(0)
+    owner, side, repeat = np.unravel_index(rng.permutation(count + count // 5)[:count], (count, 2, 2))
+    mean = np.array([[-1, 0], [1, 0], [-2, 2], [2, 2], [0, 3]])
+    x = mean + rng.normal(0, 0.05, (count, 5, 2))[owner] + rng.normal(0, 0.02, (count, 5, 2))
+    x[7], x[50::97, 1] = x[7] + rng.normal(0, 0.6, (5, 2)), np.nan
+    names = np.array([f"fly{number}" for number in owner], object)
+    sides = np.array(["L", "R"], object)[side]
+    columns = {
+        "wing": np.where(rng.random(count) < 0.02, "", names),
+        "side": sides,
+        "site": np.array(["Łódź", "b", "a"], object)[owner % 3],
+        "age": rng.normal(size=count),
+    }
+    cohort = isd.from_array(x, specimens=names + "_" + sides + np.array(["_rep1", "_rep2"], object)[repeat])
+    isd.save(cohort.assign({name: ("specimen", values) for name, values in columns.items()}), folder / "in")
+    return {"input": str(folder / "in"), "analyses": REPLICATED}
+
+
+def test_many_individuals_give_the_same_when_workers_keep_them(tmp_path, monkeypatch, caplog):
+    job = replicated_study(tmp_path, 200)
+    held = isd.run(job | {"output": str(tmp_path / "held")})
+    monkeypatch.setattr("infoshape_dask.jobs.stages._HELD_BYTES", 0)
+    with dask.config.set({"infoshape.held-specimens": 0, "infoshape.shared-groups": 16}):
+        lazy = isd.run(job | {"output": str(tmp_path / "lazy")})
+    assert "could not" not in caplog.text
+    assert lazy.record.summary == held.record.summary
+    for name in REPLICATED:
+        xr.testing.assert_allclose(lazy[name], held[name], atol=1e-9)
+    for table in ("specimens.csv", "asymmetry.individuals.csv"):
+        pd.testing.assert_frame_equal(*(pd.read_csv(tmp_path / name / table) for name in ("held", "lazy")))
+
+
 @pytest.mark.slow
-def test_no_column_of_a_large_job_comes_to_the_driver(tmp_path, workers, monkeypatch, caplog):
-    job, lengths, compute = study(tmp_path, 260_000), [], dask.array.Array.compute
+@pytest.mark.parametrize(("make", "count"), [(study, 260_000), (replicated_study, 900_000)])
+def test_no_column_of_a_large_job_comes_to_the_driver(tmp_path, workers, monkeypatch, caplog, make, count):
+    job, lengths, compute = make(tmp_path, count), [], dask.array.Array.compute
 
     def watched(array, **options):
         lengths.append(max(array.shape, default=0))
@@ -98,8 +150,8 @@ def test_no_column_of_a_large_job_comes_to_the_driver(tmp_path, workers, monkeyp
 
     monkeypatch.setattr(dask.array.Array, "compute", watched)
     monkeypatch.setattr("infoshape_dask.jobs.stages._HELD_BYTES", 1 << 20)
-    results = isd.run(job | {"output": str(tmp_path / "out")})
-    assert 0 < max(lengths) < results.cohort.sizes["specimen"] / 2
+    isd.run(job | {"output": str(tmp_path / "out")})
+    assert 0 < max(lengths) < 100_000
     assert "could not" not in caplog.text
 
 

@@ -13,7 +13,8 @@ from infoshape_dask.analyses import ANALYSES, analysis_class
 from infoshape_dask.analyses.base import Analysis, Context
 from infoshape_dask.analyses.clustering.numbering import by_position, changes, numbered_like
 from infoshape_dask.analyses.preparation.align import aligned
-from infoshape_dask.engine import columns
+from infoshape_dask.cohorts.flags import fitted_flags
+from infoshape_dask.engine import grouped, taking
 from infoshape_dask.engine.shape_blocks import sample_rows
 from infoshape_dask.io.location import Place
 from infoshape_dask.options import Source
@@ -68,7 +69,7 @@ class Labeller(Analysis):
 
         labels, distances = (by_position(model)[item.name].data for item in (schema.LABEL, schema.DISTANCE))
         rows = sample_rows(labels >= 0, schema.INDEXED_SPECIMENS)
-        sizes, distances = columns.sizes(labels)[columns.take(labels, rows)], columns.take(distances, rows)
+        sizes, distances = grouped.sizes(labels)[taking.take(labels, rows)], taking.take(distances, rows)
         shared = sizes > 1
         return atypical_cut(distances[shared] * sizes[shared] / (sizes[shared] - 1))
 
@@ -111,7 +112,7 @@ class Clustering(Labeller):
         if not isinstance(individuals, str | None):
             cohort = cohort.assign(individuals=("specimen", find_replicates(cohort, individuals).codes))
         result = self.with_gaps(self.fit(cohort, **more), cohort, self.individuals)
-        result = result.assign(reference(cohort, columns.fitted(cohort)))
+        result = result.assign(reference(cohort, fitted_flags(cohort)))
         return numbered_like(result, self.like if like is None else like)
 
     def run(self, cohort: xr.Dataset, job: Context) -> xr.Dataset:

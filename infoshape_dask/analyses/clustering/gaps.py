@@ -11,7 +11,7 @@ from infoshape_dask.analyses.clustering.separation import CLEAR, FEWEST, Evidenc
 from infoshape_dask.analyses.clustering.student_mixture.consensus import learnt_space
 from infoshape_dask.analyses.clustering.student_mixture.sampling import POOL, SAMPLE, Pool, sampled
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, grouped, taking
 from infoshape_dask.engine.blocks import run
 from infoshape_dask.engine.scheduling import working_on
 from infoshape_dask.engine.shape_blocks import sample_rows
@@ -53,13 +53,13 @@ def _drawn(
 ) -> tuple[Pool, Labels]:
     """Enough specimens to see the smallest cluster, and their labels. Outliers count only in a cluster of them."""
     labels, clusters = result[schema.LABEL.name].data, min(result.sizes["cluster"], _MOST_MEASURED)
-    sizes = columns.sizes(labels, clusters)
+    sizes = grouped.sizes(labels, clusters)
     wanted = np.clip(_OF_THE_SMALLEST * sizes.sum() // max(sizes[:clusters].min(), 1), _LEAST_SAMPLE, POOL)
     rows = sampled(
         cohort, columns.derived(partial(_among_first, clusters), bool, labels), int(wanted), clusters, 0
     )
     pool = Pool.of(cohort, rows, individuals, space.size if space else None)
-    labels = columns.take(labels, rows)
+    labels = taking.take(labels, rows)
     kept = ~pool.outliers | (group_sizes(labels[~pool.outliers], clusters) < FEWEST)[labels]
     return pool.take(kept), labels[kept]
 
@@ -102,7 +102,7 @@ def in_parts(count: int) -> str:
 
 def _cluster_sizes(result: xr.Dataset, most: int = 12) -> str:
     """Such as "2 clusters, of 945 and 934 specimens"."""
-    members = columns.sizes(result.variables[schema.LABEL.name].data)
+    members = grouped.sizes(result.variables[schema.LABEL.name].data)
     sizes = [f"{size:,}" for size in sorted(members, reverse=True) if size]
     listed = sizes if len(sizes) <= most else [*sizes[:most], "fewer"]
     text = " and ".join(filter(None, [", ".join(listed[:-1]), listed[-1]]))

@@ -18,9 +18,10 @@ from infoshape_dask.analyses.distances.flags import with_flagged
 from infoshape_dask.analyses.distances.measure import MetricOptions, MetricRecord, variants
 from infoshape_dask.analyses.distances.nearest import nearest
 from infoshape_dask.analyses.preparation.align import aligned
+from infoshape_dask.cohorts.flags import fitted_flags
 from infoshape_dask.engine import checkpoints
 from infoshape_dask.engine.blocks import run
-from infoshape_dask.engine.columns import largest_first
+from infoshape_dask.engine.grouped import largest_first
 from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows, shape_blocks
 from infoshape_dask.engine.small_matrix import square_matrix
 from infoshape_dask.engine.tiles import strips
@@ -51,7 +52,7 @@ class KMedoids(MetricOptions, Clustering):
 
     def fit(self, cohort: xr.Dataset) -> xr.Dataset:
         cohort = aligned(cohort)
-        fitted, metric = schema.fitted(cohort, self.clusters), self.measure(cohort)
+        fitted, metric = np.asarray(fitted_flags(cohort, self.clusters)), self.measure(cohort)
         found = checkpoints.once("medoids", lambda: self._search(cohort, fitted, metric))
         rows = found["rows"]
         medoids = gather(shape_blocks(cohort), rows_of(cohort), rows)

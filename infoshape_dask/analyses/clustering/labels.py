@@ -8,7 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from infoshape_dask import schema
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, grouped
 from infoshape_dask.engine.columns import Column
 from infoshape_dask.engine.levels import recoded
 from infoshape_dask.engine.subsets import Subset
@@ -47,7 +47,7 @@ def lazy_grouping(cohort: xr.Dataset, labels: Any, option: str, most: int) -> Gr
         raise InfoshapeError(
             f"{option} has {len(names):,} different values among the complete specimens{limit}"
         )
-    return Grouping(complete.spread(codes), _storable(names), columns.sizes(codes, len(names)))
+    return Grouping(complete.spread(codes), _storable(names), grouped.sizes(codes, len(names)))
 
 
 def _storable(names: NDArray[Any]) -> NDArray[Any]:
@@ -91,4 +91,4 @@ def agreement(labels: Labels, clusters: int, known: Grouping) -> Agreement:
 def by_name(names: NDArray[Any], codes: Column) -> Column:
     """The groups' names for `codes`. A specimen that was left out has a blank, NaN or -1."""
     blank = {"i": schema.LEFT_OUT, "f": np.nan}.get(names.dtype.kind, "")
-    return columns.by_label(np.append(names, np.array(blank, names.dtype)), codes)
+    return grouped.by_label(np.append(names, np.array(blank, names.dtype)), codes)

@@ -20,7 +20,7 @@ from infoshape_dask.analyses.clustering.student_mixture.points import (
 from infoshape_dask.analyses.clustering.student_mixture.sampling import shapes_at
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
 from infoshape_dask.cohorts.moments import coordinate_blocks
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, taking
 from infoshape_dask.engine.blocks import run
 from infoshape_dask.engine.scheduling import working_on
 from infoshape_dask.engine.shape_blocks import rows_of, sample_rows
@@ -64,8 +64,8 @@ def novel(model: xr.Dataset, cohort: xr.Dataset, labels: Any) -> dict[str, xr.Va
     # Among many more new specimens than old ones, everyone's neighbours are new.
     rows = _one_each(cohort, sample_rows(complete, max(len(old), _LEAST_BATCH)))
     if len(rows) > 1:
-        theirs = columns.take(model.variables[schema.LABEL.name].data, model[REFERENCE_ROW.name].values)
-        groups = np.unique_inverse(np.append(theirs, columns.take(labels, rows))).inverse_indices
+        theirs = taking.take(model.variables[schema.LABEL.name].data, model[REFERENCE_ROW.name].values)
+        groups = np.unique_inverse(np.append(theirs, taking.take(labels, rows))).inverse_indices
         shapes = shapes_at(cohort, rows)
         with working_on(shapes.nbytes):
             (tested,) = run([partial(_Tested.of, old, shapes, groups)])
@@ -83,7 +83,7 @@ def _one_each(
         if cohort.sizes["specimen"] > schema.INDEXED_SPECIMENS:  # the sample seldom holds two of one
             return rows
         individuals = find_replicates(cohort).codes
-    return rows[np.sort(np.unique(columns.take(individuals, rows), return_index=True)[1])]
+    return rows[np.sort(np.unique(taking.take(individuals, rows), return_index=True)[1])]
 
 
 class _Tested(NamedTuple):

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.clustering.labels import cross_table
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, grouped, summaries, taking
 from infoshape_dask.engine.joins import looked_up
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
@@ -81,16 +81,16 @@ def numbered_like(result: xr.Dataset, like: xr.Dataset | Place | None) -> xr.Dat
     before = looked_up(result["specimen"].data, earlier["specimen"].data, _rows(earlier))
     retired, centres = _known_groups(earlier, result)
     known = np.concatenate([live, retired])
-    shared = columns.folded(
+    shared = summaries.folded(
         partial(cross_table, shape=(len(known), result.sizes["cluster"])), add, before, rows
     )
-    sizes = columns.sizes(rows, result.sizes["cluster"])
+    sizes = grouped.sizes(rows, result.sizes["cluster"])
     source = _matched(shared, sizes, _same_shape(centres, len(live), result[schema.CENTRE.name].values))
 
     unused = int(earlier.attrs.get(_NEXT, len(live)))
     given = np.where(source >= 0, known[source], unused - 1 + np.cumsum(source < 0)).astype(np.int32)
     labels, previous = (np.append(*pair).astype(np.int32) for pair in ((given, -1), (live, -1)))
-    labels, previous = columns.by_label(labels, rows), columns.by_label(previous, before)
+    labels, previous = grouped.by_label(labels, rows), grouped.by_label(previous, before)
     renumbered = result.assign(schema.LABEL(labels) | PREVIOUS(previous)).assign_coords(cluster=given)
     gone = np.flatnonzero(~np.isin(known, given))[:_MOST_RETIRED]
     if len(gone) and centres is not None:
@@ -187,12 +187,12 @@ def _group_changes(
 def _moves(result: xr.Dataset) -> str:
     labels, previous = (result[item.name].data for item in (schema.LABEL, PREVIOUS))
     both = (labels >= 0) & (previous >= 0)
-    shown, moved = columns.marked(both & (labels != previous), 5)
-    among = f"Of the {schema.counted(columns.count(both), 'specimen')} that both results label"
+    shown, moved = taking.marked(both & (labels != previous), 5)
+    among = f"Of the {schema.counted(summaries.count(both), 'specimen')} that both results label"
     if not moved:
         return f"{among}, none moved."
     moves = zip(
-        *(columns.take(each, shown) for each in (result["specimen"].data, previous, labels)), strict=True
+        *(taking.take(each, shown) for each in (result["specimen"].data, previous, labels)), strict=True
     )
     more = f" and {moved - len(shown):,} more" * (moved > len(shown))
     return f"{among}, {moved:,} moved: {', '.join(f'{name} ({old} to {new})' for name, old, new in moves)}{more}."

@@ -23,7 +23,7 @@ from infoshape_dask.analyses.clustering.student_mixture.model import (
 )
 from infoshape_dask.analyses.preparation.align import align_to
 from infoshape_dask.cohorts.flags import flagged
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, summaries
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.folder import RESULT
 from infoshape_dask.io.latest import followed
@@ -58,15 +58,15 @@ class Predict(Analysis):
         )
 
     def summary(self, result: xr.Dataset) -> list[str]:
-        counts = columns.folded(_label_counts, add, result[NAME.name].data)
+        counts = summaries.folded(_label_counts, add, result[NAME.name].data)
         listed = [f"{size:,} as {name}" for name, size in counts.most_common(12)]
         more = " and others" if len(counts) > len(listed) else ""
-        atypical = columns.count(result[ATYPICAL.name].data)
+        atypical = summaries.count(result[ATYPICAL.name].data)
         lines = [
             f"Labelled {schema.counted(counts.total(), 'specimen')}: {', '.join(listed) or 'none'}{more}.",
             f"{atypical:,} of them {'is' if atypical == 1 else 'are'} atypical of every group.",
         ]
-        if NOVEL.name in result and (kindred := columns.count(result[NOVEL.name].data)):
+        if NOVEL.name in result and (kindred := summaries.count(result[NOVEL.name].data)):
             lines.append(
                 f"{kindred:,} {'is' if kindred == 1 else 'are'} novel, lying among other new specimens more than "
                 f"among the model's; chance alone marks up to {CHANCE:.0%}."

@@ -12,8 +12,10 @@ from infoshape_dask.analyses.deformation.ends import SpecimenId, pick, shape_of,
 from infoshape_dask.analyses.distances.distances import DISTANCE, Distances
 from infoshape_dask.analyses.distances.measure import MetricName, require_option
 from infoshape_dask.engine.blocks import Blocks
-from infoshape_dask.engine.columns import extent, gathered, marked, take
+from infoshape_dask.engine.columns import gathered
 from infoshape_dask.engine.shape_blocks import rows_of, sample_rows
+from infoshape_dask.engine.summaries import extent
+from infoshape_dask.engine.taking import marked, take
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.geometry.mixture.width import check_landmarks

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator
 from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.align import align_to, aligned
 from infoshape_dask.cohorts.frame import is_aligned
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import taking
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 
@@ -25,7 +25,7 @@ SpecimenId = Annotated[str, BeforeValidator(_as_text)]
 
 def pick(cohort: xr.Dataset, specimen: str) -> xr.Dataset:
     """The cohort of the one specimen with this id."""
-    rows = columns.marked(cohort["specimen"].data == specimen, 1)[0]
+    rows = taking.marked(cohort["specimen"].data == specimen, 1)[0]
     if not len(rows):
         known = schema.named(cohort, range(cohort.sizes["specimen"]))
         raise InfoshapeError(f"there is no specimen {specimen!r}; there are: {known}")

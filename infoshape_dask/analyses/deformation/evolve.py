@@ -23,7 +23,7 @@ from infoshape_dask.analyses.deformation.smoothing import Course, course
 from infoshape_dask.analyses.deformation.timepoints import TimePoints, time_points, times_of
 from infoshape_dask.analyses.distances.measure import MetricName
 from infoshape_dask.analyses.preparation.align import aligned
-from infoshape_dask.cohorts.flags import FEW, told
+from infoshape_dask.cohorts.flags import FEW, fitted_flags, told
 from infoshape_dask.engine import columns
 from infoshape_dask.engine.levels import recoded
 from infoshape_dask.errors import InfoshapeError
@@ -76,7 +76,7 @@ class Evolve(Analysis):
             schema.codes, columns.named(cohort, self.by) if self.by else np.zeros_like(times, int)
         )
         cohort, placed = aligned(cohort), np.isfinite(times) & (groups >= 0)
-        used = columns.given(columns.fitted(cohort)) & placed
+        used = columns.given(fitted_flags(cohort)) & placed
         points = time_points(cohort, times, groups, used, self.smooth == "auto")
         if not (np.diff(points.groups) == 0).any():
             within = f" within one {self.by}" if self.by else ""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.deformation.series import require_room
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, grouped, taking
 from infoshape_dask.engine.columns import Column
 from infoshape_dask.engine.levels import combined
 from infoshape_dask.errors import InfoshapeError
@@ -44,8 +44,8 @@ def times_of(cohort: xr.Dataset, name: str) -> Column:
     if values.dtype.kind in "mM":
         raise InfoshapeError(f"the column {name!r} holds dates: give time as a number, such as days")
     times = columns.derived(_numbers, float, values)
-    if len(row := columns.marked(columns.derived(_unread, bool, values, times), 1)[0]):
-        value = str(columns.take(values, row)[0])
+    if len(row := taking.marked(columns.derived(_unread, bool, values, times), 1)[0]):
+        value = str(taking.take(values, row)[0])
         raise InfoshapeError(f"specimen {schema.named(cohort, row)}: its {name}, {value!r}, is not a number")
     return times
 
@@ -61,15 +61,15 @@ def _unread(values: NDArray[Any], times: Array) -> NDArray[np.bool_]:
 def time_points(cohort: xr.Dataset, times: Column, groups: Column, used: Column, pool: bool) -> TimePoints:
     """The time points of an aligned cohort's `used` specimens, in one pass."""
     labels = combined(used, groups, times)
-    counts = columns.sizes(labels)
-    first = columns.firsts(labels, len(counts))
-    group, times = columns.take(groups, first), columns.take(times, first)
+    counts = grouped.sizes(labels)
+    first = grouped.firsts(labels, len(counts))
+    group, times = taking.take(groups, first), taking.take(times, first)
     if pool and (sizes := np.bincount(group)[group]).max(initial=0) > _MOST_TIMES:
         start = group.searchsorted(group)
         pooled = start + (np.arange(len(group)) - start) * np.minimum(sizes, _MOST_TIMES) // sizes
         _, first, pooled = np.unique(pooled, return_index=True, return_inverse=True)
         total = np.add.reduceat(counts, first)
-        labels = columns.by_label(np.append(pooled, schema.LEFT_OUT).astype(np.int32), labels)
+        labels = grouped.by_label(np.append(pooled, schema.LEFT_OUT).astype(np.int32), labels)
         group, times, counts = group[first], np.add.reduceat(counts * times, first) / total, total
     require_room(len(group), cohort[schema.MEAN_SHAPE.name].size)
     own = schema.COVARIANCE.name in cohort

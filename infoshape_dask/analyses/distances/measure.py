@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Size
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import taking
 from infoshape_dask.engine.shape_blocks import shape_blocks
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
@@ -61,7 +61,7 @@ class MetricRecord:
         if self.sigma:
             _require_usable(self.sigma, spread, "sigma", setting)
         if all(own):
-            first = columns.take(cohorts[0].variables[schema.COVARIANCE.name].data, [0])[0]
+            first = taking.take(cohorts[0].variables[schema.COVARIANCE.name].data, [0])[0]
             _require_usable(math.sqrt(variances(first).mean()), spread, "the first specimen's own σ", setting)
             setting = replace(setting, scatter=first, model=replace(model, floor=0.0))
             if self.form == "full":  # which Fisher-Rao can measure only if all specimens share it

@@ -12,7 +12,7 @@ from infoshape_dask.analyses.distances.flags import with_flagged
 from infoshape_dask.analyses.distances.measure import MetricOptions
 from infoshape_dask.analyses.distances.nearest import nearest
 from infoshape_dask.analyses.preparation.align import align_to, aligned
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import taking
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.covariance import Form
 from infoshape_dask.options import Source, takes
@@ -41,7 +41,7 @@ class Neighbors(MetricOptions):
         metric = self.measure(among, cohort)
         found = nearest(cohort, None if reference is None else among, metric, self.count)
         first = found.column[:, 0]
-        ids = np.where(first < 0, "", columns.take(among.variables["specimen"].data, first).astype(object))
+        ids = np.where(first < 0, "", taking.take(among.variables["specimen"].data, first).astype(object))
         variables = (
             INDEX(found.column) | DISTANCE(np.where(found.column < 0, np.nan, found.distance)) | NEAREST(ids)
         )

@@ -50,10 +50,10 @@ _NOTES, _FIRST_STEP = "notes", "first_step"
 class Align(Preparation):
     """Generalised Procrustes analysis."""
 
-    def apply(self, cohort: xr.Dataset, checkpoint: str | None = None) -> xr.Dataset:
+    def apply(self, cohort: xr.Dataset, checkpoint: str | None = None, mistakes: bool = False) -> xr.Dataset:
         """The aligned cohort. A job names a `checkpoint`, so that a rerun places specimens on the same mean.
 
-        A job also wants the mistakes in landmarks, which are then sought in the same reading.
+        With `mistakes`, those in landmarks are sought in the same reading.
         """
         cohort = schema.require_cohort(cohort)
         if cohort.sizes["landmark"] < 2:
@@ -61,7 +61,7 @@ class Align(Preparation):
         matching = matching_of(cohort, self)
         rest = self.model_copy(update={"reflection": "never"}) if matching else self  # that step mirrors
         held: list[Blocks[Shapes]] = []
-        searching = bool(checkpoint) and has_landmarks(cohort) and schema.SWAPPED.name not in cohort
+        searching = mistakes and has_landmarks(cohort) and schema.SWAPPED.name not in cohort
         learnt = checkpoints.once(checkpoint, lambda: rest._learn(cohort, matching, held, searching))
         notes = learnt[_NOTES].tolist() + what_to_drop(cohort, learnt[schema.INCOMPLETE.name])
         if not superimposition_of(cohort):

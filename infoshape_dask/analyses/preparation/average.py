@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial, reduce
-from operator import and_
+from operator import add
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,9 +18,10 @@ from infoshape_dask.analyses.preparation.steps.covariates import Columns
 from infoshape_dask.cohorts.flags import FEW, told
 from infoshape_dask.cohorts.moments import fitted_moments, with_own
 from infoshape_dask.cohorts.patterns import with_id_columns
-from infoshape_dask.engine import columns
-from infoshape_dask.engine.columns import Column, Rows
-from infoshape_dask.engine.levels import combined, recoded
+from infoshape_dask.engine import columns, grouped, summaries, taking
+from infoshape_dask.engine.columns import Column, blank_of
+from infoshape_dask.engine.levels import in_order
+from infoshape_dask.engine.subsets import Subset
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.io.seals import sealed
@@ -54,24 +54,19 @@ class Average(Analysis):
         if self.pattern is not None:
             cohort = with_id_columns(cohort, self.pattern, self.by[0])
         cohort = aligned(cohort)
-        groups, ids, first = self._groups(cohort)
-        with columns.held(not columns.is_lazy(groups)):  # as it is with very many groups
-            return self._averaged(cohort, groups, ids, first)
-
-    def _averaged(self, cohort: xr.Dataset, groups: Column, ids: NDArray[Any], first: Rows) -> xr.Dataset:
+        groups, heads, ids = self._groups(cohort)
         member_of = np.where(columns.named(cohort, schema.INCOMPLETE.name), np.int32(schema.LEFT_OUT), groups)
-        if not columns.count(member_of >= 0):
+        if not summaries.count(member_of >= 0):
             raise InfoshapeError(f"no complete specimen has a value of {' and '.join(self.by)}")
         members = without_outliers(cohort, member_of, len(ids))
-        has_usual = columns.sizes(members, len(ids), ~columns.named(cohort, schema.OUTLIER.name)) > 0
+        has_usual = grouped.sizes(members, len(ids), ~columns.named(cohort, schema.OUTLIER.name)) > 0
         means = GroupMeans.of(cohort, members, len(ids), self.variances)
-        if self.variances:
-            means.floor_scatter()
+        covariance = means.floored_scatter() if self.variances else means.covariance
         variables = (
             schema.frame_variables(cohort)
-            | _columns(cohort, groups, members, first)
+            | _columns(cohort, groups, members, heads)
             | schema.COORDINATES(means.coordinates)
-            | ({} if means.covariance is None else schema.COVARIANCE(means.covariance))
+            | ({} if covariance is None else schema.COVARIANCE(covariance))
             | schema.REPLICATES(means.counts)
             | schema.INCOMPLETE(means.counts == 0)
             | schema.OUTLIER(~has_usual & (means.counts > 0))
@@ -83,25 +78,21 @@ class Average(Analysis):
         result = result.assign(schema.LANDMARK_COVARIANCE(fitted_moments(result).covariance))
         return schema.noted(result, *self._notes(cohort, groups, means.counts))
 
-    def _groups(self, cohort: xr.Dataset) -> tuple[Column, NDArray[Any], Rows]:
-        """Each specimen's group, and each group's id and first row."""
-        coded = [recoded(schema.codes, columns.named(cohort, name)) for name in self.by]
-        groups = combined(reduce(and_, (codes >= 0 for codes, _ in coded)), *(codes for codes, _ in coded))
-        first = columns.firsts(groups, len(columns.sizes(groups)))
-        groups = columns.by_label(np.append(first.argsort().argsort(), -1).astype(np.int32), groups)
-        first.sort()
-        parts = [map(as_text, names[columns.take(codes, first)].tolist()) for codes, names in coded]
-        ids = np.array(["_".join(part) for part in zip(*parts, strict=True)], object)
-        if not (index := pd.Index(ids)).is_unique:
-            raise InfoshapeError(f"two groups would have the id {index[index.duplicated()][0]}: rename one")
-        return groups, ids, first
+    def _groups(self, cohort: xr.Dataset) -> tuple[Column, Subset, Column]:
+        """Each specimen's group, and each group's first row and id."""
+        given = [columns.named(cohort, name) for name in self.by]
+        groups, heads = in_order(*given)
+        ids = columns.given(columns.derived(_id_of, object, *map(heads.of, given)))
+        if heads.count and len(twice := taking.marked(~in_order(ids)[1].flags, 1)[0]):
+            raise InfoshapeError(f"two groups would have the id {taking.take(ids, twice)[0]}: rename one")
+        return groups, heads, ids
 
-    def _notes(self, cohort: xr.Dataset, groups: Column, counts: NDArray[np.int64]) -> list[str]:
+    def _notes(self, cohort: xr.Dataset, groups: Column, counts: Column) -> list[str]:
         notes = told(cohort, groups < 0, f"with no {' or '.join(self.by)} left out of the averages", most=FEW)
-        if self.variances and (small := int(((counts > 0) & (counts < FEWEST_FOR_VARIANCES)).sum())):
+        if self.variances and (small := summaries.count((counts > 0) & (counts < FEWEST_FOR_VARIANCES))):
             notes.append(
-                f"{schema.counted(small, 'group')} of under {FEWEST_FOR_VARIANCES} specimens given the variances "
-                "pooled within all groups."
+                f"{schema.counted(small, 'group')} of under {FEWEST_FOR_VARIANCES} specimens given the "
+                "variances pooled within all groups."
             )
         return notes
 
@@ -113,15 +104,13 @@ class Average(Analysis):
             size.values * 2e-8 + size.specimens * 2e-6,
             disk=size.values * 8 * (1 + self.variances * size.dim),
             worker_memory=64 << 20,
-            driver_memory=size.specimens * 160,
+            driver_memory=size.held * 160,
         )
 
     def summary(self, result: xr.Dataset) -> list[str]:
-        counts = result[schema.REPLICATES.name].values
-        lines = [
-            f"Averaged {schema.counted(int(counts.sum()), 'specimen')} into {np.count_nonzero(counts):,}, "
-            f"by {' and '.join(self.by)}."
-        ]
+        counts = result.variables[schema.REPLICATES.name].data
+        specimens = schema.counted(int(summaries.folded(np.sum, add, counts)), "specimen")
+        lines = [f"Averaged {specimens} into {summaries.count(counts):,}, by {' and '.join(self.by)}."]
         if np.isfinite(share := float(result[REPEATABILITY.name])):
             lines.append(
                 f"Repeatability is {share:.2f}: that share of the shape variance lies between the averages."
@@ -132,31 +121,42 @@ class Average(Analysis):
         return {"replicates": result[schema.REPLICATES.name]}
 
 
-def _columns(cohort: xr.Dataset, groups: Column, members: Column, first: Rows) -> dict[str, xr.Variable]:
+def _columns(cohort: xr.Dataset, groups: Column, members: Column, heads: Subset) -> dict[str, xr.Variable]:
     """Columns that no group disagrees on are kept. Otherwise measurements are averaged, and the rest are dropped."""
     ours = [item.name for item in (schema.CENTROID_SIZE, schema.ASYMMETRY, schema.SOURCE_FILE)]
-    found, count = {}, len(first)
+    found, count = {}, heads.count
     for name in (*schema.user_columns(cohort), *(name for name in ours if name in cohort)):
         values = columns.named(cohort, name)
-        shared = columns.take(values, first)
-        if not columns.folded(partial(_agree, shared), and_, values, groups):
+        shared = columns.given(heads.of(values))
+        if not _agree(values, shared, groups):
             if values.dtype.kind != "f":
                 continue
             known = np.where(np.isnan(values), schema.LEFT_OUT, members)
             with np.errstate(invalid="ignore"):
-                shared = columns.sizes(known, count, values) / columns.sizes(known, count)
+                shared = grouped.sizes(known, count, values) / grouped.sizes(known, count)
         taken = [*cohort.variables, *schema.MEMBER_OF.dims]
         kept = schema.input_name(name, taken) if name == "replicate" else name
         found[kept] = xr.Variable("specimen", shared, cohort[name].attrs)
     for flag in (schema.RELABELLED, schema.MIRRORED, schema.ESTIMATED):
         if flag.name in cohort:
-            found |= flag(columns.sizes(members, count, columns.named(cohort, flag.name)) > 0)
+            found |= flag(grouped.sizes(members, count, columns.named(cohort, flag.name)) > 0)
     return found
 
 
-def _agree(shared: NDArray[Any], values: NDArray[Any], groups: Labels) -> bool:
-    ours, theirs = values[groups >= 0], shared[groups[groups >= 0]]
-    return bool(((ours == theirs) | (pd.isna(ours) & pd.isna(theirs))).all())
+def _id_of(*values: NDArray[Any]) -> NDArray[np.object_]:
+    parts = (map(as_text, each.tolist()) for each in values)
+    return np.array(["_".join(part) for part in zip(*parts, strict=True)], object)
+
+
+def _agree(values: Column, shared: Column, groups: Column) -> bool:
+    """Whether every specimen has its group's `shared` value."""
+    return not summaries.folded(
+        _differing, add, values, grouped.spread(shared, groups, blank_of(shared)), groups
+    )
+
+
+def _differing(ours: NDArray[Any], theirs: NDArray[Any], groups: Labels) -> int:
+    return int(np.count_nonzero((ours != theirs) & ~(pd.isna(ours) & pd.isna(theirs)) & (groups >= 0)))
 
 
 @takes(Average)

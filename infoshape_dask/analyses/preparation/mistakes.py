@@ -16,7 +16,7 @@ from infoshape_dask.analyses.preparation.steps.swaps import FEWEST_LANDMARKS, FE
 from infoshape_dask.cohorts.flags import MISSING, named, told
 from infoshape_dask.cohorts.frame import Frame, has_landmarks, superimposition_of
 from infoshape_dask.cohorts.moments import with_own
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, taking
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.joins import repeats
 from infoshape_dask.engine.shape_blocks import bytes_of, rows_of, shape_blocks
@@ -54,7 +54,7 @@ def with_found(cohort: xr.Dataset, raw: xr.Dataset, found: Learnt) -> xr.Dataset
     """An aligned `cohort` with what a `Search` has `found` in the `raw` one."""
     count = raw.sizes["specimen"]
     copies, firsts = repeats(found[DIGEST])
-    originals = columns.take(raw.variables["specimen"].data, firsts)
+    originals = taking.take(raw.variables["specimen"].data, firsts)
     swapped = columns.derived(partial(_described, schema.landmark_names(raw)), object, found[_MOVE])
     variables = schema.DUPLICATE_OF(columns.scattered(count, copies, originals, "")) | schema.SWAPPED(swapped)
     cohort = with_own(cohort, variables)

@@ -15,7 +15,7 @@ from infoshape_dask.analyses.preparation.steps.survey import Survey
 from infoshape_dask.cohorts import moments
 from infoshape_dask.cohorts.flags import flagged
 from infoshape_dask.cohorts.frame import Frame, StepRecord, superimposition_of
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, summaries
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of, shape_blocks
 from infoshape_dask.errors import InfoshapeError
@@ -44,7 +44,7 @@ def prepared(
 ) -> Blocks[Shapes]:
     """A cohort's `blocks` after the `steps`, once its survey has told which specimens are out of order."""
     relabelled = learnt[schema.RELABELLED.name]
-    if columns.count(relabelled):
+    if summaries.count(relabelled):
         return Chain.of(steps, learnt).prepared(blocks, Blocks.of(relabelled, rows_of(cohort)))
     return Chain.of((step for step in steps if step["step"] != ORDERING), learnt).prepared(blocks)
 

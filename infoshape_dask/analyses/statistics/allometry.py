@@ -14,7 +14,7 @@ from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.analyses.statistics.significance import LEVEL, MEAN, R2, P, Significance, csv_of, p_text
 from infoshape_dask.analyses.statistics.terms import Plan, Tested
 from infoshape_dask.cohorts.moments import coordinate_blocks
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, grouped, summaries, taking
 from infoshape_dask.engine.levels import combined
 from infoshape_dask.engine.shape_blocks import rows_of, sample_rows
 from infoshape_dask.geometry.arrays import Array
@@ -53,13 +53,12 @@ class Allometry(Significance):
         """The slopes, their tests, the scores and the shapes."""
         cohort = aligned(cohort)
         replicates = find_replicates(cohort, individuals)
-        with columns.held(bool(replicates.how)):
-            size = Predictor.of(cohort, MEASURED)
-            logged = replace(size, name=LOG_SIZE, values=np.log(size.values))
-            by = Predictor.of(cohort, self.by, factor=True) if self.by else None
-            formula = Formula.of(logged, by) if by else Formula.of(logged)
-            formula = replace(formula, terms=(*formula.terms, (LOG_SIZE, by.name))) if by else formula
-            plan = Plan.of(cohort, formula, "II", replicates, None)
+        size = Predictor.of(cohort, MEASURED)
+        logged = replace(size, name=LOG_SIZE, values=np.log(size.values))
+        by = Predictor.of(cohort, self.by, factor=True) if self.by else None
+        formula = Formula.of(logged, by) if by else Formula.of(logged)
+        formula = replace(formula, terms=(*formula.terms, (LOG_SIZE, by.name))) if by else formula
+        plan = Plan.of(cohort, formula, "II", replicates, None)
         tested = plan.run(cohort, self.permutations, self.seed, mapped=False)[0]
         variables, terms, notes = plan.tabulated(tested)
         regression, kept = tested[LOG_SIZE,], plan.strata[0].units.labels >= 0
@@ -67,7 +66,7 @@ class Allometry(Significance):
         member = combined(kept, *([by.values] if by else []))
         sizes = np.unique(self.sizes or _usual_sizes(size.values, kept))
         steps = (
-            np.log(sizes) - (columns.sizes(member, weights=logged.values) / columns.sizes(member))[:, None]
+            np.log(sizes) - (grouped.sizes(member, weights=logged.values) / grouped.sizes(member))[:, None]
         )
         shapes = mean_shapes(cohort, member)[:, None] + steps[..., None, None] * slopes[:, None]
         mean, direction = regression.shapes.mean, common / np.linalg.norm(common)
@@ -111,8 +110,8 @@ class Allometry(Significance):
 
 def _usual_sizes(sizes: columns.Column, kept: columns.Column) -> list[float]:
     """The least and the greatest, and the median, which in a large cohort is that of a sample."""
-    median = np.median(columns.take(sizes, sample_rows(kept, schema.INDEXED_SPECIMENS)))
-    return [*columns.extent(np.where(kept, sizes, np.nan)), float(median)]
+    median = np.median(taking.take(sizes, sample_rows(kept, schema.INDEXED_SPECIMENS)))
+    return [*summaries.extent(np.where(kept, sizes, np.nan)), float(median)]
 
 
 def _slopes(regression: Tested, by: Predictor | None) -> tuple[Array, Array]:

@@ -62,7 +62,7 @@ class Anova(Significance, MetricOptions):
         """The table, with the maps, adjusted means and pairs."""
         cohort = aligned(cohort)
         replicates = find_replicates(cohort, individuals)
-        with held(bool(replicates.how or self.within or self.metric)):
+        with held(bool(self.metric)):
             formula = Formula.parse(self.formula, cohort, (self.within, replicates.column))
             plan = Plan.of(cohort, formula, self.sums, replicates, self.within)
         pairs = Pairs.of(plan, Formula.parse(self.pairwise, cohort)) if self.pairwise else None

@@ -1,14 +1,16 @@
 """Individuals, sides and digitising error (Klingenberg and McIntyre 1998; Klingenberg, Barluenga and Meyer 2002)."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Self
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 from pydantic import model_validator
 
 from infoshape_dask import schema
-from infoshape_dask.analyses.base import Context, Cost, Size
+from infoshape_dask.analyses.base import Context, Cost, Files, Size
 from infoshape_dask.analyses.preparation.align import aligned
 from infoshape_dask.analyses.preparation.steps.landmarks import PLAIN, Landmarks, Rows
 from infoshape_dask.analyses.statistics.sides import INDIVIDUAL, INTERACTION, SIDE, Digitised
@@ -24,14 +26,16 @@ from infoshape_dask.analyses.statistics.significance import (
     csv_of,
     p_text,
     table,
+    table_of,
 )
-from infoshape_dask.engine.columns import held
+from infoshape_dask.engine.columns import derived, named, stored
+from infoshape_dask.engine.grouped import spread
 from infoshape_dask.errors import InfoshapeError
+from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.options import Source, takes
 from infoshape_dask.stats.circular import found_in_shapes
 from infoshape_dask.stats.predictors import as_text
 from infoshape_dask.stats.replicates import Individuals, find_replicates, recorded
-from infoshape_dask.stats.units import members
 
 _EACH = ("individual",)
 TOTAL = schema.Variable("asymmetry", _EACH, "the distance between the individual's two sides")
@@ -71,9 +75,8 @@ class Asymmetry(Significance):
             raise InfoshapeError(
                 "the asymmetry is gone, since the alignment kept the symmetric component: give pairs only here"
             )
-        with held(True):  # the result itself has a row for each individual
-            replicates = find_replicates(cohort, individuals)
-            digitised = Digitised.of(cohort, replicates, self.side, self.pairs)
+        replicates = find_replicates(cohort, individuals)
+        digitised = Digitised.of(cohort, replicates, self.side, self.pairs)
         squares, tests = digitised.squares(), digitised.tests(self.permutations, self.seed)
         rows = {term: [df, ss.sum()] for term, (df, ss) in squares.items()}
         mean_squares = {term: ss / df for term, (df, ss) in rows.items() if df}
@@ -83,15 +86,17 @@ class Asymmetry(Significance):
             test = [np.nan] * 2 if circular and term == INDIVIDUAL else test
             rows[term] += [mean_squares[term] / mean_squares[against], *test, rows[against][0]]
         variables = table(rows, sum(row[1] for row in rows.values()))
-        variables |= MEAN(digitised.means.mean(axis=(0, 1)))
-        variables |= LANDMARK_SS(np.array([ss for _, ss in squares.values()])) | OWNER(digitised.individuals)
+        variables |= MEAN(digitised.side_means.mean(axis=0))
+        variables |= LANDMARK_SS(np.array([ss for _, ss in squares.values()])) | OWNER(
+            digitised.individuals.labels
+        )
         ids: dict[str, Any] = {"term": list(rows)}
         if digitised.sides:
-            gaps = digitised.means[:, 1] - digitised.means[:, 0]
-            variables |= DIRECTIONAL(gaps.mean(axis=0)) | TOTAL(np.linalg.norm(gaps, axis=(1, 2)))
-            variables |= FLUCTUATING(np.linalg.norm(gaps - gaps.mean(axis=0), axis=(1, 2)))
-            named = schema.column(cohort, replicates.column or "specimen")[members(digitised.individuals)]
-            ids["individual"] = list(map(as_text, named.tolist()))
+            directional = digitised.side_means[1] - digitised.side_means[0]
+            gaps = stored(derived(partial(_gaps, directional), float, digitised.means))
+            variables |= DIRECTIONAL(directional) | TOTAL(gaps[:, 0]) | FLUCTUATING(gaps[:, 1])
+            names = digitised.heads.of(named(cohort, replicates.column or "specimen"))
+            ids["individual"] = derived(_as_texts, object, names)
         if error := mean_squares.get(RESIDUALS):
             signal = mean_squares[INTERACTION if digitised.sides else INDIVIDUAL]
             variables |= REPEATABILITY((signal - error) / (signal + (digitised.repeats - 1) * error))
@@ -104,7 +109,11 @@ class Asymmetry(Significance):
 
     def cost(self, size: Size) -> Cost:
         cost = self.permuting(size, 1)
-        return replace(cost, seconds=cost.seconds + 2, driver_memory=cost.driver_memory + 48 * size.values)
+        return replace(
+            cost,
+            seconds=cost.seconds + 2,
+            driver_memory=cost.driver_memory + 48 * size.held * size.landmarks * size.dim,
+        )
 
     def summary(self, result: xr.Dataset) -> list[str]:
         share, p = (
@@ -130,15 +139,25 @@ class Asymmetry(Significance):
     def columns(self, result: xr.Dataset) -> dict[str, xr.DataArray]:
         return {
             suffix: xr.DataArray(
-                np.append(result[item.name].values, np.nan)[result[OWNER.name].values], dims="specimen"
+                spread(result[item.name].data, result[OWNER.name].data, np.nan), dims="specimen"
             )
             for suffix, item in (("total", TOTAL), ("fluctuating", FLUCTUATING))
             if item.name in result
         }
 
-    def files(self, result: xr.Dataset) -> dict[str, str | bytes]:
-        each = {".individuals.csv": csv_of(result, "individual")} if TOTAL.name in result else {}
+    def files(self, result: xr.Dataset) -> Files:
+        each = {".individuals.csv": table_of(result, "individual")} if TOTAL.name in result else {}
         return {".csv": csv_of(result, "term"), **each}
+
+
+def _gaps(directional: Array, means: Array) -> Array:
+    """Each individual's whole asymmetry, and its fluctuating one."""
+    gaps = means[:, 1] - means[:, 0]
+    return np.column_stack([np.linalg.norm(gaps - less, axis=(1, 2)) for less in (0, directional)])
+
+
+def _as_texts(values: NDArray[Any]) -> NDArray[np.object_]:
+    return np.array(list(map(as_text, values.tolist())), object)
 
 
 @takes(Asymmetry)

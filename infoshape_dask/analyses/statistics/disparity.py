@@ -19,14 +19,13 @@ from infoshape_dask.analyses.statistics.significance import (
     require_variation,
 )
 from infoshape_dask.cohorts.moments import coordinate_blocks
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, grouped
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.columns import Column
 from infoshape_dask.engine.levels import combined
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.options import takes
 from infoshape_dask.stats.design import Design
 from infoshape_dask.stats.formula import Formula
@@ -58,25 +57,24 @@ class Disparity(Significance):
         """The variances, their intervals and the tests of their differences."""
         cohort = aligned(cohort)
         replicates = find_replicates(cohort, individuals)
-        with columns.held(bool(replicates.how)):
-            by = Predictor.of(cohort, self.by, factor=True)
-            kept, notes = Formula.of(by).complete(cohort)
+        by = Predictor.of(cohort, self.by, factor=True)
+        kept, notes = Formula.of(by).complete(cohort)
         require_variation(by, kept)
-        own = combined(kept, replicates.codes) if replicates.how else None
-        units = Units.each(kept) if own is None else Units.of(combined(kept, own, by.values))
+        own = Units.of(combined(kept, replicates.codes)) if replicates.how else None
+        units = Units.each(kept) if own is None else Units.of(combined(kept, own.labels, by.values))
         groups = by.on(units)
-        names, codes, counts = np.array(groups.levels, object), groups.codes, columns.sizes(groups.codes)
+        names, codes, counts = np.array(groups.levels, object), groups.codes, grouped.sizes(groups.codes)
         large = np.flatnonzero(counts >= _FEWEST)
         first, second, pairs = pairs_of(names[large], self.by)
         if not pairs:
             raise InfoshapeError(f"too few individuals: two groups of {self.by} need at least {_FEWEST} each")
         squares = _squared_distances(cohort, units, codes)
-        variance = columns.sizes(codes, weights=squares) / counts
+        variance = grouped.sizes(codes, weights=squares) / counts
         # A small group's members lie nearer to their own mean, which would pass for less variation.
-        squares = squares * columns.by_label(counts / np.maximum(counts - 1, 1), codes)
-        runs = units.shared(own) if own is not None and varies_within(by, own) else None
+        squares = squares * grouped.by_label(counts / np.maximum(counts - 1, 1), codes)
+        runs = units.shared(own.labels) if own is not None and varies_within(by, own) else None
         observed, permuted = self._differences(
-            squares, groups, columns.by_label(counts >= _FEWEST, codes), runs
+            squares, groups, grouped.by_label(counts >= _FEWEST, codes), runs
         )
         spread = _Spread(squares, codes)
         p = p_values(observed, permuted)
@@ -96,7 +94,7 @@ class Disparity(Significance):
         return self.result(variables, cohort, replicates, notes, group=names, pair=pairs)
 
     def _differences(
-        self, squares: Column, groups: Predictor, large: Column, runs: Labels | None
+        self, squares: Column, groups: Predictor, large: Column, runs: Column
     ) -> tuple[Array, Array]:
         """The pairs' squared differences in their mean `squares`, each over its variance: observed and permuted."""
         units = Units.each(large)
@@ -105,7 +103,7 @@ class Disparity(Significance):
         pairs = [difference(row, other) for at, row in enumerate(rows) for other in rows[at + 1 :]]
         fit = ShapeFit.of(as_cohort(squares[:, None, None]), units, model)
         permutations = Permutations.of(
-            units.count if runs is None else runs[large], self.permutations, self.seed
+            units.count if runs is None else units.shared(runs), self.permutations, self.seed
         )
         ss = fit.randomised([model.contrasts(model.estimators(pairs)[0], [])], permutations)[0].ss
         return ss[0], ss[1:]
@@ -137,8 +135,7 @@ def _squared_distances(cohort: xr.Dataset, units: Units, groups: Column) -> Colu
     blocks = (
         coordinate_blocks(shapes).zip(Blocks.of(codes, rows)).map(_from_means, mean_shapes(shapes, codes))
     )
-    with columns.held(not columns.is_lazy(groups)):
-        return own.shared(columns.gathered(blocks, rows, len(codes), "measuring variances"))
+    return own.shared(columns.gathered(blocks, rows, len(codes), "measuring variances"))
 
 
 def _from_means(block: tuple[Any, ...], means: Array) -> Array:
@@ -149,12 +146,12 @@ class _Spread:
     """The logarithm of each group's mean of some squares, with its standard error from that group alone."""
 
     def __init__(self, squares: Column, codes: Column) -> None:
-        counts = np.where((sizes := columns.sizes(codes)) >= _FEWEST, sizes, np.nan)
+        counts = np.where((sizes := grouped.sizes(codes)) >= _FEWEST, sizes, np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
-            means = columns.sizes(codes, weights=squares) / counts
+            means = grouped.sizes(codes, weights=squares) / counts
             # The jackknife's variance, which is larger than that of a mean since the squares share their centre.
             spread = (
-                columns.sizes(codes, weights=np.square(squares - columns.by_label(means, codes))) / means**2
+                grouped.sizes(codes, weights=np.square(squares - grouped.by_label(means, codes))) / means**2
             )
             self.variances = spread * (counts - 1) / counts / np.square(counts - 2)
             self.logs, self.df = np.log(means), counts - 1

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from infoshape_dask import schema
 from infoshape_dask.analyses.statistics.significance import PAIR_CORRECTED, PAIR_P, pairs_of
 from infoshape_dask.analyses.statistics.terms import Plan, Tested
-from infoshape_dask.engine.columns import extent
+from infoshape_dask.engine.summaries import extent
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.stats.design import Design
@@ -56,7 +56,7 @@ def adjusted_means(
 
 def _expected(tested: Tested, settings: list[dict[str, float]]) -> Array:
     model, design = tested.stratum.model, tested.stratum.model.design
-    usual, features = design.row({}), model.sizes @ model.means / model.count
+    usual, features = design.row({}), model.centre
     actual = {term: features @ coding.columns for term, coding in design.codings.items()}
     rows = [difference(usual, actual), *(difference(design.row(each), usual) for each in settings)]
     directions, determined = model.estimators(rows)

@@ -12,7 +12,8 @@ from pydantic import Field
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Context, Cost, Size
 from infoshape_dask.analyses.preparation.align import aligned
-from infoshape_dask.engine import checkpoints, columns
+from infoshape_dask.cohorts.flags import fitted_flags
+from infoshape_dask.engine import checkpoints, columns, summaries
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.errors import InfoshapeError
@@ -46,8 +47,8 @@ class Pca(Analysis):
     def fit(self, cohort: xr.Dataset) -> xr.Dataset:
         """The components of the complete specimens that are no outliers, and every specimen's scores."""
         cohort = aligned(cohort)
-        data, fitted = cohort[schema.COORDINATES.name].data, columns.fitted(cohort)
-        count = columns.count(fitted)
+        data, fitted = cohort[schema.COORDINATES.name].data, fitted_flags(cohort)
+        count = summaries.count(fitted)
         _check(Size(count, *data.shape[1:]))
         found = checkpoints.once("components", lambda: self._decompose(cohort, fitted, count))
         mean, loading, variance = found["mean"], found["loading"], found["variance"]

@@ -29,14 +29,14 @@ from infoshape_dask.analyses.statistics.significance import (
 )
 from infoshape_dask.cohorts.frame import superimposition_of
 from infoshape_dask.engine.checkpoints import once
-from infoshape_dask.engine.columns import Column, held, side_by_side, standardised, take
+from infoshape_dask.engine.columns import Column, side_by_side
 from infoshape_dask.engine.levels import combined
 from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows, shape_blocks
+from infoshape_dask.engine.summaries import standardised
+from infoshape_dask.engine.taking import take
 from infoshape_dask.errors import InfoshapeError
-from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.options import takes
 from infoshape_dask.stats.formula import Formula
-from infoshape_dask.stats.linear_model import averaging
 from infoshape_dask.stats.permutations import Permutations, p_values, z_scores
 from infoshape_dask.stats.predictors import Predictor
 from infoshape_dask.stats.replicates import Replicates, find_replicates, recorded
@@ -89,19 +89,18 @@ class Pls(Significance):
         """The components, their test, and every specimen's scores."""
         cohort = aligned(cohort)
         first, replicates = self._first(cohort), find_replicates(cohort, individuals)
-        with held(bool(replicates.how)):
-            columns = self._numbers(cohort)
-            kept, notes = Formula.of(*columns).complete(cohort)
+        columns = self._numbers(cohort)
+        kept, notes = Formula.of(*columns).complete(cohort)
         units, exchanged = _units(kept, replicates, columns)
         for each in columns:
             require_variation(each, kept)
         standard = [_standardised(each.values, kept) for each in columns]
         values = side_by_side(float, *standard) if columns else np.empty((len(kept), 0))
         shapes, rows = of_units(cohort, units)
-        of_rows = values if shapes is cohort else averaging(units.labels[kept]) @ values[kept]
+        of_rows = values if shapes is cohort else units.means(values) if columns else values[: units.count]
         most = np.clip(_SAMPLED_VALUES // (first.size * cohort.sizes["axis"]), _FEWEST_SAMPLED, _MOST_SAMPLED)
         drawn = sample_rows(rows.labels >= 0, int(most), self.seed)
-        runs = np.zeros(len(drawn), int) if exchanged is None else exchanged[rows.labels[drawn]]
+        runs = np.zeros(len(drawn), int) if exchanged is None else take(exchanged, take(rows.labels, drawn))
         sample = gather(shape_blocks(shapes), rows_of(shapes), drawn).coordinates.astype(float)
         halves = Halves.of(first, sample, sampled := take(of_rows, drawn))
         found = Covariation.of(halves, shapes, of_rows, rows.labels >= 0, _COMPONENTS)
@@ -187,17 +186,19 @@ class Pls(Significance):
         return {".csv": csv_of(result.drop_vars([*tests, CORRELATION.name]).assign(tests), "component")}
 
 
-def _units(kept: Column, replicates: Replicates, columns: list[Predictor]) -> tuple[Units, Labels | None]:
+def _units(kept: Column, replicates: Replicates, columns: list[Predictor]) -> tuple[Units, Column]:
     """The observations, and each one's individual if they are exchanged only within those."""
-    own = combined(kept, replicates.codes) if replicates.how else None
+    own = Units.of(combined(kept, replicates.codes)) if replicates.how else None
     # Columns that change within individuals, as age does, are permuted there. Otherwise replicates are averaged.
     within = columns if own is not None and all(varies_within(each, own) for each in columns) else []
     units = (
-        Units.each(kept) if own is None else Units.of(combined(kept, own, *(each.values for each in within)))
+        Units.each(kept)
+        if own is None
+        else Units.of(combined(kept, own.labels, *(each.values for each in within)))
     )
     if units.count < _FEWEST_UNITS:
         raise InfoshapeError(f"too few individuals: there are {units.count}, and {_FEWEST_UNITS} are needed")
-    return units, units.shared(own) if within else None
+    return units, units.shared(own.labels) if own and within else None
 
 
 def _standardised(values: Column, kept: Column) -> Column:

@@ -4,7 +4,10 @@ A symmetric object's second side is its own mirror image, relabelled. The sums a
 individual counts the same however often it was digitised.
 """
 
+import math
 from dataclasses import dataclass
+from functools import cached_property, partial
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -15,14 +18,17 @@ from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.steps import symmetry
 from infoshape_dask.analyses.preparation.steps.landmarks import Rows
 from infoshape_dask.analyses.statistics.significance import RESIDUALS
+from infoshape_dask.cohorts.flags import FEW, told
 from infoshape_dask.cohorts.moments import coordinate_blocks
-from infoshape_dask.engine import checkpoints
-from infoshape_dask.engine.levels import combinations, combined
-from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows, shape_blocks
+from infoshape_dask.engine import checkpoints, columns, summaries, taking
+from infoshape_dask.engine.blocks import Blocks
+from infoshape_dask.engine.columns import Column
+from infoshape_dask.engine.levels import combinations, combined, in_order
+from infoshape_dask.engine.shape_blocks import rows_of, sample_rows
+from infoshape_dask.engine.subsets import Subset
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry import superimposition
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.partitions import group_sizes
 from infoshape_dask.geometry.tallies import Labels
 from infoshape_dask.stats.design import Design
 from infoshape_dask.stats.formula import Formula
@@ -31,7 +37,7 @@ from infoshape_dask.stats.permutations import Permutations, p_values, z_scores
 from infoshape_dask.stats.predictors import Predictor
 from infoshape_dask.stats.replicates import Replicates
 from infoshape_dask.stats.shape_fit import ShapeFit, as_cohort, mean_shapes
-from infoshape_dask.stats.units import Units, members
+from infoshape_dask.stats.units import Units
 
 INDIVIDUAL, SIDE, INTERACTION = "individual", "side", "individual:side"
 _ROUNDING = 1e-12
@@ -65,15 +71,23 @@ class Mirror:
     def image(self, shapes: Array) -> Array:
         return np.asarray(shapes[:, self.counterpart] @ self.matrix)
 
+    def sides(self, shapes: Array) -> Array:
+        """The shapes' images and the shapes themselves: (n, 2, K, d)."""
+        return np.stack([self.image(shapes), shapes], axis=1)
+
+    def plus_image(self, sign: int, shapes: Array) -> Array:
+        return shapes + sign * self.image(shapes)
+
 
 @dataclass(frozen=True)
 class Digitised:
     """The specimens of some individuals, of which each has every side."""
 
     shapes: xr.Dataset
-    individuals: Labels  # each specimen's, or -1
-    cells: Labels  # each specimen's individual and digitised side, numbered in that order
-    means: Array  # (individuals, sides, K, d)
+    individuals: Units
+    heads: Subset  # each individual's first specimen
+    cells: Units  # an individual's digitised side, numbered in that order
+    means: Column  # (individuals, sides, K, d)
     sides: tuple[str, ...]  # the names of two, or none
     mirror: Mirror | None
     notes: list[str]
@@ -86,33 +100,28 @@ class Digitised:
         kept, notes = Formula.of(*sides).complete(cohort)
         names: tuple[str, ...] = ()
         for each in sides:
-            names = each.on(Units.of(combined(kept, each.values))).levels or ()
+            names = each.on(Units.each(kept)).levels or ()
             if len(names) != 2:
                 raise InfoshapeError(
                     f"side: {side} needs two values, and has {len(names):,}: {', '.join(names[:6])}"
                 )
-            halves = np.bincount(
-                replicates.codes[members(combined(kept, replicates.codes, each.values))],
-                minlength=replicates.count,
-            )
-            if len(alone := np.flatnonzero(kept & (halves[replicates.codes] < 2))):
-                notes.append(
-                    f"{schema.counted(len(alone), 'specimen')} left out for want of the other side: "
-                    f"{schema.named(cohort, alone)}."
-                )
-                kept[alone] = False
-        individuals = combined(kept, replicates.codes)
-        if individuals.max() < 1:
+            everyone = Units.of(combined(kept, replicates.codes))
+            both = everyone.spread(everyone.mixed(each.values))
+            notes += told(cohort, kept & ~both, "left out for want of the other side", most=FEW)
+            kept = kept & both
+        own, heads = in_order(np.where(kept, replicates.codes, schema.LEFT_OUT))
+        if heads.count < 2:
             raise InfoshapeError(
                 f"too few individuals: at least two are needed{' with both sides' * bool(sides)}"
             )
-        cells, mirror = combined(kept, individuals, *(each.values for each in sides)), None
+        individuals, mirror = Units(own, heads.count), None
+        cells = Units.of(combined(kept, own, sides[0].values)) if sides else individuals
         if pairs is not None:
             mirror, names = Mirror.of(cohort, pairs), ("mirror image", "as digitised")
             placed = coordinate_blocks(cohort).map(mirror.placed)
             lazy = placed.to_dask(rows_of(cohort), cohort[schema.COORDINATES.name].shape, float)
             cohort = xr.Dataset(schema.COORDINATES(lazy) | schema.MEAN_SHAPE(mirror.mean))
-        if cells.max() + 1 == kept.sum():
+        if not cells.are_means:
             if not names:
                 raise InfoshapeError(
                     "no individual was digitised twice, so there is no error to measure: "
@@ -121,37 +130,38 @@ class Digitised:
             notes.append(
                 "Nothing was digitised twice, so fluctuating asymmetry cannot be told from digitising error."
             )
-        if individuals.max() >= _MOST_TESTED:
+        if individuals.count > _MOST_TESTED:
             notes.append(
                 f"The p of individuals and of fluctuating asymmetry is from a random {_MOST_TESTED} individuals."
             )
-        means = mean_shapes(cohort, cells)
-        means = np.stack([mirror.image(means), means], axis=1) if mirror else means
-        means = means.reshape(individuals.max() + 1, -1, *means.shape[-2:])
-        return cls(cohort, individuals, cells, means, names, mirror, notes)
+        means = mean_shapes(cohort, cells.labels)
+        if mirror:
+            means = columns.derived(mirror.sides, float, means)
+        else:
+            means = _regrouped(means, (individuals.count, 1 + len(sides), *means.shape[1:]))
+        return cls(cohort, individuals, heads, cells, means, names, mirror, notes)
 
-    @property
+    @cached_property
     def repeats(self) -> float:
         """How often a side was digitised: the harmonic mean."""
-        return float(1 / np.mean(1 / group_sizes(self.cells)))
+        return 1 / summaries.mean(1 / self.cells.sizes)[0]
+
+    @cached_property
+    def side_means(self) -> Array:
+        return np.asarray(summaries.folded(partial(np.sum, axis=0), add, self.means) / len(self.means))
 
     def squares(self) -> dict[str, tuple[int, Array]]:
         """Each term's degrees of freedom, and its sum of squares at each landmark."""
-        count, sides = self.means.shape[:2]
-        centred = self.means - self.means.mean(axis=(0, 1))
-        own, side = centred.mean(axis=1, keepdims=True), centred.mean(axis=0, keepdims=True)
-        parts = {INDIVIDUAL: (count - 1, own, sides)}
+        count, side = len(self.means), self.side_means - self.side_means.mean(axis=0)
+        own, left = self.repeats * summaries.folded(partial(_squares, self.side_means), add, self.means)
+        found = {INDIVIDUAL: (count - 1, own)}
         if self.sides:
-            parts |= {SIDE: (1, side, count), INTERACTION: (count - 1, centred - own - side, 1)}
-        found = {
-            term: (df, self.repeats * copies * np.einsum("iskd,iskd->k", part, part))
-            for term, (df, part, copies) in parts.items()
-        }
-        df = np.count_nonzero(self.cells >= 0) - self.cells.max() - 1
+            found[SIDE] = 1, self.repeats * count * np.einsum("skd,skd->k", side, side)
+            found[INTERACTION] = count - 1, left
         error: Array = np.zeros(self.means.shape[2])
-        if df:
-            error = _fit(self.shapes, Units.each(self.cells >= 0), self.cells).total
-            if error.sum() <= _ROUNDING * found[INDIVIDUAL][1].sum():
+        if df := self.cells.specimens - self.cells.count:
+            error = _fit(self.shapes, Units.each(self.cells.labels >= 0), self.cells.labels).total
+            if error.sum() <= _ROUNDING * own.sum():
                 raise InfoshapeError(
                     "the replicates are exact copies, so there is no digitising error to measure"
                 )
@@ -163,47 +173,72 @@ class Digitised:
         """For each term that can be tested: its error's term, Z and p."""
 
         def test(
-            term: str, values: Array, runs: Labels, *factors: Labels, groups: Labels | None = None
+            term: str, values: Column, runs: Column, *factors: Column, within: bool = False
         ) -> tuple[float, float]:
-            """Of the last of the `factors`, after the others."""
+            """Of the last of the `factors`, after the others. Rows are exchanged in their `runs`, if there are any."""
+            units = Units.rows_of(values)
+            # Only the sides of all individuals are many, and those come in order.
+            units = units if runs is None or term == SIDE else Units.of(combinations(runs, units.labels))
             with checkpoints.scope(term.replace(":", "-")):
-                fit = _fit(
-                    as_cohort(values),
-                    Units.of(combinations(runs, np.arange(len(runs)))),
-                    groups,
-                    *factors,
-                )
+                fit = _fit(as_cohort(values), units, runs if within else None, *factors)
                 *after, last = fit.model.terms
-                permutations = Permutations.of(np.sort(runs), count, seed)
+                permutations = Permutations.of(
+                    units.count if runs is None else units.shared(runs), count, seed
+                )
                 f = fit.unmapped().randomised([fit.model.hypothesis(last, after)], permutations)[0].f
             return z_scores(f[0], f[1:])[0], p_values(f[0], f[1:])[0]
 
-        found, (people, halves, *shape) = {}, self.means.shape
+        found, (people, _, *shape) = {}, self.means.shape
         if self.sides:
-            own, side = np.divmod(np.arange(2 * people, dtype=np.int32), halves)
-            found[SIDE] = INTERACTION, *test(SIDE, self.means.reshape(-1, *shape), own, side, groups=own)
+            rows = columns.row_numbers(2 * people, columns.is_lazy(self.means))
+            values = _regrouped(self.means, (2 * people, *shape))
+            found[SIDE] = INTERACTION, *test(SIDE, values, rows // 2, rows % 2, within=True)
         if self.sides and not self.mirror:
-            some = np.isin(own, sample_rows(np.ones(people, bool), _MOST_TESTED, seed))
-            values = self.means.reshape(-1, *shape)[some]
-            found[INDIVIDUAL] = INTERACTION, *test(INDIVIDUAL, values, side[some], side[some], own[some])
-        repeated = np.bincount(self.individuals[members(self.cells)], group_sizes(self.cells) > 1) > 0
-        if repeated.sum() < 2:
+            values = taking.take(self.means, sample_rows(self.individuals.sizes > 0, _MOST_TESTED, seed))
+            own, side = np.divmod(np.arange(2 * len(values), dtype=np.int32), 2)
+            found[INDIVIDUAL] = INTERACTION, *test(INDIVIDUAL, values.reshape(-1, *shape), side, side, own)
+        chosen = sample_rows(self.individuals.sizes > self.cells.count // people, _MOST_TESTED, seed)
+        if len(chosen) < 2:
             return found
-        rows = np.flatnonzero(np.isin(self.individuals, sample_rows(repeated, _MOST_TESTED, seed)))
-        values = gather(shape_blocks(self.shapes), rows_of(self.shapes), rows).coordinates.astype(float)
-        own, cells, free = self.individuals[rows], self.cells[rows], np.zeros(len(rows), np.int32)
+        some = Subset(columns.stored(columns.derived(partial(_among, chosen), bool, self.individuals.labels)))
+        given = (
+            self.shapes.variables[schema.COORDINATES.name].data,
+            self.individuals.labels,
+            self.cells.labels,
+        )
+        values, own, cells = (columns.given(some.of(each)) for each in given)
         if self.mirror:
-            image = self.mirror.image(values)
-            found[INDIVIDUAL] = RESIDUALS, *test(INDIVIDUAL, values + image, free, own)
-            found[INTERACTION] = RESIDUALS, *test(INTERACTION, values - image, free, own)
+            for term, sign in ((INDIVIDUAL, 1), (INTERACTION, -1)):
+                part = columns.derived(partial(self.mirror.plus_image, sign), float, values)
+                found[term] = RESIDUALS, *test(term, part, None, own)
         elif self.sides:
-            found[INTERACTION] = RESIDUALS, *test(INTERACTION, values, own, cells % 2, cells, groups=own)
+            found[INTERACTION] = RESIDUALS, *test(INTERACTION, values, own, cells % 2, cells, within=True)
         else:
-            found[INDIVIDUAL] = RESIDUALS, *test(INDIVIDUAL, values, free, own)
+            found[INDIVIDUAL] = RESIDUALS, *test(INDIVIDUAL, values, None, own)
         return found
 
 
-def _fit(shapes: xr.Dataset, units: Units, groups: Labels | None, *factors: Labels) -> ShapeFit:
+def _regrouped(values: Column, shape: tuple[int, ...]) -> Column:
+    """The same numbers in another `shape`, with an individual's sides in one row or apart."""
+    if not columns.is_lazy(values):
+        return values.reshape(shape)
+    rows = 2 * schema.block_rows(2 * math.prod(values.shape[1:]), 1)
+    blocks = Blocks.of(values, rows).map(np.reshape, (-1, *shape[1:]))
+    return blocks.to_dask(rows * shape[0] // len(values), shape, values.dtype)
+
+
+def _among(chosen: NDArray[np.intp], labels: Labels) -> NDArray[np.bool_]:
+    return np.isin(labels, chosen)
+
+
+def _squares(side_means: Array, means: Array) -> Array:
+    """At each landmark, of some individuals' `means`: the squares among them, and those that are left."""
+    offsets = means - side_means
+    own = np.broadcast_to(offsets.mean(axis=1, keepdims=True), offsets.shape)
+    return np.array([np.einsum("iskd,iskd->k", part, part) for part in (own, offsets - own)])
+
+
+def _fit(shapes: xr.Dataset, units: Units, groups: Column, *factors: Column) -> ShapeFit:
     """The fit of some `factors` within `groups`. Each gives a number to every specimen."""
     predictors = [
         Predictor.factor(str(at), codes).on(units) for at, codes in enumerate(factors or [0 * units.labels])

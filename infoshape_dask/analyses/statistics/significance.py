@@ -11,7 +11,8 @@ from pydantic import Field
 from infoshape_dask import schema
 from infoshape_dask.analyses.base import Analysis, Cost, OneGroupError, Size
 from infoshape_dask.cohorts.flags import FEW, named
-from infoshape_dask.engine.columns import Column, extent
+from infoshape_dask.engine.columns import Column, is_lazy
+from infoshape_dask.engine.summaries import extent
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.io.spreadsheet import csv_bytes
 from infoshape_dask.stats.predictors import Predictor
@@ -63,7 +64,9 @@ class Significance(Analysis):
         attrs = {"options": self.model_dump(mode="json", by_alias=True), "replicated": bool(replicates.how)}
         result = schema.dataset(type(self).__name__.lower(), variables, cohort, **attrs)
         result = result.assign_coords(
-            schema.labels(**{dim: np.array(names, object) for dim, names in ids.items()})
+            schema.labels(
+                **{dim: names if is_lazy(names) else np.array(names, object) for dim, names in ids.items()}
+            )
         )
         names, count = named(cohort, cohort.variables[schema.OUTLIER.name].data, FEW)
         outliers = f"{schema.counted(count, 'isolated outlier')} left out of the test: {names}."
@@ -75,7 +78,7 @@ class Significance(Analysis):
         return Cost(
             seconds=size.values * 2e-8 + size.specimens * self.permutations * each,
             worker_memory=(96 << 20) + size.specimens * 12 * (terms + 1),
-            driver_memory=(64 << 20) + size.specimens * 80 * (terms + 1),
+            driver_memory=(64 << 20) + size.held * 80 * (terms + 1),
             instead="select fewer specimens, or average them",
         )
 
@@ -89,12 +92,16 @@ def table(rows: Mapping[str, Iterable[float]], whole: float) -> dict[str, xr.Var
     return DF(df.astype(np.int64)) | SS(ss) | R2(ss / whole) | F(f) | Z(z) | P(p) | ERROR_DF(error)
 
 
-def csv_of(result: xr.Dataset, dim: str) -> bytes:
-    """A table of all that a result has along one dimension."""
+def table_of(result: xr.Dataset, dim: str) -> dict[str, Column]:
+    """All that a result has along one dimension."""
     names = [dim, *(str(name) for name, item in result.data_vars.items() if item.dims == (dim,))]
-    return csv_bytes(
-        {name if name == dim else name.removeprefix(f"{dim}_"): result[name].values for name in names}
-    )
+    return {
+        name if name == dim else name.removeprefix(f"{dim}_"): result.variables[name].data for name in names
+    }
+
+
+def csv_of(result: xr.Dataset, dim: str) -> bytes:
+    return csv_bytes({name: np.asarray(column) for name, column in table_of(result, dim).items()})
 
 
 def require_variation(predictor: Predictor, kept: Column) -> None:

@@ -55,7 +55,7 @@ class Plan:
     def of(
         cls, cohort: xr.Dataset, formula: Formula, sums: Sums, replicates: Replicates, within: str | None
     ) -> Self:
-        blocks = None if within is None else Predictor.of(cohort, within, factor=True)
+        blocks = None if within is None else Predictor.blocks(cohort, within)
         used = formula.predictors | ({blocks.name: blocks} if blocks else {})
         kept, notes = Formula(formula.terms, used).complete(cohort)
         for predictor in formula.predictors.values():
@@ -136,7 +136,7 @@ class Plan:
             rows["Individuals"] = (
                 [outer.model.residual_df, outer.residual.sum() * scales["between"]]
                 if outer
-                else [len(finest.model.sizes) - 1, finest.whole - finest.total.sum()]
+                else [finest.model.group_count - 1, finest.whole - finest.total.sum()]
             )
         if len({*rows, RESIDUALS}) < len(tested) + 1 + (self.strata[-1].kind == "within"):
             raise InfoshapeError("formula: a column has the name of a row of the table; rename it")
@@ -214,7 +214,7 @@ def _described(stratum: Stratum, hypotheses: dict[Term, Hypothesis], sums: Sums)
     if stratum.kind == "between":
         yield f"Tested between {model.count:,} individuals, on their means: {_named(stratum.tested)}."
     elif stratum.kind == "within":
-        yield f"Tested within {len(model.sizes):,} individuals: {_named(stratum.tested)}."
+        yield f"Tested within {model.group_count:,} individuals: {_named(stratum.tested)}."
     for term in stratum.tested:
         coding, name, factors = model.design.codings[term], term_name(term), formula.factors(term)
         cells = int(np.prod([len(formula.predictors[factor].levels or ()) for factor in factors]))

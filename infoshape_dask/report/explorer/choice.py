@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, taking
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import sample_rows
 from infoshape_dask.report.drawing.marks import Array
@@ -22,7 +22,7 @@ def chosen_rows(
     if count <= most:
         return np.arange(count)
     members = [rows for column in groupings for rows in _first_of_each(column)]
-    flagged = [columns.marked(column, most)[0] for column in flags]
+    flagged = [taking.marked(column, most)[0] for column in flags]
     needed = np.union1d(_in_turn(members, most // 3), _in_turn(flagged, most // 3))
     rest = np.setdiff1d(sample, needed)
     return np.union1d(needed, rest[sample_rows(np.ones(len(rest), bool), most - len(needed))])

@@ -14,7 +14,7 @@ from infoshape_dask.analyses import analysis_class
 from infoshape_dask.analyses.clustering.student_mixture.sampling import POOL
 from infoshape_dask.analyses.preparation.mistakes import marks
 from infoshape_dask.analyses.statistics.pca import EXPLAINED, LOADING, MEAN
-from infoshape_dask.engine.columns import marked, take
+from infoshape_dask.engine.taking import marked, take
 from infoshape_dask.report.content import Step
 from infoshape_dask.report.drawing.colours import FAINT, PALETTE
 from infoshape_dask.report.drawing.marks import Array

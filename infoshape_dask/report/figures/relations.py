@@ -6,7 +6,7 @@ import numpy as np
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.clustering.labels import cross_table
-from infoshape_dask.engine.columns import at
+from infoshape_dask.engine.taking import at
 from infoshape_dask.geometry.partitions import adjusted_rand_index
 from infoshape_dask.report.drawing.marks import Array, Panel, shortened
 from infoshape_dask.report.figures.charts import by_group, confusion

@@ -10,7 +10,8 @@ import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.statistics.pca import Pca
-from infoshape_dask.engine import columns
+from infoshape_dask.cohorts.flags import fitted_flags
+from infoshape_dask.engine import columns, summaries, taking
 from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows, shape_blocks
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.partitions import group_sizes
@@ -37,7 +38,7 @@ def taken(values: Any, rows: Array, count: int) -> Array:
     values = values if columns.is_lazy(values) else np.asarray(values)
     if values.shape[:1] != (count,):
         raise InfoshapeError(f"give one value for each of the {count:,} specimens")
-    return columns.take(values, rows)
+    return taking.take(values, rows)
 
 
 def is_measurement(values: Array) -> bool:
@@ -60,8 +61,8 @@ class Sample:
         self.cohort = cohort
         self.mean: Array = cohort[schema.MEAN_SHAPE.name].values
         self.views = Views(self.mean, cohort)
-        fitted = columns.fitted(cohort)
-        self.population = columns.count(fitted)
+        fitted = fitted_flags(cohort)
+        self.population = summaries.count(fitted)
         most = np.clip(_MOST_VALUES // self.mean.size, _FEWEST_SPECIMENS, _MOST_SPECIMENS)
         self.rows = sample_rows(fitted, most)
 

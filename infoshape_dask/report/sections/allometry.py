@@ -5,8 +5,8 @@ import xarray as xr
 
 from infoshape_dask.analyses.statistics.allometry import ANGLE, LENGTH, MEMBER, SCORE, SHAPE, SIZE
 from infoshape_dask.analyses.statistics.significance import LEVEL, P
-from infoshape_dask.engine.columns import take
 from infoshape_dask.engine.shape_blocks import sample_rows
+from infoshape_dask.engine.taking import take
 from infoshape_dask.report.content import Figure, Section, Step, Table
 from infoshape_dask.report.drawing.marks import Axis, Mark, Panel, on_one_scale, pairs, segments, shortened
 from infoshape_dask.report.figures import shapes, significance

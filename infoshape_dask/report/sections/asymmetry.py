@@ -6,6 +6,8 @@ import xarray as xr
 from infoshape_dask.analyses.statistics.asymmetry import DIRECTIONAL, FLUCTUATING, LANDMARK_SS, REPEATABILITY
 from infoshape_dask.analyses.statistics.sides import INTERACTION, SIDE
 from infoshape_dask.analyses.statistics.significance import DF, LEVEL, MEAN, RESIDUALS, P
+from infoshape_dask.engine import taking
+from infoshape_dask.engine.shape_blocks import sample_rows
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.report.content import Assessment, Figure, Section, Step, Table
 from infoshape_dask.report.drawing.colours import BLUE, INK, ORANGE
@@ -13,6 +15,7 @@ from infoshape_dask.report.drawing.marks import Key, Mark, Panel, shortened
 from infoshape_dask.report.figures import charts, shapes, significance
 from infoshape_dask.report.figures.views import Views
 from infoshape_dask.report.wording import times
+from infoshape_dask.schema import INDEXED_SPECIMENS
 
 _REPEATABLE = 0.8
 
@@ -35,7 +38,9 @@ def directional_asymmetry(result: xr.Dataset, views: Views | None = None) -> lis
 def fluctuating_asymmetry(result: xr.Dataset) -> list[Panel]:
     """The distribution of the individuals' fluctuating asymmetry."""
     _require_sides(result)
-    return [charts.histogram(result[FLUCTUATING.name].values, "Fluctuating asymmetry", of="Individuals")]
+    values = result.variables[FLUCTUATING.name].data
+    values = taking.take(values, sample_rows(values >= 0, INDEXED_SPECIMENS))
+    return [charts.histogram(values, "Fluctuating asymmetry", of="Individuals")]
 
 
 def landmark_errors(result: xr.Dataset, views: Views | None = None) -> list[Panel]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.mistakes import marks
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, summaries
 from infoshape_dask.report.content import Section, Step
 
 _MISTAKES = (
@@ -22,7 +22,7 @@ _MISTAKES = (
 
 def section(step: Step) -> Section:
     flags = [marks(step.result, flag)[0] for flag in _MISTAKES if flag.name in step.result]
-    count, total = columns.count(columns.derived(_any, bool, *flags)), step.result.sizes["specimen"]
+    count, total = summaries.count(columns.derived(_any, bool, *flags)), step.result.sizes["specimen"]
     headline = f"{count:,} of {total:,} specimens need{'s' * (count == 1)} a second look."
     return Section(
         "Digitising mistakes",

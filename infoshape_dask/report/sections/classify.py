@@ -10,7 +10,7 @@ from infoshape_dask.analyses.clustering.student_mixture.classify import (
     VARIATE_SHARE,
     VARIATES,
 )
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import taking
 from infoshape_dask.report.content import Assessment, Figure, Section, Step
 from infoshape_dask.report.drawing.colours import INK
 from infoshape_dask.report.drawing.marks import Array, Panel, on_one_scale, shortened
@@ -122,8 +122,8 @@ def section(step: Step) -> Section:
     )
     caption += "The table counts held-out specimens, with the right answers on its diagonal."
     caption += caveat(len(rows), tested)
-    rows = rows[~columns.take(cohort.variables[schema.OUTLIER.name].data, rows)]
-    ids = None if step.sample.ids is None else columns.take(cohort.variables["specimen"].data, rows)
+    rows = rows[~taking.take(cohort.variables[schema.OUTLIER.name].data, rows)]
+    ids = None if step.sample.ids is None else taking.take(cohort.variables["specimen"].data, rows)
     panels = [variates(model, rows, ids=ids), confusion(model)]
     across = 1 if model.sizes["cluster"] > 8 else 2
     size = " and log centroid size" * bool(step.options.get("size"))

@@ -9,7 +9,7 @@ from infoshape_dask import schema
 from infoshape_dask.analyses.clustering import gaps
 from infoshape_dask.analyses.clustering.base import clustering_of
 from infoshape_dask.analyses.clustering.numbering import by_position, numbers
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import grouped, summaries
 from infoshape_dask.report.content import Assessment, Figure, Section, Step, Table
 from infoshape_dask.report.drawing.marks import Array, on_one_scale, shortened
 from infoshape_dask.report.figures import shapes
@@ -55,7 +55,7 @@ def section(
     sample, kind = step.sample, clustering_of(step.result)
     assert kind is not None
     result = kind.with_gaps(step.result, sample.cohort)  # an earlier release stored none
-    sizes, groups = columns.sizes(by_position(result)[schema.LABEL.name].data), groups_of(result, sample.rows)
+    sizes, groups = grouped.sizes(by_position(result)[schema.LABEL.name].data), groups_of(result, sample.rows)
     chosen = step.options["clusters"] is None
     how = result.attrs.get(gaps.REPLICATES)
     replicates = [Assessment("note", "Replicates count once.", how)] if how else []
@@ -187,7 +187,7 @@ def _relations(sample: Sample, related: list[Relation]) -> list[Figure | Table]:
     shown = [each for at, each in enumerate(own[:3]) if not at or each.strength >= _MODERATE]
     shown += [each for each in related if each.column == SIZE]
     sampled = caveat(len(sample.rows), sample.population)
-    outliers = " Outliers are left out." * bool(columns.count(sample.cohort[schema.OUTLIER.name].data))
+    outliers = " Outliers are left out." * bool(summaries.count(sample.cohort[schema.OUTLIER.name].data))
     legends = {
         True: "A table counts specimens, shaded by their share of the row.",
         False: "A box spans the middle half of a cluster, with a line at the median.",

@@ -11,7 +11,7 @@ from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.mistakes import marks
 from infoshape_dask.analyses.preparation.steps.matching import OUTLINES, POINT_SETS
 from infoshape_dask.cohorts.flags import captions
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, taking
 from infoshape_dask.report.content import Assessment, Figure, Section, Table
 from infoshape_dask.report.drawing.marks import on_one_scale
 from infoshape_dask.report.figures import charts, shapes
@@ -94,7 +94,7 @@ def _findings(cohort: xr.Dataset) -> Findings:
     found = {}
     for flag in (flag for flag in _FLAGS if flag.name in cohort):
         column, details = marks(cohort, flag)
-        rows, total = columns.marked(column, _MOST_IDS)
+        rows, total = taking.marked(column, _MOST_IDS)
         if total:
             found[flag] = Flagged(total, rows, captions(cohort, rows, details))
     return found

@@ -13,7 +13,7 @@ from infoshape_dask.analyses.statistics.pls import (
     P,
 )
 from infoshape_dask.analyses.statistics.significance import LEVEL
-from infoshape_dask.engine.columns import take
+from infoshape_dask.engine.taking import take
 from infoshape_dask.report.content import Figure, Section, Step, Table
 from infoshape_dask.report.drawing.colours import INK
 from infoshape_dask.report.drawing.marks import Array, Axis, Panel, on_one_scale

@@ -6,7 +6,7 @@ from infoshape_dask import schema
 from infoshape_dask.analyses.clustering.novelty import CHANCE, NOVEL
 from infoshape_dask.analyses.clustering.predict import ATYPICAL
 from infoshape_dask.analyses.clustering.student_mixture.model import CUT
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import taking
 from infoshape_dask.report.content import MOST_ROWS, Assessment, Figure, Section, Step, Table
 from infoshape_dask.report.drawing.colours import INK
 from infoshape_dask.report.drawing.marks import pairs, segments
@@ -20,11 +20,11 @@ _MANY = 0.1  # of the specimens
 def _novelty(step: Step, count: int) -> list[Assessment]:
     if NOVEL.name not in step.result:
         return []
-    rows, novel = columns.marked(step.result[NOVEL.name].data, 5)
+    rows, novel = taking.marked(step.result[NOVEL.name].data, 5)
     if not novel:
         return []
     claim = f"{novel:,} of {count:,} specimens {'is' if novel == 1 else 'are'} novel."
-    names = listed(columns.take(step.result.variables["specimen"].data, rows), 5, novel)
+    names = listed(taking.take(step.result.variables["specimen"].data, rows), 5, novel)
     evidence = (
         f"Their neighbours are other new specimens rather than the model's: {names}. That shows a new kind, or "
         f"another way of digitising; chance alone marks up to {CHANCE:.0%}."

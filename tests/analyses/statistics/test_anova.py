@@ -8,6 +8,7 @@ import infoshape_dask as isd
 from infoshape_dask.analyses.base import OneGroupError
 from infoshape_dask.analyses.statistics.anova import Anova
 from infoshape_dask.engine import checkpoints
+from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.geometry.metrics.euclidean import Euclidean
 from infoshape_dask.io.location import Location
 from infoshape_dask.stats.permutations import Permutations
@@ -326,3 +327,26 @@ def test_rs_pairs(data):
     )
     assert_allclose(result.pair_distance, table.distance, rtol=1e-6)
     assert_allclose(result.pair_p, table.p)
+
+
+@pytest.mark.parametrize("options", [{}, {"pairwise": "kind"}, {"within": "sex"}])
+def test_strips_of_landmarks_change_no_test(monkeypatch, options):
+    cohort = isd.align(unbalanced(0))
+    expected = isd.anova(cohort, "age + kind", **QUICK, **options)
+    monkeypatch.setattr("infoshape_dask.stats.shape_fit._STRIP_VALUES", 12)
+    monkeypatch.setattr("infoshape_dask.stats.shape_fit.rows_of", lambda _: 7)
+    monkeypatch.setattr(
+        "infoshape_dask.stats.shape_fit.coordinate_blocks", lambda each: Blocks.of(each.coordinates.values, 7)
+    )
+    xr.testing.assert_allclose(isd.anova(cohort, "age + kind", **QUICK, **options), expected, rtol=1e-4)
+
+
+def test_a_wide_cohort_has_the_tests_of_its_principal_components():
+    rng = np.random.default_rng(0)
+    x, columns = rng.normal(size=(40, 2500, 2)), {"age": ("specimen", rng.normal(size=40))}
+    left, lengths, _ = np.linalg.svd(x.reshape(40, -1), full_matrices=False)
+    wide, narrow = (
+        isd.anova(isd.from_array(each, aligned=True).assign(columns), "age", **QUICK)[["ss", "f", "z", "p"]]
+        for each in (x, (left * lengths).reshape(40, 20, 2))
+    )
+    xr.testing.assert_allclose(wide, narrow, rtol=1e-4)

@@ -19,7 +19,8 @@ from infoshape_dask.analyses.distances.flags import with_flagged
 from infoshape_dask.analyses.distances.measure import MetricOptions, MetricRecord, variants
 from infoshape_dask.analyses.distances.nearest import nearest
 from infoshape_dask.analyses.preparation.align import aligned
-from infoshape_dask.engine.columns import largest_first
+from infoshape_dask.cohorts.flags import fitted_flags
+from infoshape_dask.engine.grouped import largest_first
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.agglomeration import Forest, Linkage
 from infoshape_dask.geometry.covariance import Form
@@ -59,7 +60,7 @@ class Hierarchical(MetricOptions, Clustering):
     def fit(self, cohort: xr.Dataset) -> xr.Dataset:
         """The tree over the complete specimens, and its cut."""
         cohort = aligned(cohort)
-        fitted, metric = schema.fitted(cohort, self.clusters), self.measure(cohort)
+        fitted, metric = np.asarray(fitted_flags(cohort, self.clusters)), self.measure(cohort)
         leaves = np.flatnonzero(~schema.column(cohort, schema.INCOMPLETE.name))
         kept = {item.name: cohort.variables[item.name] for item in _KEPT if item.name in cohort}
         complete = xr.Dataset(kept) if len(leaves) == len(fitted) else xr.Dataset(kept).isel(specimen=leaves)

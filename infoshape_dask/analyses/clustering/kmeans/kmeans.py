@@ -21,7 +21,8 @@ from infoshape_dask.analyses.clustering.kmeans.restarts import Restart, Restarts
 from infoshape_dask.analyses.clustering.kmeans.variants import geometry_of, resume_type2, settle
 from infoshape_dask.analyses.distances.measure import MetricOptions, MetricRecord, variants
 from infoshape_dask.analyses.preparation.align import aligned
-from infoshape_dask.engine import columns, progress
+from infoshape_dask.cohorts.flags import fitted_flags
+from infoshape_dask.engine import columns, grouped, progress, summaries
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.checkpoints import Checkpoint, State
 from infoshape_dask.engine.scheduling import working_on
@@ -90,7 +91,7 @@ class KMeans(MetricOptions, Clustering):
     def fit(self, cohort: xr.Dataset, start: ArrayLike | None = None) -> xr.Dataset:
         """The clustering, from the labels `start` if they are given."""
         cohort = aligned(cohort)
-        fitted, count = columns.fitted(cohort, self.clusters), cohort.sizes["specimen"]
+        fitted, count = fitted_flags(cohort, self.clusters), cohort.sizes["specimen"]
         geometry, rows = self.geometry(cohort), rows_of(cohort)
         blocks = shape_blocks(cohort).zip(Blocks.of(fitted, rows), Blocks.ranges(count, rows))
         # Features take half the room of the coordinates, but are padded to a whole panel.
@@ -155,7 +156,7 @@ class KMeans(MetricOptions, Clustering):
                 whole.relabel(partial(resume_type2, geometry.rule(best.run.centres), sample, best.labels))
             )
         # Where the sample was the cohort, that run is the result, and the next step only confirms it.
-        return Lloyd(total, best.run.seen[:-1] if len(sample) == columns.count(fitted) else []), agreement
+        return Lloyd(total, best.run.seen[:-1] if len(sample) == summaries.count(fitted) else []), agreement
 
     def _numbered(self, start: ArrayLike, fitted: columns.Column) -> NDArray[np.int32]:
         labels = np.asarray(start)
@@ -179,7 +180,7 @@ class KMeans(MetricOptions, Clustering):
             scored = whole.members.zip(own).map(type1_distances, geometry, run.centres)
         outcomes = own.zip(scored, Blocks.of(fitted, rows)).map(_outcome, geometry)
         found, score = columns.kept_and_folded(outcomes, add, rows, len(fitted), "assigning")
-        labels, order = columns.largest_first(found[schema.LABEL.name], self.clusters)
+        labels, order = grouped.largest_first(found[schema.LABEL.name], self.clusters)
         centres = run.centres.take(order)
         variables = (
             schema.LABEL(labels)

@@ -9,7 +9,7 @@ import xarray as xr
 from infoshape_dask import schema
 from infoshape_dask.analyses.clustering.student_mixture.groups import StudentMixture
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, grouped
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.engine.spills import Arrays
 from infoshape_dask.geometry.arrays import Array
@@ -40,7 +40,7 @@ def offered(result: xr.Dataset, cohort: xr.Dataset, space: Space, saved: Mapping
     blocks, count = space.blocks(cohort).map(_labels, space, mixtures), cohort.sizes["specimen"]
     with space.carried():
         found = columns.kept(blocks, rows_of(cohort), count, "other divisions") if mixtures else {}
-    labels = [columns.largest_first(column, int(number))[0] for number, column in found.items()]
+    labels = [grouped.largest_first(column, int(number))[0] for number, column in found.items()]
     table = np.stack(labels) if labels else np.empty((0, count), np.int32)
     return result.assign(marked(LABEL(table))).assign_coords(alternative=np.array(list(found), int))
 

@@ -33,7 +33,8 @@ from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
 from infoshape_dask.analyses.preparation.align import Align, aligned, realign
 from infoshape_dask.analyses.preparation.steps import adjustment
 from infoshape_dask.cohorts.frame import is_aligned, superimposition_of
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, grouped, taking
+from infoshape_dask.engine.levels import combined
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.options import takes
@@ -41,6 +42,7 @@ from infoshape_dask.stats import circular
 from infoshape_dask.stats.replicates import AUTO, Individuals, Replicates, find_replicates, recorded
 from infoshape_dask.stats.sizes import usable_sizes
 from infoshape_dask.stats.skill import Skill, area_under_curve
+from infoshape_dask.stats.units import Units
 
 NAME = schema.Variable("label", ("specimen",), "the likeliest group; blank or -1 if left out")
 VARIATES = schema.Variable(
@@ -122,7 +124,7 @@ class Classify(StudentLabeller):
         """The results of cross-validation, the temperature that its probabilities still need, and its faults."""
         count = len(known.names)
         rows = sampled(cohort, known.codes >= 0, POOL, count, self.seed)
-        own, units = columns.take(known.codes, rows), columns.take(teaching.units, rows)
+        own, units = taking.take(known.codes, rows), taking.take(teaching.units, rows)
         fold = folds_of(own, units, self.folds, self.seed)
         if not fold.any():
             raise InfoshapeError("individuals has one value, so no specimen can be held out")
@@ -179,8 +181,8 @@ class Classify(StudentLabeller):
 
 def _one_each(known: Grouping, replicates: Replicates) -> bool:
     """Whether nearly every group is a single individual, which could not be held out and still be learnt."""
-    pairs = np.unique(np.asarray(known.codes, np.int64) * replicates.count + replicates.codes)
-    return bool((np.bincount(pairs[pairs >= 0] // replicates.count) == 1).mean() >= 0.9)
+    pairs = Units.of(combined(known.codes >= 0, known.codes, replicates.codes))
+    return bool((grouped.sizes(pairs.shared(known.codes)) == 1).mean() >= 0.9)
 
 
 def _prepared_like(model: xr.Dataset, raw: xr.Dataset) -> xr.Dataset:

@@ -34,7 +34,8 @@ from infoshape_dask.analyses.clustering.student_mixture.sampling import POOL, SA
 from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
 from infoshape_dask.analyses.preparation.align import aligned
-from infoshape_dask.engine import checkpoints, columns
+from infoshape_dask.cohorts.flags import fitted_flags
+from infoshape_dask.engine import checkpoints, columns, grouped, summaries, taking
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.scheduling import working_on
 from infoshape_dask.errors import InfoshapeError
@@ -69,13 +70,15 @@ class Cluster(StudentLabeller, Clustering):
     def fit(self, cohort: xr.Dataset, known: Any = None) -> xr.Dataset:
         """The clustering. An array of `known` groups stands for the column."""
         cohort = aligned(cohort)
-        fitted = columns.fitted(cohort, self.clusters or 1)
+        fitted = fitted_flags(cohort, self.clusters or 1)
         given = self._known(cohort, self.known if known is None else known)
         sizes = usable_sizes(cohort, "use size") if self.size else None
         axis = SizeAxis.of(sizes) if sizes else None
         start = checkpoints.once("sample", lambda: self._start(cohort, given, axis))
         model, iterations = Model.restored(start), 0
-        if start["sampled"] < columns.count(fitted) and not given:  # passes would drift from the known labels
+        if (
+            start["sampled"] < summaries.count(fitted) and not given
+        ):  # passes would drift from the known labels
             strays = columns.scattered(len(fitted), start["strays"], True, False)
             taking_part = columns.derived(_taking_part, np.int32, fitted, strays)
             model, iterations = improve(model, cohort, taking_part, known=False)
@@ -119,7 +122,7 @@ class Cluster(StudentLabeller, Clustering):
             rows = np.union1d(rows, held)
         pool = Pool.of(cohort, rows, self.individuals, size)
         if known:
-            pool.known[rows.searchsorted(held)] = columns.take(known.codes, held)
+            pool.known[rows.searchsorted(held)] = taking.take(known.codes, held)
         most = clusters or max(min(most, len(rows) // _LEAST_MEAN_SIZE), 1)
         count = max(SAMPLE, _SAMPLE_PER_CLUSTER * most)
         with working_on(pool.shapes.nbytes):
@@ -209,10 +212,10 @@ def _labelled(
     clusters, (labels, distances, probabilities) = len(model.groups.means), model.judge_all(cohort)
     if known:
         labels, order = np.where(known.codes >= 0, known.codes, labels), np.arange(clusters)
-        certain = columns.by_label(np.eye(clusters, dtype=np.float32), known.codes)
+        certain = grouped.by_label(np.eye(clusters, dtype=np.float32), known.codes)
         probabilities = np.where(known.codes[:, None] >= 0, certain, probabilities)
     else:
-        labels, order = columns.largest_first(labels, clusters)
+        labels, order = grouped.largest_first(labels, clusters)
     variables = (
         schema.LABEL(labels)
         | schema.DISTANCE(distances)

@@ -16,7 +16,7 @@ from infoshape_dask.analyses.clustering.student_mixture.sampling import sampled,
 from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
 from infoshape_dask.analyses.clustering.student_mixture.space import Space
 from infoshape_dask.analyses.clustering.student_mixture.tuning import tuned, with_ridge
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import grouped, taking
 from infoshape_dask.engine.blocks import run
 from infoshape_dask.engine.columns import Column
 from infoshape_dask.geometry.arrays import Array
@@ -48,7 +48,7 @@ def fit_known(cohort: xr.Dataset, teaching: Teaching) -> Model:
     """The model of an aligned cohort."""
     labels, (shapes, own, units, sizes) = _ordinary(cohort, teaching)
     ((start, ridge),) = run([partial(tuned, shapes, sizes, teaching.size, own, units)])
-    groups, counts = improve(start, cohort, labels, known=True)[0].groups, columns.sizes(labels)
+    groups, counts = improve(start, cohort, labels, known=True)[0].groups, grouped.sizes(labels)
     return replace(start, groups=replace(with_ridge(groups, ridge), shares=counts / counts.sum()))
 
 
@@ -61,14 +61,14 @@ def known_cut(model: Model, cohort: xr.Dataset, teaching: Teaching) -> float:
 
 def _ordinary(cohort: xr.Dataset, teaching: Teaching) -> tuple[Column, _Sample]:
     """The labels without the outliers', and a sample of the rest."""
-    groups = len(columns.sizes(teaching.labels))
+    groups = len(grouped.sizes(teaching.labels))
     # Every member of a tiny, distinct group is isolated. Those are no mistakes.
     labels = without_outliers(cohort, teaching.labels, groups, share=0.5)
     rows = sampled(cohort, labels >= 0, _SAMPLE, groups, teaching.seed)
-    if len(rarest := np.setdiff1d(range(groups), columns.take(labels, rows))):
-        rows = np.union1d(rows, columns.firsts(labels, groups)[rarest])
-    sizes = columns.take(teaching.size.sizes(cohort), rows) if teaching.size else None
-    own, units = columns.take(labels, rows), columns.take(teaching.units, rows)
+    if len(rarest := np.setdiff1d(range(groups), taking.take(labels, rows))):
+        rows = np.union1d(rows, grouped.firsts(labels, groups)[rarest])
+    sizes = taking.take(teaching.size.sizes(cohort), rows) if teaching.size else None
+    own, units = taking.take(labels, rows), taking.take(teaching.units, rows)
     return labels, _Sample(shapes_at(cohort, rows), own, units, sizes)
 
 

@@ -10,7 +10,7 @@ from infoshape_dask import schema
 from infoshape_dask.analyses.clustering.student_mixture.points import kmeans
 from infoshape_dask.analyses.clustering.student_mixture.size import SizeAxis
 from infoshape_dask.cohorts.moments import coordinate_blocks
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, taking
 from infoshape_dask.engine.scheduling import on_driver
 from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows
 from infoshape_dask.geometry.arrays import Array
@@ -43,7 +43,7 @@ class Pool(NamedTuple):
     ) -> Self:
         """These ascending `rows` of an aligned cohort. Replicates are sought among them alone."""
         shapes = shapes_at(cohort, rows)
-        held = columns.at(cohort, rows).assign(schema.COORDINATES(shapes))
+        held = taking.at(cohort, rows).assign(schema.COORDINATES(shapes))
         with on_driver():  # where the shapes are
             replicates = find_replicates(held, individuals)
         partly = len(rows) < cohort.sizes["specimen"]

@@ -7,7 +7,7 @@ import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.cohorts.flags import FEW, named
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, summaries
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
 from infoshape_dask.stats.sizes import MEASURED, Sizes, comparable_sizes, own_column
@@ -25,7 +25,7 @@ class SizeAxis(NamedTuple):
     @classmethod
     def of(cls, sizes: Sizes) -> Self:
         """For a cohort's usable sizes, before it is scaled."""
-        return cls(*columns.extent(sizes.values), sizes.column != MEASURED)
+        return cls(*summaries.extent(sizes.values), sizes.column != MEASURED)
 
     def scaled(self, sizes: Array, deviation: float, offsets: Array | None = None) -> Self:
         """Centred on `sizes`, with this `deviation` of their scores, or of these `offsets` of their logarithms."""

@@ -12,9 +12,10 @@ import xarray as xr
 
 from infoshape_dask import schema
 from infoshape_dask.analyses.preparation.steps.covariates import Covariate, design, value_blocks
+from infoshape_dask.cohorts.flags import fitted_flags
 from infoshape_dask.cohorts.moments import coordinate_blocks, fitted_moments, joined_like
 from infoshape_dask.engine import columns
-from infoshape_dask.engine.levels import combinations, recoded
+from infoshape_dask.engine.levels import combinations, in_order
 from infoshape_dask.engine.shape_blocks import rows_of
 from infoshape_dask.engine.subsets import Subset
 from infoshape_dask.errors import InfoshapeError
@@ -119,9 +120,9 @@ def relearnt(source: xr.Dataset, cohort: xr.Dataset, settled: int) -> xr.Dataset
 
 def _fitted(cohort: xr.Dataset, names: Sequence[str], within: str | None) -> tuple[Adjustment, float]:
     """An intercept for each group gives the pooled slopes."""
-    fitted = columns.given(columns.fitted(cohort))
+    fitted = columns.given(fitted_flags(cohort))
     covariates = [Covariate.named(cohort, name) for name in names]
-    groups = None if within is None else recoded(schema.codes, columns.named(cohort, within))[0]
+    groups = None if within is None else in_order(columns.named(cohort, within))[0]
     units = Units.each(fitted if groups is None else fitted & (groups >= 0))
     if not units.count:
         raise InfoshapeError(f"within: no specimen has a value of {within}")

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from infoshape_dask import schema
 from infoshape_dask.cohorts.flags import refuse
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, grouped, summaries
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.columns import Column
 from infoshape_dask.engine.levels import recoded
@@ -51,7 +51,7 @@ class Covariate:
         form, column = (written[1], written[2] or written[3]) if written else (None, name)
         if column == MEASURED and form != "factor":
             sizes = usable_sizes(cohort, "adjust for size")
-            span = list(columns.extent(sizes.values))
+            span = list(summaries.extent(sizes.values))
             return cls(name, column, form == "log", None, [0.0], sizes.column, span)
         values = columns.named(cohort, column)
         if form == "log" or (form is None and values.dtype.kind in "iuf"):
@@ -74,7 +74,7 @@ class Covariate:
         if self.levels is not None:
             codes, found = recoded(levels_of, given)
             known = {level: index for index, level in enumerate(self.levels)}
-            values = columns.by_label(
+            values = grouped.by_label(
                 np.array([*(known.get(level, np.nan) for level in found), np.nan]), codes
             )
             rule = f"one of {', '.join(self.levels[:10])}{', ...' * (len(self.levels) > 10)}"
@@ -97,8 +97,8 @@ class Covariate:
     def centred(self, values: Column) -> Self:
         """With the centre that the `values` of the fitted specimens have."""
         if self.levels is None:
-            return replace(self, centre=[columns.mean(values)[0]])
-        counts = columns.sizes(values.astype(np.intp), len(self.levels))
+            return replace(self, centre=[summaries.mean(values)[0]])
+        counts = grouped.sizes(values.astype(np.intp), len(self.levels))
         return replace(self, centre=(counts / len(values)).tolist())
 
     def terms(self, values: Array) -> Array:

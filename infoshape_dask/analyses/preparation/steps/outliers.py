@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from infoshape_dask.analyses.preparation.steps.mean import Flags, moments_on, placed
 from infoshape_dask.cohorts.moments import Moments
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import taking
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.geometry import superimposition
 from infoshape_dask.geometry.arrays import Array
@@ -75,7 +75,7 @@ def find_outliers(
 
     def laid(chosen: NDArray[np.intp]) -> Array:
         distinct, position = np.unique(chosen, return_inverse=True)
-        return np.concatenate(columns.picks(blocks, rows, distinct).map(_picked, mean, scale).listed())[
+        return np.concatenate(taking.picks(blocks, rows, distinct).map(_picked, mean, scale).listed())[
             position
         ]
 

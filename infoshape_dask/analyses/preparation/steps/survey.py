@@ -12,7 +12,7 @@ from infoshape_dask.analyses.preparation.steps.base import FAULT, Chain, Learnt
 from infoshape_dask.analyses.preparation.steps.mirrors import hands
 from infoshape_dask.analyses.preparation.steps.outliers import Remotest
 from infoshape_dask.cohorts.flags import MISSING, require_sound
-from infoshape_dask.engine import columns
+from infoshape_dask.engine import columns, summaries
 from infoshape_dask.engine.blocks import Blocks
 from infoshape_dask.engine.shape_blocks import gather, rows_of, sample_rows
 from infoshape_dask.geometry import superimposition
@@ -105,4 +105,4 @@ def complete_sample(cohort: xr.Dataset, blocks: Blocks[Shapes]) -> Array:
     found = columns.kept(measures, rows_of(cohort), cohort.sizes["specimen"], "finding complete specimens")
     require_sound(cohort, found[FAULT])
     complete = columns.derived(np.logical_not, bool, found[FAULT])
-    return sample_of(cohort, blocks, complete) if columns.count(complete) else sample[:0]
+    return sample_of(cohort, blocks, complete) if summaries.count(complete) else sample[:0]
