@@ -6,6 +6,7 @@ Usage: python -m benchmarks.scale [driver] [many-workers] [ten-million] [hundred
 import os
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 from unittest import mock
 
@@ -59,14 +60,14 @@ def driver(sizes=(1_000_000, 5_000_000)):
         row(f"align and `{analysis}`", *_for_each_added(small, large, sizes[1] - sizes[0]))
 
 
-def many_workers(specimens=262_144):
-    """Blocks are a 512th of their size, so that there are as many as in a job of 134 million specimens."""
-    header("workers, for each of 4,096 blocks", "tasks", "messages", "driver, ms")
-    with mock.patch.dict(os.environ, DASK_INFOSHAPE__BLOCK_BYTES=str(specimens // 4096 * 10 * 16)):
-        for count in (2, 32):
-            found = clustered(specimens, "cluster", 10, count, stored=False)
+def many_workers(sizes=(4096, 16_384), rows=64):
+    """Blocks are a 512th of their size, so that there are as many as in jobs of 134 and 537 million specimens."""
+    header("blocks", "workers", "tasks for each block", "messages", "driver, ms")
+    with mock.patch.dict(os.environ, DASK_INFOSHAPE__BLOCK_BYTES=str(rows * 10 * 16)):
+        for blocks, count in product(sizes, (2, 32)):
+            found = clustered(blocks * rows, "cluster", 10, count, stored=False)
             busy = found.driver_seconds - found.idle_seconds
-            row(count, found.tasks / 4096, found.messages / 4096, 1e3 * busy / 4096)
+            row(f"{blocks:,}", count, found.tasks / blocks, found.messages / blocks, 1e3 * busy / blocks)
 
 
 def _large(title, found):

@@ -125,6 +125,7 @@ def replicated_study(folder, count):
     return {"input": str(folder / "in"), "analyses": REPLICATED}
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_many_individuals_give_the_same_when_workers_keep_them(tmp_path, monkeypatch, caplog):
     job = replicated_study(tmp_path, 200)
     held = isd.run(job | {"output": str(tmp_path / "held")})

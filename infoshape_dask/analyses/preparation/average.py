@@ -64,7 +64,7 @@ class Average(Analysis):
         covariance = means.floored_scatter() if self.variances else means.covariance
         variables = (
             schema.frame_variables(cohort)
-            | _columns(cohort, groups, members, heads)
+            | _columns(cohort, self.by, groups, members, heads)
             | schema.COORDINATES(means.coordinates)
             | ({} if covariance is None else schema.COVARIANCE(covariance))
             | schema.REPLICATES(means.counts)
@@ -121,19 +121,21 @@ class Average(Analysis):
         return {"replicates": result[schema.REPLICATES.name]}
 
 
-def _columns(cohort: xr.Dataset, groups: Column, members: Column, heads: Subset) -> dict[str, xr.Variable]:
+def _columns(
+    cohort: xr.Dataset, by: Sequence[str], groups: Column, members: Column, heads: Subset
+) -> dict[str, xr.Variable]:
     """Columns that no group disagrees on are kept. Otherwise measurements are averaged, and the rest are dropped."""
     ours = [item.name for item in (schema.CENTROID_SIZE, schema.ASYMMETRY, schema.SOURCE_FILE)]
     found, count = {}, heads.count
     for name in (*schema.user_columns(cohort), *(name for name in ours if name in cohort)):
         values = columns.named(cohort, name)
         shared = columns.given(heads.of(values))
-        if not _agree(values, shared, groups):
+        if name not in by and not _agree(values, shared, groups):
             if values.dtype.kind != "f":
                 continue
             known = np.where(np.isnan(values), schema.LEFT_OUT, members)
-            with np.errstate(invalid="ignore"):
-                shared = grouped.sizes(known, count, values) / grouped.sizes(known, count)
+            sizes = grouped.sizes(known, count)
+            shared = grouped.sizes(known, count, values) / np.where(sizes > 0, sizes, np.nan)
         taken = [*cohort.variables, *schema.MEMBER_OF.dims]
         kept = schema.input_name(name, taken) if name == "replicate" else name
         found[kept] = xr.Variable("specimen", shared, cohort[name].attrs)

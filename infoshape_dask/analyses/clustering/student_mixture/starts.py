@@ -61,10 +61,10 @@ class View:
 def views(flat: Array, scores: Array, most_clusters: int) -> list[View]:
     """The centred coordinates `flat`; those scaled as under Fisher-Rao; and two metrics learnt from neighbours."""
     variance = flat.var(axis=0)
-    standardised = flat / np.sqrt(np.maximum(variance, FLOOR**2 * variance.mean()))
+    standardised = flat / np.sqrt(np.maximum(variance, FLOOR**2 * variance.mean() or 1.0))
     found = [points @ principal_axes(points, scores.shape[1]).T for points in (flat, standardised)]
     spread = scores.var(axis=0)
-    local = scores / (spread + 0.02 * spread.mean()) ** 0.25
+    local = scores / (spread + (0.02 * spread.mean() or 1.0)) ** 0.25
     for _ in range(2):
         local = _locally_whitened(scores, _locally_whitened(scores, local))
         found.append(local)
