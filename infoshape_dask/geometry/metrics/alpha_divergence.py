@@ -14,7 +14,7 @@ import numpy as np
 
 from infoshape_dask.errors import InfoshapeError
 from infoshape_dask.geometry.arrays import Array
-from infoshape_dask.geometry.compiling import inline, kernel, read_only
+from infoshape_dask.geometry.compiling import allocating, inline, kernel, read_only
 from infoshape_dask.geometry.covariance import CovarianceModel, matrix_power, variances
 from infoshape_dask.geometry.metrics.base import Setting
 from infoshape_dask.geometry.metrics.panels import Pair, PanelMetric, Panels, squared_norm
@@ -95,14 +95,19 @@ def _unequal(dim: int) -> Callable[..., None]:
 
     @kernel
     def tile(rows: Array, columns: Array, upper: bool, share: float, out: Array) -> None:
+        down, across = (
+            _log_determinants(rows, out.shape[0], dim),
+            _log_determinants(columns, out.shape[1], dim),
+        )
         for i in range(out.shape[0]):
             for j in range(upper * i, out.shape[1]):
                 total = 0.0
                 for k in range(rows.shape[1]):
                     (x, y, z), p = _gaussian(rows, i, k, dim)
                     (u, v, w), q = _gaussian(columns, j, k, dim)
-                    gap = x - u, y - v, z - w
-                    both = _lost(gap, p, q, share) + _lost(gap, q, p, share)
+                    gap, ours, theirs = (x - u, y - v, z - w), down[i, k], across[j, k]
+                    one = _lost(gap, p, q, ours, theirs, share)
+                    both = one + (one if share == 0.5 else _lost(gap, q, p, theirs, ours, share))
                     total += math.sqrt(0.0 if both < 0 else both)
                 out[i, j] = total / math.sqrt(2 * share * (1 - share))
 
@@ -129,15 +134,30 @@ def _adjugate(m: Symmetric) -> tuple[Symmetric, float]:
     return adjugate, xx * first + xy * second + xz * third
 
 
+@allocating
+def _log_determinants(values: Array, count: int, dim: int) -> Array:
+    logs = np.empty((count, values.shape[1]))
+    for row, k in np.ndindex(logs.shape):
+        logs[row, k] = math.log(_adjugate(_gaussian(values, row, k, dim)[1])[1])
+    return logs
+
+
 @inline
-def _lost(gap: tuple[float, float, float], p: Symmetric, q: Symmetric, s: float) -> float:
+def _between(a: float, b: float, s: float) -> float:
+    """Exact if they are equal; and halfway, the same from either end."""
+    return a if a == b else (1 - s) * a + s * b
+
+
+@inline
+def _lost(
+    gap: tuple[float, float, float], p: Symmetric, q: Symmetric, log_p: float, log_q: float, s: float
+) -> float:
     """1 − ∫ pˢ q¹⁻ˢ, for a `gap` between the means that already has the factor √(s (1 − s) / 2)."""
     mixed = (
-        p[0] + s * (q[0] - p[0]), p[1] + s * (q[1] - p[1]), p[2] + s * (q[2] - p[2]),
-        p[3] + s * (q[3] - p[3]), p[4] + s * (q[4] - p[4]), p[5] + s * (q[5] - p[5]),
+        _between(p[0], q[0], s), _between(p[1], q[1], s), _between(p[2], q[2], s),
+        _between(p[3], q[3], s), _between(p[4], q[4], s), _between(p[5], q[5], s),
     )  # fmt: skip
     (xx, xy, yy, xz, yz, zz), determinant = _adjugate(mixed)
     x, y, z = gap
     square = (xx * x * x + yy * y * y + zz * z * z + 2 * (xy * x * y + xz * x * z + yz * y * z)) / determinant
-    logs = (1 - s) * math.log(determinant / _adjugate(p)[1]) + s * math.log(determinant / _adjugate(q)[1])
-    return -math.expm1(-square - logs / 2)
+    return -math.expm1(-square - (math.log(determinant) - _between(log_p, log_q, s)) / 2)

@@ -82,10 +82,11 @@ def _split(
     headings = columns if header["column_labels"] else 0
     if place == "L":
         # Labels are words, but Landmark writes one to a line, with any spaces that they have.
-        one_to_a_line = len(_words(lines[rows:])) == headings + rows * columns and all(
+        rest = _words(lines[rows:])
+        one_to_a_line = len(rest) == headings + rows * columns and all(
             is_words(line.split()[0]) or len(line.split()) == 1 for _, line in lines[:rows]
         )
-        words = lines[:rows] + _words(lines[rows:]) if one_to_a_line else _words(lines)
+        words = (lines[:rows] if one_to_a_line else _words(lines[:rows])) + rest
         labels, words = [label for _, label in words[:rows]], words[rows + headings :]
     else:
         words = _words(lines)[headings:]
@@ -104,9 +105,8 @@ def _split(
 
 
 def _words(lines: Words) -> Words:
-    return [
-        (number, word) for number, line in lines for word in split_numbers(_RUN_TOGETHER.sub(r"\1 ", line))
-    ]
+    parted = ((number, _RUN_TOGETHER.sub(r"\1 ", line) if "-" in line else line) for number, line in lines)
+    return [(number, word) for number, line in parted for word in split_numbers(line)]
 
 
 FORMAT = Format(_SUFFIXES, recognises, read)
