@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from itertools import product
 from pathlib import Path
 from unittest import mock
@@ -20,6 +21,7 @@ from benchmarks.kmeans import same_start
 from benchmarks.timing import header, race, row
 from infoshape_dask.analyses.clustering.kmeans import lloyd
 from infoshape_dask.analyses.distances.distances import Distances
+from infoshape_dask.cohorts.selection import select
 from infoshape_dask.engine.shape_blocks import shape_blocks
 
 FORMS = ("diagonal", "round", "full")
@@ -136,11 +138,14 @@ def types():
 ANALYSES = {
     "distances": {},
     "kmeans": {"clusters": 3},
+    "type2": {"analysis": "kmeans", "clusters": 3, "algorithm": "type2"},
     "cluster": {"clusters": 3},
     "hierarchical": {"clusters": 3},
     "classify": {"labels": "group"},
     "neighbors": {"count": 10},
     "silhouette": {"labels": "group"},
+    "validate": {"clustering": "kmeans", "clusters": 3},
+    "compare": {"labels": "group"},
     "pca": {},
     "check": {},
     "average": {"by": "group"},
@@ -151,26 +156,46 @@ ANALYSES = {
     "asymmetry": {"individuals": "group"},
     "disparity": {"by": "group"},
     "pls": {"landmarks": [1, 2, 3, 4]},
+    "evolve": {"time": "group"},
 }
-
-
-PAIRWISE = {"distances", "hierarchical", "neighbors", "silhouette"}
+PAIRWISE = {"distances", "hierarchical", "neighbors", "silhouette", "validate", "compare"}
 EXTENTS = [Case(200, 8), Case(200, 20_000, 3), Case(20_000), Case(1_000_000, 8)]
 
 
+def call(name, cohort):
+    options = dict(ANALYSES[name])
+    return getattr(isd, options.pop("analysis", name))(cohort, **options).compute()
+
+
+def works(case):
+    """By name, all that can be done with a cohort of this size."""
+    raw = case.raw()
+    cohort, ids = isd.align(raw), raw.specimen.values[::2].tolist()
+    model, ends = isd.kmeans(cohort, 3), [cohort.isel(specimen=[at]) for at in (0, 1)]
+    found = {
+        "select": lambda: select(raw, {"specimen": ids}),
+        "align": lambda: isd.align(raw),
+        "predict": lambda: isd.predict(model, raw),
+        "geodesic": lambda: isd.geodesic(*ends),
+    }
+    if case.dim == 2:
+        found["warp"] = lambda: isd.warp(isd.geodesic(*ends, metric="mixture"))(ends[0].coordinates.values[0])
+        found["bending_energy"] = lambda: isd.bending_energy(*ends)
+    fitting = (name for name in ANALYSES if name not in PAIRWISE or case.specimens <= 20_000)
+    return found | {name: partial(call, name, cohort) for name in fitting}
+
+
 def growth(extents=EXTENTS):
-    """Processor seconds in Python, from an aligned cohort in memory."""
+    """Processor seconds in Python, from a cohort in memory."""
+    seconds = {}
+    for case in (Case(1200, 8), Case(1200, 8, 3), *extents):  # the first two only compile the kernels
+        for name, work in works(case).items():
+            start = time.process_time()
+            work()
+            seconds.setdefault(name, {})[case] = time.process_time() - start
     header("processor seconds", *extents)
-    # The first two only compile the kernels.
-    cohorts = [case.aligned() for case in (Case(1200, 8), Case(1200, 8, 3), *extents)]
-    for analysis, options in ANALYSES.items():
-        seconds = []
-        for cohort in cohorts:
-            start, fits = time.process_time(), analysis not in PAIRWISE or cohort.sizes["specimen"] <= 20_000
-            if fits:
-                getattr(isd, analysis)(cohort, **options).compute()
-            seconds.append(time.process_time() - start if fits else "")
-        row(analysis, *seconds[2:])
+    for name, found in seconds.items():
+        row(name, *(found.get(case, "") for case in extents))
 
 
 def timed(command):
@@ -204,9 +229,7 @@ def interfaces():
 
 def three_ways(folder, client, size, analysis, options):
     file = folder / f"{size}.csv"
-    (python,), _ = race(
-        lambda: getattr(isd, analysis)(isd.read_landmarks(file), **options).compute(), rounds=1
-    )
+    (python,), _ = race(lambda: call(analysis, isd.read_landmarks(file)), rounds=1)
     job = {"input": str(file), "analyses": {analysis: options}}
     (folder / "job.yaml").write_text(yaml.safe_dump(job | {"output": str(folder / f"{analysis}{size}")}))
     command = timed(["run", folder / "job.yaml"])

@@ -50,9 +50,11 @@ def binary(write):
     return buffer.getvalue()
 
 
-def nts(shapes=SHAPES):
-    labels = "\n".join(IDS)
-    return f"'skulls\n1 3L {shapes[0].size} 1 9999 Dim=3\n\n{labels}\n\n" + "\n".join(map(lines, shapes))
+def nts(shapes=SHAPES, ids=IDS):
+    labels = "\n".join(ids)
+    return f"'skulls\n1 {len(ids)}L {shapes[0].size} 1 9999 Dim=3\n\n{labels}\n\n" + "\n".join(
+        map(lines, shapes)
+    )
 
 
 def morphologika(shapes=SHAPES):
@@ -97,7 +99,7 @@ def picked(shape=SHAPES[0], names="abcdefg", inactive=""):
     return f"<!DOCTYPE PickedPoints>\n<PickedPoints>\n{points}</PickedPoints>\n"
 
 
-def dlib(shapes=FLAT):
+def dlib(shapes=FLAT, ids=IDS):
     def parts(shape):
         return "".join(
             f"<part name='{n:02}' x='{x}' y='{y}'/>\n" for n, (x, y) in reversed(list(enumerate(shape)))
@@ -105,7 +107,7 @@ def dlib(shapes=FLAT):
 
     images = "".join(
         f"<image file='faces/{name}'><box top='1'>\n{parts(shape)}</box><box ignore='1'/></image>\n"
-        for name, shape in zip(IDS, shapes, strict=True)
+        for name, shape in zip(ids, shapes, strict=True)
     )
     return (
         f"<?xml version='1.0' encoding='ISO-8859-1'?>\n<dataset>\n<images>\n{images}</images>\n</dataset>\n"
@@ -127,7 +129,9 @@ def stereomorph(shape=FLAT[0], kept=range(7), scaled=True):
 
 
 def idav(shape=SHAPES[0]):
-    return "Version 1.0\n7\n" + lines([(f"S{n:03}", *point) for n, point in enumerate(shape)], "  ")
+    return f"Version 1.0\n{len(shape)}\n" + lines(
+        [(f"S{n:03}", *point) for n, point in enumerate(shape)], "  "
+    )
 
 
 POINTS = ["nose", "eye", "ear", "neck", "jaw", "cheek", "tail base"]
@@ -135,19 +139,19 @@ POINTS = ["nose", "eye", "ear", "neck", "jaw", "cheek", "tail base"]
 
 def amira(shape=SHAPES[0]):
     return (
-        '# Avizo 3D ASCII 2.0\n\ndefine Markers 7\n\nParameters {\n  ContentType "LandmarkSet"\n}\n\n'
+        f'# Avizo 3D ASCII 2.0\n\ndefine Markers {len(shape)}\n\nParameters {{\n  ContentType "LandmarkSet"\n}}\n\n'
         f"Markers {{ float[3] Coordinates }} @1\n\n# Data section follows\n@1\n{lines(shape)}"
     )
 
 
-def checkpoint(shape=SHAPES[0], states="NNNNNNN"):
+def checkpoint(shape=SHAPES[0], states="NNNNNNN", names=POINTS):
     rows = lines(
         (f"{n}:", 0, state, "0x48", *point, 0, 0, 1, f'"{name}"', -1, -1)
-        for n, (point, name, state) in enumerate(zip(shape, POINTS, states, strict=True))
+        for n, (point, name, state) in enumerate(zip(shape, names, states, strict=True))
     )
     return (
         'Version 6\nStratovan Checkpoint (TM)\n\n[Surface Information]\n0: -31 "" 200 200 200\n\n[Landmarks]\n'
-        f"NumberOfPoints: 7\nUnits: mm\n{rows}\n[SinglePoints]\n0: 0 0 1\n\n[Image Stack]\nUnits: um\n"
+        f"NumberOfPoints: {len(shape)}\nUnits: mm\n{rows}\n[SinglePoints]\n0: 0 0 1\n\n[Image Stack]\nUnits: um\n"
     )
 
 
@@ -155,12 +159,12 @@ def scored(shapes, scores):
     return np.dstack([shapes, np.broadcast_to(scores, shapes.shape[:2])])
 
 
-def deeplabcut(shapes=FLAT, scores=0.9, animals=(), index=None):
+def deeplabcut(shapes=FLAT, scores=0.9, animals=(), index=None, names=POINTS):
     """As the program saves it, with pandas. The animals of one frame follow each other in `shapes`."""
     levels = {
         "scorer": ["net"],
         "individuals": list(animals),
-        "bodyparts": POINTS,
+        "bodyparts": names,
         "coords": ["x", "y", "likelihood"],
     }
     levels = {name: values for name, values in levels.items() if len(values)}
@@ -168,32 +172,32 @@ def deeplabcut(shapes=FLAT, scores=0.9, animals=(), index=None):
     return pd.DataFrame(scored(shapes, scores).reshape(-1, len(columns)), index, columns)
 
 
-def sleap(shapes=FLAT, scores=0.3, tracks=("a", "b", "a"), frames=(0, 0, 1)):
-    names = [f"{point}.{field}" for point in POINTS for field in ("x", "y", "score")]
+def sleap(shapes=FLAT, scores=0.3, tracks=("a", "b", "a"), frames=(0, 0, 1), points=POINTS):
+    names = [f"{point}.{field}" for point in points for field in ("x", "y", "score")]
     keys = {"track": tracks, "frame_idx": frames, "instance.score": 0.8}
     return pd.DataFrame(
         keys | dict(zip(names, scored(shapes, scores).reshape(len(shapes), -1).T, strict=True))
     )
 
 
-def coco(shapes=FLAT, visible=2, images=(0, 1, 2), kinds=(1, 1, 1)):
+def coco(shapes=FLAT, visible=2, images=(0, 1, 2), kinds=(1, 1, 1), ids=IDS, names=POINTS):
     points = scored(shapes, visible).reshape(len(shapes), -1).tolist()
     return {
-        "images": [{"id": n, "file_name": name} for n, name in enumerate(IDS)],
+        "images": [{"id": n, "file_name": name} for n, name in enumerate(ids)],
         "annotations": [
             {"id": n, "image_id": image, "category_id": kind, "keypoints": own}
             for n, (own, image, kind) in enumerate(zip(points, images, kinds, strict=True))
         ],
         "categories": [
-            {"id": 1, "name": "mouse", "keypoints": POINTS, "skeleton": [[1, 2], [2, 7]]},
+            {"id": 1, "name": "mouse", "keypoints": names, "skeleton": [[1, 2], [2, 7]]},
             {"id": 2, "name": "fly", "keypoints": list("abcdefg")},
         ],
     }
 
 
-def viewbox(shapes=SHAPES):
-    labels = [f"{axis} {point}" for point in POINTS for axis in "XYZ"[: shapes.shape[2]]]
-    return pd.DataFrame(shapes.reshape(3, -1).T, pd.Index(labels, name="Name"), IDS).reset_index()
+def viewbox(shapes=SHAPES, ids=IDS, names=POINTS):
+    labels = [f"{axis} {point}" for point in names for axis in "XYZ"[: shapes.shape[2]]]
+    return pd.DataFrame(shapes.reshape(len(ids), -1).T, pd.Index(labels, name="Name"), ids).reset_index()
 
 
 def r_value(value, **attributes):
