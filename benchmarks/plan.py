@@ -4,6 +4,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 import infoshape_dask as isd
 from benchmarks.jobs import measured
 from benchmarks.timing import header, row
@@ -13,6 +15,11 @@ from infoshape_dask.jobs.spec import Job
 
 CLUSTERINGS = {"kmeans": {"clusters": 3}, "cluster": {"clusters": 3}}
 PAIRS = {"distances": {}, "neighbors": {}}
+REPLICATED = {
+    "anova": {"formula": "side", "individuals": "wing"},
+    "asymmetry": {"individuals": "wing", "side": "side"},
+    "average": {"by": "wing"},
+}
 # Specimens, landmarks, dimensions, the analyses, and each worker's memory.
 CASES = {
     "small": (200, 8, 2, CLUSTERINGS | PAIRS | {"pca": {}}, "500MB"),
@@ -20,18 +27,27 @@ CASES = {
     "pairs": (20_000, 21, 2, PAIRS | {"silhouette": {"labels": "group"}}, "600MB"),
     "tall": (1_000_000, 21, 2, CLUSTERINGS | {"pca": {}}, "500MB"),
     "type2": (100_000, 100, 2, {"kmeans": {"clusters": 8, "algorithm": "type2"}}, "2GB"),
+    "replicates": (1_000_000, 8, 2, REPLICATED, "500MB"),
+    "wide-tests": (200, 20_000, 3, {"anova": {"formula": "factor(group)"}}, "500MB"),
 }
+
+
+def simulated(specimens, landmarks, dim):
+    """Every four specimens share a `wing`, of which each `side` has two."""
+    wing, side = np.divmod(np.arange(specimens) // 2, 2)
+    cohort = isd.simulate(specimens, landmarks=landmarks, dim=dim)
+    return cohort.assign(wing=("specimen", wing), side=("specimen", np.array(["L", "R"], object)[side]))
 
 
 def compared(specimens, landmarks, dim, analyses, memory):
     """The planned and the measured seconds, and megabytes of the driver and of a worker."""
     with tempfile.TemporaryDirectory() as name:
         cohort, output = (str(Path(name) / part) for part in ("cohort.zarr", "out"))
-        isd.save(isd.simulate(specimens, landmarks=landmarks, dim=dim), cohort)
+        isd.save(simulated(specimens, landmarks, dim), cohort)
         execution = {"cluster": "local", "workers": 2, "threads": 1, "memory": memory}
         job = {"input": cohort, "output": output, "analyses": analyses, "execution": execution}
         # The plan leaves out compiling, which only the first job on a machine does.
-        warm = {"simulate": {"n": 300, "landmarks": 8, "dim": dim}}
+        isd.save(simulated(300, 8, dim), warm := f"{output}-few")
         isd.run({"input": warm, "output": f"{output}-warm", "analyses": analyses})
         plan, found = make_plan(Output(Job.load(job))), measured(job)
     driver, worker = (

@@ -6,7 +6,6 @@ Usage: python -m benchmarks.scale [driver] [many-workers] [ten-million] [hundred
 import os
 import sys
 import tempfile
-from itertools import product
 from pathlib import Path
 from unittest import mock
 
@@ -62,12 +61,15 @@ def driver(sizes=(1_000_000, 5_000_000)):
 
 def many_workers(sizes=(4096, 16_384), rows=64):
     """Blocks are a 512th of their size, so that there are as many as in jobs of 134 and 537 million specimens."""
-    header("blocks", "workers", "tasks for each block", "messages", "driver, ms")
+    header("workers", "tasks", "for each added block", "messages", "for each added block", "driver, s")
     with mock.patch.dict(os.environ, DASK_INFOSHAPE__BLOCK_BYTES=str(rows * 10 * 16)):
-        for blocks, count in product(sizes, (2, 32)):
-            found = clustered(blocks * rows, "cluster", 10, count, stored=False)
-            busy = found.driver_seconds - found.idle_seconds
-            row(f"{blocks:,}", count, found.tasks / blocks, found.messages / blocks, 1e3 * busy / blocks)
+        for count in (2, 32):
+            small, large = (clustered(blocks * rows, "cluster", 10, count, stored=False) for blocks in sizes)
+            added = sizes[1] - sizes[0]
+            tasks, messages = (large.tasks - small.tasks) / added, (large.messages - small.messages) / added
+            row(
+                count, large.tasks, tasks, large.messages, messages, large.driver_seconds - large.idle_seconds
+            )
 
 
 def _large(title, found):
