@@ -18,7 +18,7 @@ from infoshape_dask.io.disk import may_pass
 from infoshape_dask.jobs.stopping import Stopped, stop_on_signals
 
 _SMALL_JOB_SECONDS = 5
-_RARELY = 200_000  # new objects between collections
+_RARELY = 2_000_000  # new objects between collections
 
 # heading: {name: (module, summary)}
 _SECTIONS = {

@@ -146,7 +146,8 @@ class Plan:
 
 
 def _refusal(stage: Stage, cause: str) -> InfoshapeError:
-    return InfoshapeError(f"{stage.name} does not fit: {cause}. {stage.cost.instead}".strip())
+    instead = f" Or: {stage.cost.instead}." * bool(stage.cost.instead)
+    return InfoshapeError(f"{stage.name} does not fit: {cause}.{instead}")
 
 
 def in_bytes(size: float) -> str:

@@ -95,7 +95,11 @@ class Anova(Significance, MetricOptions):
         if not self.metric:
             return cost
         seconds = size.specimens**2 * terms * (2 * self.pair_seconds(size) + 5e-11 * self.permutations)
-        return replace(cost, seconds=seconds, instead="leave out metric, or select fewer specimens")
+        # Under a distance the driver holds every column.
+        memory = cost.driver_memory + (size.specimens - size.held) * 80 * (terms + 1)
+        return replace(
+            cost, seconds=seconds, driver_memory=memory, instead="leave out metric, or select fewer specimens"
+        )
 
     def summary(self, result: xr.Dataset) -> list[str]:
         lines = term_lines(result.isel(term=~is_blocks(result)))
