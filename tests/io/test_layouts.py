@@ -101,7 +101,7 @@ def test_amira_with_two_sets(read, refused):
     )
     refused(text, "set `array` to one of: Coordinates, Coordinates2")
     check(read(text, array="Coordinates2"), SHAPES[1:2])
-    refused(samples.amira(SHAPES[0, :6]), "declares 7 landmarks, but holds 6")
+    refused(samples.amira().removesuffix(lines(SHAPES[0, 6:])), "declares 7 landmarks, but holds 6")
 
 
 def test_checkpoint_marks_or_deletes_missing_landmarks(write):
